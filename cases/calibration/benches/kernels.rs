@@ -1,0 +1,14 @@
+//! The ten kernels as ordinary criterion benchmarks.
+
+use calibration::{KERNELS, Workload};
+use criterion::Criterion;
+
+fn main() {
+    calibration::start_up();
+    let mut criterion = Criterion::default().configure_from_args();
+    for (name, kernel) in KERNELS {
+        let mut workload = Workload::new(kernel);
+        criterion.bench_function(name, |bencher| bencher.iter(|| workload.iterate()));
+    }
+    criterion.final_summary();
+}

@@ -1,0 +1,218 @@
+//! Runs cargo for one side in one of flagcost's build folders, and reads what it says it built.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::BufReader;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use cargo_metadata::{Artifact, BuildScript, Message, Package, PackageId};
+
+use super::features::Selection;
+use super::workspace::{self, Workspace};
+use super::wrapper::{self, Orders};
+use crate::binary::link::Record;
+use crate::fault::Fault;
+use crate::plan::Build;
+use crate::{binary, executable, process};
+
+/// The features of every package in a build.
+pub type Units = BTreeMap<String, BTreeSet<String>>;
+
+/// Cargo, set up for one package and one build folder.
+pub struct Cargo<'a> {
+    pub workspace: &'a Workspace,
+    pub package: &'a Package,
+    pub options: &'a Build,
+    pub config: cargo_config2::Config,
+    pub folder: PathBuf,
+    pub orders: Orders,
+}
+
+/// What one call of cargo reported.
+#[derive(Default)]
+pub struct Messages {
+    pub command: String,
+    pub log: String,
+    pub artifacts: Vec<Artifact>,
+    pub scripts: Vec<BuildScript>,
+}
+
+impl<'a> Cargo<'a> {
+    pub fn new(workspace: &'a Workspace, package: &'a Package, options: &'a Build, folder: PathBuf, mut orders: Orders) -> Result<Cargo<'a>> {
+        let config = cargo_config2::Config::load_with_cwd(workspace.manifest.parent().unwrap_or(workspace.root())).context("cannot read cargo's configuration")?;
+        orders.chained = config.build.rustc_wrapper.clone().filter(|wrapper| !wrapper.as_os_str().is_empty());
+        let cargo = Cargo { workspace, package, options, config, folder, orders };
+        cargo.claim_folder()?;
+        Ok(cargo)
+    }
+
+    /// Cargo takes two checkouts of a package for one, so what another checkout built here is made stale.
+    fn claim_folder(&self) -> Result<()> {
+        let file = self.folder.join("checkouts.json");
+        let mut owners: BTreeMap<String, PathBuf> = fs::read(&file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+        for member in self.workspace.members() {
+            if owners.insert(member.name.to_string(), self.workspace.root().into()).is_some_and(|owner| owner != self.workspace.root()) {
+                self.make_stale(&member.name);
+            }
+        }
+        Ok(flagcost_reports::write_atomically(&file, &serde_json::to_vec(&owners)?)?)
+    }
+
+    /// Makes cargo compile `package` again, in every profile and for every target.
+    pub fn make_stale(&self, package: &str) {
+        let children = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let profiles = children(self.folder.clone()).flat_map(|folder| children(folder.clone()).chain([folder]));
+        for fingerprint in profiles.flat_map(|profile| children(profile.join(".fingerprint"))) {
+            if fingerprint.file_name().and_then(|name| name.to_str()?.rsplit_once('-')).is_some_and(|(name, _)| name == package) {
+                let _ = fs::remove_dir_all(fingerprint);
+            }
+        }
+    }
+
+    /// A cargo command on the package with these features.
+    pub fn command(&self, subcommand: &str, selection: &Selection) -> Result<Command> {
+        let mut cargo = workspace::cargo(&self.workspace.manifest, subcommand);
+        cargo.env("CARGO_TARGET_DIR", &self.folder).env("CARGO_BUILD_BUILD_DIR", &self.folder);
+        cargo.env("RUSTC_WRAPPER", std::env::current_exe()?).env(wrapper::VARIABLE, serde_json::to_string(&self.orders)?);
+        // A dependency may have the package's name, and then only the version tells them apart.
+        cargo.arg("-p").arg(format!("{}@{}", self.package.name, self.package.version)).args(selection.arguments());
+        cargo.args(self.options.locked.then_some("--locked")).args(self.options.offline.then_some("--offline"));
+        Ok(cargo)
+    }
+
+    /// A command that compiles in the user's profile, or else `usual`, with some of its `settings` replaced.
+    pub fn compile(&self, subcommand: &str, selection: &Selection, usual: &str, settings: &[&str]) -> Result<Command> {
+        let profile = self.options.profile.as_deref().unwrap_or(usual);
+        let mut cargo = self.command(subcommand, selection)?;
+        cargo.args(["--profile", profile]);
+        let units = self.options.codegen_units.map(|units| format!("codegen-units={units}"));
+        for setting in settings.iter().copied().chain(units.as_deref()) {
+            cargo.arg("--config").arg(format!("profile.{profile}.{setting}"));
+        }
+        Ok(cargo)
+    }
+
+    /// Runs a command from [`Cargo::compile`]. A failure carries the compiler's message.
+    pub fn run(&self, cargo: &mut Command) -> Result<Messages> {
+        let command = process::describe(cargo);
+        let output = process::run(cargo.arg("--message-format=json-render-diagnostics"), None)?;
+        let log = output.stderr.text()?;
+        if !output.exit.success() {
+            let from_error: Vec<&str> = log.lines().skip_while(|line| !line.starts_with("error")).take(60).collect();
+            let shown = if from_error.is_empty() { output.stderr.tail() } else { from_error.join("\n") };
+            return Err(Fault::new(format!("the build failed: `{command}` {}", output.exit), shown).into());
+        }
+        let mut messages = Messages { command, log, ..Messages::default() };
+        for message in Message::parse_stream(BufReader::new(output.stdout.reader()?)) {
+            match message? {
+                Message::CompilerArtifact(artifact) => messages.artifacts.push(artifact),
+                Message::BuildScriptExecuted(script) => messages.scripts.push(script),
+                _ => {}
+            }
+        }
+        Ok(messages)
+    }
+
+    /// The toolchain's folder for the host's libraries and tools.
+    pub fn toolchain(&self) -> Result<PathBuf> {
+        let mut rustc = Command::new(self.config.build.rustc.as_deref().unwrap_or(Path::new("rustc")));
+        let libraries = process::read(rustc.args(["--print", "target-libdir"]).current_dir(self.workspace.root()))?;
+        Ok(Path::new(libraries.trim()).parent().unwrap_or(Path::new("/")).to_owned())
+    }
+
+    /// How `executable` was linked, if the wrapper's record and the objects that it names are still there.
+    pub fn link_record(&self, executable: &Path, toolchain: &Path) -> Option<Record> {
+        let text = fs::read_to_string(compiled_file(executable)?.with_extension(wrapper::RECORD)).ok()?;
+        let words = binary::link::parse(&text).ok()?.words;
+        let directory = self.workspace.root().to_owned();
+        let objects_remain = words.iter().filter(|word| word.ends_with(".o") && word.starts_with('/')).all(|word| Path::new(word).exists());
+        let lld = Some(toolchain.join("bin/rust-lld")).filter(|lld| lld.exists()).or_else(|| executable::on_path("ld.lld"));
+        objects_remain.then_some(Record { text, directory, lld })
+    }
+}
+
+/// The file that rustc wrote. Cargo reports programs under a plain name, which both sides share.
+fn compiled_file(executable: &Path) -> Option<PathBuf> {
+    if executable.with_extension(wrapper::RECORD).exists() {
+        return Some(executable.to_owned());
+    }
+    let (folder, reported) = (executable.parent()?, executable.metadata().ok()?);
+    let files = [folder.join("deps"), folder.to_owned()].into_iter().filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+    let recorded = files.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|ending| ending == wrapper::RECORD));
+    recorded.map(|record| record.with_extension("")).find(|compiled| {
+        let same_bytes = || binary::digest(compiled).ok() == binary::digest(executable).ok();
+        compiled.metadata().is_ok_and(|file| file.ino() == reported.ino() || (file.len() == reported.len() && same_bytes()))
+    })
+}
+
+/// The name and version in a package id such as `registry+URL#name@1.0.0` or `path+file:///name#1.0.0`.
+pub fn name_and_version(id: &PackageId) -> (&str, &str) {
+    let (url, fragment) = id.repr.rsplit_once('#').unwrap_or(("", &id.repr));
+    let folder = url.split('?').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+    fragment.split_once('@').unwrap_or((folder, fragment))
+}
+
+impl Messages {
+    /// The libraries and executables of the build, without what only ran during it.
+    pub fn linked(&self) -> impl Iterator<Item = &Artifact> {
+        // Build scripts' dependencies are compiled without optimisation, and may have features of their own.
+        let optimised = self.artifacts.iter().any(|artifact| artifact.executable.is_some() && artifact.profile.opt_level != "0");
+        let has_optimised_twin = move |artifact: &Artifact| {
+            self.artifacts.iter().any(|other| other.package_id == artifact.package_id && other.profile.opt_level != "0")
+        };
+        self.artifacts.iter().filter(move |artifact| {
+            !artifact.target.is_custom_build() && !(optimised && artifact.profile.opt_level == "0" && has_optimised_twin(artifact))
+        })
+    }
+
+    pub fn units(&self) -> Units {
+        let mut units = Units::new();
+        for artifact in self.linked() {
+            units.entry(name_and_version(&artifact.package_id).0.to_owned()).or_default().extend(artifact.features.iter().cloned());
+        }
+        units
+    }
+}
+
+/// Puts the workspace's lock file back as it was when dropped, and keeps for next time one that cargo had to make.
+pub struct LockFile {
+    path: PathBuf,
+    before: Option<Vec<u8>>,
+    kept: PathBuf,
+}
+
+impl LockFile {
+    pub fn guard(workspace: &Workspace, kept: PathBuf) -> LockFile {
+        let path = workspace.root().join("Cargo.lock");
+        let before = fs::read(&path).ok();
+        if before.is_none() {
+            let _ = fs::copy(&kept, &path);
+        }
+        LockFile { path, before, kept }
+    }
+}
+
+impl Drop for LockFile {
+    fn drop(&mut self) {
+        match &self.before {
+            Some(before) if fs::read(&self.path).is_ok_and(|now| now == *before) => {}
+            Some(before) => drop(flagcost_reports::write_atomically(&self.path, before)),
+            None => drop((fs::copy(&self.path, &self.kept), fs::remove_file(&self.path))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn package_ids_of_every_source_give_name_and_version() {
+        for repr in ["registry+https://example.org/index#a-b@1.0.0", "path+file:///x/a-b#1.0.0", "git+https://example.org/a-b?branch=c/d#1.0.0"] {
+            assert_eq!(name_and_version(&PackageId { repr: repr.into() }), ("a-b", "1.0.0"));
+        }
+    }
+}

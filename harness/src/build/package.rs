@@ -1,0 +1,193 @@
+//! Builds one side of a Cargo package: its benchmarks and programs, each ready to run as cargo would run it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use cargo_metadata::{Artifact, Target};
+
+use super::cargo::{Cargo, Messages, name_and_version};
+use super::features::{self, Selection};
+use super::workspace::{self, Feature};
+use super::{Built, proof, wrapper};
+use crate::executable::{self, Executable, Role};
+use crate::plan::{Source, Variant, Work};
+
+/// The features of one side: cargo's options, and the switched features with their states.
+pub struct Features {
+    pub selection: Selection,
+    pub switched: Vec<(Feature, bool)>,
+}
+
+impl Features {
+    pub fn new(cargo: &Cargo<'_>, variant: &Variant) -> Result<Features> {
+        let resolve = |name: &String| cargo.workspace.feature(cargo.package, name);
+        let switched: Vec<_> = variant.features.iter().map(|(name, on)| Ok((resolve(name)?, *on))).collect::<Result<_>>()?;
+        let features = cargo.options.features.iter().map(|name| Ok(resolve(name)?.spelling)).collect::<Result<_>>()?;
+        let requested = Selection { no_default: cargo.options.no_default_features, features };
+        let states = switched.iter().map(|(feature, on)| (feature.spelling.clone(), *on)).collect();
+        Ok(Features { selection: features::select(&cargo.package.features, &requested, &states)?, switched })
+    }
+
+    /// The options that also give `target` what it requires; `None` if it requires a feature that must be off.
+    pub fn for_target(&self, cargo: &Cargo<'_>, target: &Target) -> Option<Selection> {
+        let table = &cargo.package.features;
+        let mut selection = self.selection.clone();
+        for required in &target.required_features {
+            if self.switched.iter().any(|(feature, on)| !on && features::implies(table, required, &feature.spelling)) {
+                return None;
+            }
+            selection.features.insert(required.clone());
+        }
+        Some(selection)
+    }
+}
+
+/// A target to build, and what it is to be measured as.
+struct Wanted<'a> {
+    target: &'a Target,
+    name: &'a str,
+    arguments: &'a [String],
+}
+
+/// Builds `work`, and keeps the executables in `folder`. Where `lenient`, a target that is not there is left out.
+pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, lenient: bool) -> Result<Built> {
+    let features = Features::new(cargo, variant)?;
+    let mut wanted = Vec::new();
+    let each_bench = work.benches.as_ref().map_or(vec![None], |names| names.chunks(1).map(Some).collect());
+    for named in each_bench {
+        let targets = workspace::bench_targets(cargo.package, named).or_else(|error| if lenient { Ok(Vec::new()) } else { Err(error) })?;
+        wanted.extend(targets.into_iter().map(|target| (Role::Bench, Wanted { target, name: &target.name, arguments: &[] })));
+    }
+    for program in &work.programs {
+        let target = workspace::program_target(cargo.package, &program.source).or_else(|error| if lenient { Ok(None) } else { Err(error) })?;
+        wanted.extend(target.map(|target| (Role::Program, Wanted { target, name: &program.name, arguments: &program.arguments })));
+    }
+    // A command may run any of the package's programs. They are built, and not measured by themselves.
+    if work.programs.iter().any(|program| matches!(program.source, Source::Command(_))) {
+        let bins = cargo.package.targets.iter().filter(|target| target.is_bin());
+        wanted.extend(bins.map(|target| (Role::Shell, Wanted { target, name: &target.name, arguments: &[] })));
+    }
+    ensure!(
+        lenient || !wanted.is_empty(),
+        "{} has no benchmarks to measure. Add a [[bench]] with `harness = false`, or use -p, --bin, --example or --run",
+        cargo.package.name
+    );
+
+    // Targets that require different features are built apart, since those features may not go together.
+    let mut groups: BTreeMap<(Role, Selection), Vec<Wanted<'_>>> = BTreeMap::new();
+    for (role, wanted) in wanted {
+        if let Some(selection) = features.for_target(cargo, wanted.target) {
+            groups.entry((role, selection)).or_default().push(wanted);
+        }
+    }
+    let toolchain = cargo.toolchain()?;
+    let mut built = Built { folder: folder.to_owned(), ..Built::default() };
+    for ((role, selection), group) in &groups {
+        let messages = compile(cargo, *role, selection, group, &toolchain)?;
+        proof::flags(cargo, variant, &features, selection, &messages)?;
+        for wanted in group {
+            let compiled = compiled(&messages, *role, wanted.target)?;
+            let path = folder.join(if wanted.target.is_bin() { "" } else if *role == Role::Bench { "deps" } else { "examples" }).join(&wanted.target.name);
+            super::link_or_copy(&compiled, &path)?;
+            let mut executable = Executable {
+                name: wanted.name.to_owned(),
+                role: *role,
+                path,
+                arguments: wanted.arguments.iter().map(Into::into).collect(),
+                directory: cargo.options.directory.clone(),
+                environment: executable::inherited(),
+                link: cargo.link_record(&compiled, &toolchain),
+                libraries: messages.artifacts.iter().map(|artifact| name_and_version(&artifact.package_id)).map(|(name, version)| (name.into(), version.into())).collect(),
+            };
+            as_under_cargo(&mut executable, cargo, &messages, &compiled, &toolchain);
+            built.executables.push(executable);
+        }
+        messages.units().into_iter().for_each(|(package, features)| built.units.entry(package).or_default().extend(features));
+        built.commands.push(messages.command);
+        built.log += &messages.log;
+    }
+    Ok(built)
+}
+
+fn compile(cargo: &Cargo<'_>, role: Role, selection: &Selection, group: &[Wanted<'_>], toolchain: &Path) -> Result<Messages> {
+    let run = || {
+        let (subcommand, profile) = if role == Role::Bench { ("bench", "bench") } else { ("build", "release") };
+        let mut command = cargo.compile(subcommand, selection, profile, &[])?;
+        command.args((role == Role::Bench).then_some("--no-run"));
+        for Wanted { target, .. } in group {
+            command.arg(if target.is_bench() { "--bench" } else if target.is_bin() { "--bin" } else { "--example" }).arg(&target.name);
+        }
+        cargo.run(&mut command)
+    };
+    let messages = run()?;
+    let was_fresh = messages.artifacts.iter().any(|artifact| artifact.fresh && artifact.executable.is_some());
+    let is_recorded = |wanted: &Wanted<'_>| compiled(&messages, role, wanted.target).is_ok_and(|path| cargo.link_record(&path, toolchain).is_some());
+    if !was_fresh || group.iter().all(is_recorded) {
+        return Ok(messages);
+    }
+    cargo.make_stale(&cargo.package.name);
+    run()
+}
+
+fn compiled(messages: &Messages, role: Role, target: &Target) -> Result<PathBuf> {
+    let is_it = |artifact: &&Artifact| artifact.target.name == target.name && artifact.target.kind == target.kind;
+    let path = messages.artifacts.iter().filter(is_it).find_map(|artifact| artifact.executable.clone());
+    Ok(path.with_context(|| format!("cargo built no executable for the {role:?} `{}`; check its crate-type", target.name))?.into())
+}
+
+/// Gives `executable` the directory and the variables that `cargo bench` or `cargo run` would.
+fn as_under_cargo(executable: &mut Executable, cargo: &Cargo<'_>, messages: &Messages, compiled: &Path, toolchain: &Path) {
+    let package = cargo.package;
+    let root = package.manifest_path.parent().unwrap_or(&package.manifest_path);
+    if executable.role == Role::Bench {
+        executable.directory = root.into();
+        executable.arguments.push("--bench".into());
+    }
+    for (name, variable) in &cargo.config.env {
+        if variable.force || std::env::var_os(name).is_none() {
+            executable.set(name, &variable.value);
+        }
+    }
+    let version = &package.version;
+    let optional = |text: &Option<String>| text.clone().unwrap_or_default();
+    let path = |path: &Option<cargo_metadata::camino::Utf8PathBuf>| path.as_ref().map(ToString::to_string).unwrap_or_default();
+    let variables = [
+        ("MANIFEST_DIR", root.to_string()),
+        ("MANIFEST_PATH", package.manifest_path.to_string()),
+        ("PKG_NAME", package.name.to_string()),
+        ("PKG_VERSION", version.to_string()),
+        ("PKG_VERSION_MAJOR", version.major.to_string()),
+        ("PKG_VERSION_MINOR", version.minor.to_string()),
+        ("PKG_VERSION_PATCH", version.patch.to_string()),
+        ("PKG_VERSION_PRE", version.pre.to_string()),
+        ("PKG_AUTHORS", package.authors.join(":")),
+        ("PKG_DESCRIPTION", optional(&package.description)),
+        ("PKG_HOMEPAGE", optional(&package.homepage)),
+        ("PKG_REPOSITORY", optional(&package.repository)),
+        ("PKG_LICENSE", optional(&package.license)),
+        ("PKG_LICENSE_FILE", path(&package.license_file)),
+        ("PKG_README", path(&package.readme)),
+        ("PKG_RUST_VERSION", package.rust_version.as_ref().map(ToString::to_string).unwrap_or_default()),
+    ];
+    variables.into_iter().for_each(|(name, value)| executable.set(&format!("CARGO_{name}"), value));
+    let cargo_path = std::env::var_os("CARGO").map(PathBuf::from).or_else(|| executable::on_path("cargo"));
+    executable.set("CARGO", cargo_path.unwrap_or_else(|| "cargo".into()));
+
+    let search = if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
+    executable.prepend(search, toolchain.join("lib"));
+    let profile = compiled.ancestors().skip(1).find(|folder| folder.join("deps").is_dir()).unwrap_or(&cargo.folder);
+    executable.prepend(search, profile.join("deps"));
+    for script in &messages.scripts {
+        let searched = script.linked_paths.iter().map(|path| path.as_str().split_once('=').map_or(path.as_str(), |(_, path)| path));
+        searched.filter(|path| Path::new(path).starts_with(&cargo.folder)).for_each(|path| executable.prepend(search, path));
+        if script.package_id == package.id {
+            executable.set("OUT_DIR", &script.out_dir);
+            script.env.iter().for_each(|(name, value)| executable.set(name, value));
+        }
+    }
+    for program in messages.artifacts.iter().filter(|artifact| artifact.target.is_bin()) {
+        let own = program.executable.as_ref().map(|path| wrapper::own_program(compiled, path.as_std_path()));
+        own.filter(|own| own.exists()).into_iter().for_each(|own| executable.set(&format!("CARGO_BIN_EXE_{}", program.target.name), own));
+    }
+}

@@ -1,0 +1,179 @@
+//! A Cargo workspace as its manifests describe it, and the choice of the package and targets to measure.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+use cargo_metadata::{Metadata, Package, Target};
+
+use crate::fault::nearest;
+use crate::plan::{Build, Source, Work};
+use crate::{executable, process};
+
+pub struct Workspace {
+    pub metadata: Metadata,
+    /// The manifest that the user pointed at.
+    pub manifest: PathBuf,
+}
+
+/// A feature as cargo's command line names it, and the package that has it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Feature {
+    pub spelling: String,
+    pub owner: String,
+    pub name: String,
+}
+
+/// The manifest that `build` names, or the nearest one.
+pub fn manifest(build: &Build) -> Result<PathBuf> {
+    let nearest = || build.directory.ancestors().map(|folder| folder.join("Cargo.toml")).find(|path| path.is_file());
+    let missing = || format!("there is no Cargo.toml in or above {}. Give --manifest-path, or use --run", build.directory.display());
+    build.manifest_path.clone().or_else(nearest).with_context(missing)
+}
+
+/// Cargo's target directory for the project; outside one, what it would be.
+pub fn target_directory(build: &Build) -> Result<PathBuf> {
+    if let Ok(workspace) = manifest(build).and_then(|manifest| Workspace::load(&manifest)) {
+        return Ok(workspace.metadata.target_directory.into());
+    }
+    Ok(std::path::absolute(std::env::var_os("CARGO_TARGET_DIR").map_or(build.directory.join("target"), PathBuf::from))?)
+}
+
+/// Cargo, run beside `manifest` so that it reads the project's own configuration.
+pub fn cargo(manifest: &Path, subcommand: &str) -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.env_clear().envs(executable::inherited()).env("CARGO_TERM_COLOR", "never");
+    if let Some(Ok(folder)) = std::env::var_os("CARGO_TARGET_DIR").map(std::path::absolute) {
+        cargo.env("CARGO_TARGET_DIR", folder);
+    }
+    cargo.current_dir(manifest.parent().unwrap_or(Path::new("."))).arg(subcommand);
+    cargo
+}
+
+impl Workspace {
+    pub fn load(manifest: &Path) -> Result<Workspace> {
+        let manifest = manifest.canonicalize().with_context(|| format!("cannot read {}; check --manifest-path", manifest.display()))?;
+        let text = process::read(cargo(&manifest, "metadata").args(["--no-deps", "--format-version=1", "--manifest-path"]).arg(&manifest))?;
+        Ok(Workspace { metadata: serde_json::from_str(&text).context("cargo's metadata is of an unknown form")?, manifest })
+    }
+
+    pub fn root(&self) -> &Path {
+        self.metadata.workspace_root.as_std_path()
+    }
+
+    pub fn members(&self) -> &[Package] {
+        &self.metadata.packages
+    }
+
+    fn member(&self, name: &str) -> Option<&Package> {
+        self.members().iter().find(|package| package.name.as_str() == name)
+    }
+
+    /// The package that the user named. Otherwise the one that has the work and the `features`, the nearest first.
+    pub fn package(&self, named: Option<&str>, features: &[&String], work: &Work) -> Result<&Package> {
+        let names = || self.members().iter().map(|package| package.name.as_str());
+        if let Some(name) = named {
+            return self.member(name).with_context(|| format!("the workspace has no package `{name}`. {}", nearest(name, names())));
+        }
+        let here = self.members().iter().find(|package| package.manifest_path == self.manifest);
+        let working: Vec<&Package> = self.members().iter().filter(|package| has_work(package, work)).collect();
+        let reaches = |package: &&Package| features.iter().all(|feature| self.feature(package, feature).is_ok());
+        let owns = |package: &&Package| features.iter().all(|feature| package.features.contains_key(*feature));
+        let choices: [Vec<&Package>; 6] = [
+            here.filter(|here| has_work(here, work)).into_iter().collect(),
+            working.iter().copied().filter(owns).collect(),
+            working.iter().copied().filter(reaches).collect(),
+            here.into_iter().collect(),
+            self.members().iter().filter(|package| !features.is_empty() && owns(package)).collect(),
+            if working.is_empty() { self.members().iter().collect() } else { working.clone() },
+        ];
+        match choices.iter().find(|choice| !choice.is_empty()).map(Vec::as_slice) {
+            Some([only]) => Ok(only),
+            Some(several) if several.iter().any(reaches) => {
+                let names: Vec<&str> = several.iter().map(|package| package.name.as_str()).collect();
+                bail!("several packages could be meant: {}. Choose one with -p", names.join(", "))
+            }
+            _ => {
+                let wanted = features.first().map_or("", |feature| feature.as_str());
+                let all = self.members().iter().flat_map(|package| package.features.keys()).map(String::as_str);
+                bail!("no package in the workspace has a feature `{wanted}`. {}", nearest(wanted, all))
+            }
+        }
+    }
+
+    /// What `wanted` means in `package`: its own feature, `dependency/feature`, or that of a member that it depends on.
+    pub fn feature(&self, package: &Package, wanted: &str) -> Result<Feature> {
+        let key = |dependency: &cargo_metadata::Dependency| dependency.rename.clone().unwrap_or_else(|| dependency.name.clone());
+        let own = wanted.strip_prefix(&format!("{}/", package.name)).or(wanted.strip_prefix("dep:")).unwrap_or(wanted);
+        if package.features.contains_key(own) {
+            return Ok(Feature { spelling: own.into(), owner: package.name.to_string(), name: own.into() });
+        }
+        if let Some((through, name)) = own.split_once('/') {
+            let through = through.trim_end_matches('?');
+            let dependencies = || package.dependencies.iter();
+            let Some(dependency) = dependencies().find(|found| key(found) == through).or(dependencies().find(|found| found.name == through)) else {
+                let keys: Vec<String> = dependencies().map(key).collect();
+                bail!("{} has no dependency `{through}`. {}", package.name, nearest(through, keys.iter().map(String::as_str)));
+            };
+            if let Some(member) = self.member(&dependency.name).filter(|member| dependency.path.is_some() && !member.features.contains_key(name)) {
+                return Err(no_such_feature(member, name));
+            }
+            return Ok(Feature { spelling: format!("{}/{name}", key(dependency)), owner: dependency.name.clone(), name: name.into() });
+        }
+        let has_it = |member: &&Package| member.features.contains_key(own);
+        let mut through = package.dependencies.iter().filter(|found| found.path.is_some() && self.member(&found.name).as_ref().is_some_and(has_it));
+        match (through.next(), self.members().iter().find(has_it)) {
+            (Some(dependency), _) if through.all(|other| other.name == dependency.name) => self.feature(package, &format!("{}/{own}", key(dependency))),
+            (_, Some(other)) => bail!("{} has no feature `{own}`, but {1} has. Use -p {1}, or --feature {1}/{own}", package.name, other.name),
+            _ => Err(no_such_feature(package, own)),
+        }
+    }
+}
+
+fn no_such_feature(package: &Package, name: &str) -> anyhow::Error {
+    anyhow::anyhow!("{} has no feature `{name}`. {}", package.name, nearest(name, package.features.keys().map(String::as_str)))
+}
+
+fn has_work(package: &Package, work: &Work) -> bool {
+    let program = |source: &Source| program_target(package, source).is_ok();
+    let benches = bench_targets(package, work.benches.as_deref()).is_ok_and(|found| work.benches.is_some() || !found.is_empty());
+    benches && work.programs.iter().all(|found| program(&found.source))
+}
+
+/// The target of a program; `None` for a command.
+pub fn program_target<'a>(package: &'a Package, source: &Source) -> Result<Option<&'a Target>> {
+    let (kind, name, is_kind): (_, _, fn(&Target) -> bool) = match source {
+        Source::Bin(name) => ("bin", name, Target::is_bin),
+        Source::Example(name) => ("example", name, Target::is_example),
+        Source::Command(_) => return Ok(None),
+    };
+    let targets = || package.targets.iter().filter(|target| is_kind(target));
+    let names = targets().map(|target| target.name.as_str());
+    let found = targets().find(|target| target.name == *name);
+    found.map(Some).with_context(|| format!("{} has no {kind} `{name}`. {}", package.name, nearest(name, names)))
+}
+
+/// The `named` targets, or all that `cargo bench` would run with a harness of their own.
+pub fn bench_targets<'a>(package: &'a Package, named: Option<&[String]>) -> Result<Vec<&'a Target>> {
+    // Cargo's metadata leaves out `harness` and `bench`.
+    let text = std::fs::read_to_string(&package.manifest_path)?;
+    let manifest: toml::Table = text.parse().with_context(|| format!("cannot read {}", package.manifest_path))?;
+    let setting = |target: &Target, key: &str| {
+        let tables = manifest.get(if target.is_bench() { "bench" } else { "example" })?.as_array()?;
+        tables.iter().find(|table| table.get("name").and_then(toml::Value::as_str) == Some(&target.name))?.get(key)?.as_bool()
+    };
+    let targets = || {
+        let of_kind = |is_kind: fn(&Target) -> bool| package.targets.iter().filter(move |target| is_kind(target));
+        of_kind(Target::is_bench).chain(of_kind(Target::is_example))
+    };
+    let Some(named) = named else {
+        let runs = |target: &&Target| setting(target, "harness") == Some(false) && setting(target, "bench").unwrap_or(target.is_bench());
+        return Ok(targets().filter(runs).collect());
+    };
+    let find = |name: &String| match targets().find(|target| target.name == *name) {
+        Some(target) if setting(target, "harness") == Some(false) => Ok(target),
+        Some(_) => bail!("`{name}` uses the built-in test harness. Give it `harness = false` in Cargo.toml, or use --example"),
+        None => bail!("{} has no bench target `{name}`. {}", package.name, nearest(name, targets().map(|target| target.name.as_str()))),
+    };
+    named.iter().map(find).collect()
+}

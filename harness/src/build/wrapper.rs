@@ -1,0 +1,131 @@
+//! The rustc wrapper: flagcost itself, run by cargo for every crate, so that RUSTFLAGS is never touched.
+//!
+//! It records how executables are linked, compiles criterion with the probe, and adds a flag's `--cfg`.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::binary::link;
+use crate::probe;
+
+/// Holds the [`Orders`], and makes this program the wrapper.
+pub const VARIABLE: &str = "FLAGCOST_WRAPPER";
+/// The ending of the file beside an executable that holds its link command.
+pub const RECORD: &str = "link";
+const CRITERIONS: [&str; 2] = ["criterion", "codspeed-criterion-compat-walltime"];
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Orders {
+    /// The user's own wrapper, which still runs.
+    pub chained: Option<PathBuf>,
+    pub cfgs: Vec<String>,
+    /// Generate code and debug information for everything in the project's own libraries, used or not.
+    pub keep_unused: bool,
+}
+
+/// One call of rustc.
+struct Call {
+    arguments: Vec<OsString>,
+    variables: Vec<(OsString, PathBuf)>,
+}
+
+pub fn main(orders: &str) -> Result<ExitCode> {
+    let orders: Orders = serde_json::from_str(orders).with_context(|| format!("{VARIABLE} is flagcost's own variable; unset it"))?;
+    let mut call = Call { arguments: std::env::args_os().skip(1).collect(), variables: Vec::new() };
+    for cfg in &orders.cfgs {
+        call.add(["--cfg", cfg]);
+    }
+    let stem = call.stem();
+    let kind = call.value("--crate-type");
+    let is_executable = kind.as_deref().is_none_or(|kind| kind == "bin");
+    let is_build_script = call.value("--crate-name").is_some_and(|name| name.starts_with("build_script_"));
+    let measured = stem.as_ref().filter(|_| is_executable && !is_build_script && std::env::var_os("CARGO_PRIMARY_PACKAGE").is_some());
+    if let Some(stem) = measured {
+        call.record_link(stem)?;
+    } else if let Some(stem) = stem.as_ref().filter(|_| !is_executable) {
+        call.add_probe(stem);
+        // Cargo caps the lints of every crate but the user's own.
+        if orders.keep_unused && kind.as_deref() != Some("proc-macro") && call.value("--cap-lints").is_none() {
+            call.add(["-Clink-dead-code"]);
+        }
+    }
+
+    let mut words = orders.chained.map(OsString::from).into_iter().chain(call.arguments);
+    let rustc = words.next().context("the wrapper was given no compiler")?;
+    let status = Command::new(&rustc).args(words).envs(call.variables).env_remove(VARIABLE).status();
+    let status = status.with_context(|| format!("cannot start {}", rustc.display()))?;
+    if let Some(stem) = measured {
+        remove_temporaries(stem, "bc");
+    }
+    Ok(ExitCode::from(status.code().unwrap_or(1) as u8))
+}
+
+impl Call {
+    fn add<const N: usize>(&mut self, arguments: [&str; N]) {
+        self.arguments.extend(arguments.map(OsString::from));
+    }
+
+    fn value(&self, option: &str) -> Option<String> {
+        self.arguments.windows(2).find(|two| two[0] == option).map(|two| two[1].to_string_lossy().into_owned())
+    }
+
+    /// The path of the crate's output without an ending. Cargo's questions to rustc have none.
+    fn stem(&self) -> Option<PathBuf> {
+        let hash = self.arguments.iter().find_map(|argument| argument.to_str()?.strip_prefix("extra-filename="))?;
+        Some(Path::new(&self.value("--out-dir")?).join(self.value("--crate-name")? + hash))
+    }
+
+    fn record_link(&mut self, stem: &Path) -> Result<()> {
+        let record = stem.with_extension(RECORD);
+        forget_link(&record);
+        remove_temporaries(stem, "o");
+        self.add(["-Csave-temps", "-Cstrip=none", "--print", &format!("link-args={}", record.display())]);
+        // Both sides' programs are built at one path, so a benchmark that starts one needs a copy of its own side's.
+        for (name, path) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CARGO_BIN_EXE_")) {
+            let copy = own_program(stem, Path::new(&path));
+            if Path::new(&path).is_file() {
+                super::link_or_copy(Path::new(&path), &copy)?;
+                self.variables.push((name, copy));
+            }
+        }
+        Ok(())
+    }
+
+    /// A criterion that cannot take the probe is compiled as it is, and then measured in whole launches.
+    fn add_probe(&mut self, stem: &Path) {
+        if std::env::var("CARGO_PKG_NAME").is_ok_and(|name| CRITERIONS.contains(&name.as_str()))
+            && let Some(root) = self.arguments.iter_mut().find(|argument| Path::new(argument).ends_with("src/lib.rs"))
+            && let Ok(copy) = probe::patch::copy_with_probe(Path::new(root), &stem.with_extension("probed"))
+        {
+            *root = copy.into();
+        }
+    }
+}
+
+/// Where the benchmark at `stem` finds the package's program `original`.
+pub fn own_program(stem: &Path, original: &Path) -> PathBuf {
+    stem.with_extension("programs").join(original.file_name().unwrap_or_default())
+}
+
+/// Removes the folder that rustc kept for the link before.
+fn forget_link(record: &Path) {
+    let words = fs::read_to_string(record).ok().and_then(|text| link::parse(&text).ok()).map(|parsed| parsed.words);
+    let kept = words.into_iter().flatten().map(PathBuf::from).find(|word| word.ends_with("symbols.o"));
+    if let Some(folder) = kept.as_deref().and_then(Path::parent).filter(|folder| folder.parent() == record.parent()) {
+        let _ = fs::remove_dir_all(folder);
+    }
+}
+
+fn remove_temporaries(stem: &Path, ending: &str) {
+    let start = format!("{}.", stem.file_name().unwrap_or_default().display());
+    for entry in stem.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(&start) && entry.path().extension().is_some_and(|found| found == ending) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}

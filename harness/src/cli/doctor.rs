@@ -1,0 +1,1 @@
+pub fn doctor(_: &super::arguments::Doctor) -> anyhow::Result<String> { anyhow::bail!("") }

@@ -1,0 +1,1 @@
+pub fn init(_: &super::arguments::Project) -> anyhow::Result<String> { anyhow::bail!("") }

@@ -1,0 +1,1 @@
+pub fn list(_: &super::arguments::List) -> anyhow::Result<String> { anyhow::bail!("") }

@@ -1,0 +1,128 @@
+//! The form of flagcost.toml. A value is checked as it is read, so that an error points at its line.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{self, IntoDeserializer, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use toml::Spanned;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct File {
+    pub defaults: Option<Spanned<Entry>>,
+    #[serde(default, alias = "flags")]
+    pub flag: Vec<Spanned<Entry>>,
+    #[serde(default, alias = "programs")]
+    pub program: Vec<Spanned<ProgramEntry>>,
+    #[serde(default, alias = "budgets")]
+    pub budget: Vec<BudgetEntry>,
+    #[serde(default, alias = "never_together")]
+    pub never_together: Vec<Vec<String>>,
+}
+
+/// `[defaults]`, or one `[[flag]]`.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", default)]
+pub struct Entry {
+    pub name: Option<String>,
+    pub feature: Option<String>,
+    pub cfg: Option<Value>,
+    pub env: Option<Value>,
+    pub preload: Option<Value>,
+    pub values: Option<Spanned<List<Text>>>,
+    pub build: Option<String>,
+    pub run: Option<String>,
+
+    #[serde(alias = "manifest_path")]
+    pub manifest_path: Option<String>,
+    pub package: Option<String>,
+    pub features: Option<List<String>>,
+    #[serde(alias = "no_default_features")]
+    pub no_default_features: Option<bool>,
+    pub profile: Option<String>,
+    #[serde(alias = "codegen_units")]
+    pub codegen_units: Option<std::num::NonZeroU32>,
+    pub locked: Option<bool>,
+    pub offline: Option<bool>,
+    pub environment: BTreeMap<String, Text>,
+
+    #[serde(alias = "bench")]
+    pub benches: Option<List<String>>,
+    pub programs: Option<Spanned<List<String>>>,
+    pub filter: Option<Value>,
+
+    pub metrics: Option<Spanned<List<String>>>,
+    /// As on the command line: `[METRIC=]LIMIT`.
+    pub budget: Option<Spanned<List<Text>>>,
+    pub precision: Option<Value>,
+    #[serde(alias = "time_limit")]
+    pub time_limit: Option<Value>,
+    pub timeout: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProgramEntry {
+    pub name: Option<String>,
+    pub bin: Option<String>,
+    pub example: Option<String>,
+    pub run: Option<String>,
+    #[serde(default)]
+    pub args: Vec<Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BudgetEntry {
+    pub metric: Option<Value>,
+    pub benchmark: Option<Value>,
+    pub flag: Option<Spanned<List<String>>>,
+    pub limit: Value,
+}
+
+/// A value that is checked further, with its place in the file.
+pub type Value = Spanned<Text>;
+
+/// A string, or a number or boolean written without quotes.
+#[derive(Clone)]
+pub struct Text(pub String);
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Text, D::Error> {
+        match toml::Value::deserialize(from)? {
+            toml::Value::String(text) => Ok(Text(text)),
+            toml::Value::Array(_) | toml::Value::Table(_) => Err(de::Error::custom("expected one value, in quotes")),
+            other => Ok(Text(other.to_string())),
+        }
+    }
+}
+
+/// A list, or one string in place of a list of one.
+pub struct List<T>(pub Vec<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<List<T>, D::Error> {
+        struct OneOrMany<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for OneOrMany<T> {
+            type Value = Vec<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string in quotes, or a list of them")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
+                Ok(vec![T::deserialize(text.into_deserializer())?])
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(items))
+            }
+        }
+
+        from.deserialize_any(OneOrMany(PhantomData)).map(List)
+    }
+}

@@ -1,0 +1,159 @@
+//! An executable with all that is needed to start it: what the build hands to the measuring.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use flagcost_reports::model::{Side, Sides};
+
+use crate::binary::link::Record;
+
+pub type Environment = BTreeMap<OsString, OsString>;
+
+/// Follows the original's name in the names of flagcost's relinked or stripped copies.
+pub const COPY_MARK: &str = ".flagcost-";
+
+/// What an executable was asked for as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Bench,
+    Program,
+    /// A shell that runs the user's command, so the executable says nothing about the flag.
+    Shell,
+}
+
+#[derive(Clone, Debug)]
+pub struct Executable {
+    /// The target's or the program's name.
+    pub name: String,
+    pub role: Role,
+    pub path: PathBuf,
+    pub arguments: Vec<OsString>,
+    pub directory: PathBuf,
+    /// The whole environment; nothing else is inherited.
+    pub environment: Environment,
+    pub link: Option<Record>,
+    /// The version of each package in its build.
+    pub libraries: BTreeMap<String, String>,
+}
+
+/// This process's environment, without what `cargo run` set for flagcost itself.
+pub fn inherited() -> Environment {
+    let own = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") || name == "OUT_DIR";
+    std::env::vars_os().filter(|(name, _)| !name.to_str().is_some_and(own)).collect()
+}
+
+/// The file that a shell in `directory` would run for `program`.
+pub fn find(program: &str, directory: &Path, environment: &Environment) -> Option<PathBuf> {
+    use std::os::unix::fs::PermissionsExt;
+    let runs = |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    if program.contains('/') {
+        return Some(directory.join(program)).filter(runs);
+    }
+    std::env::split_paths(environment.get(OsStr::new("PATH"))?).map(|folder| directory.join(folder).join(program)).find(runs)
+}
+
+/// The file that a shell here would run for `program`.
+pub fn on_path(program: &str) -> Option<PathBuf> {
+    find(program, &std::env::current_dir().ok()?, &inherited())
+}
+
+impl Executable {
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.environment.insert(name.into(), value.into());
+    }
+
+    /// Puts `item` at the front of a list such as PATH.
+    pub fn prepend(&mut self, name: &str, item: impl AsRef<OsStr>) {
+        let mut list = item.as_ref().to_owned();
+        if let Some(rest) = self.environment.get(OsStr::new(name)).filter(|rest| !rest.is_empty()) {
+            list.push(":");
+            list.push(rest);
+        }
+        self.set(name, list);
+    }
+
+    /// Makes the loader load `library` before all others.
+    pub fn preload(&mut self, library: &Path) {
+        // The loader splits its list at spaces, but not its search path.
+        match (library.parent(), library.file_name()) {
+            (Some(folder), Some(name)) if folder.to_string_lossy().contains(' ') => {
+                self.prepend("LD_LIBRARY_PATH", folder);
+                self.prepend("LD_PRELOAD", name);
+            }
+            _ => self.prepend(if cfg!(target_os = "macos") { "DYLD_INSERT_LIBRARIES" } else { "LD_PRELOAD" }, library),
+        }
+    }
+
+    /// The same launch of another file.
+    pub fn at(&self, path: &Path) -> Executable {
+        Executable { path: path.to_owned(), link: None, ..self.clone() }
+    }
+
+    /// The same launch under a tool, such as Valgrind.
+    pub fn under(&self, tool: &Path, options: impl IntoIterator<Item = OsString>) -> Executable {
+        let arguments = options.into_iter().chain([self.path.clone().into()]).chain(self.arguments.iter().cloned());
+        Executable { arguments: arguments.collect(), ..self.at(tool) }
+    }
+
+    /// The name that the process sees as its own. A program's layouts differ in their paths, but not in this.
+    pub fn own_name(&self) -> OsString {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        name.split_once(COPY_MARK).map_or_else(|| self.path.clone().into(), |(name, _)| name.into())
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.path);
+        command.arg0(self.own_name()).args(&self.arguments).current_dir(&self.directory).env_clear().envs(&self.environment);
+        command
+    }
+
+    /// The number of strings that the kernel puts on the new stack, and their bytes.
+    fn stack_use(&self) -> (usize, usize) {
+        let variables = self.environment.iter().map(|(name, value)| name.len() + value.len() + 2);
+        let strings = variables.chain(self.arguments.iter().map(|argument| argument.len() + 1));
+        (self.environment.len() + self.arguments.len(), strings.sum::<usize>() + self.path.as_os_str().len() + self.own_name().len())
+    }
+}
+
+/// Pads both environments so that both stacks start at one address, `extra` bytes lower than they need to.
+pub fn level_stacks(sides: &mut Sides<Executable>, extra: usize) {
+    Side::BOTH.into_iter().for_each(|side| sides[side].environment.retain(|name, _| !name.as_encoded_bytes().starts_with(b"FLAGCOST_PAD")));
+    let strings = sides.off.stack_use().0.max(sides.on.stack_use().0);
+    for side in Side::BOTH {
+        for number in sides[side].stack_use().0..strings {
+            sides[side].set(&format!("FLAGCOST_PAD_{number}"), "");
+        }
+    }
+    let bytes = sides.off.stack_use().1.max(sides.on.stack_use().1) + extra;
+    for side in Side::BOTH {
+        let missing = bytes - sides[side].stack_use().1;
+        sides[side].set("FLAGCOST_PAD", "x".repeat(missing));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_sides_get_as_many_strings_and_bytes() {
+        let mut sides = Sides::new(|side| Executable {
+            name: "x".into(),
+            role: Role::Program,
+            path: format!("/{side}/x").into(),
+            arguments: Vec::new(),
+            directory: "/".into(),
+            environment: Environment::new(),
+            link: None,
+            libraries: BTreeMap::new(),
+        });
+        sides.on.set("A", "1");
+        sides.on.set("MUCH_LONGER", "value".repeat(20));
+        level_stacks(&mut sides, 100);
+        assert_eq!(sides.off.stack_use(), sides.on.stack_use());
+        assert!(!sides.off.environment.contains_key(OsStr::new("A")));
+    }
+}

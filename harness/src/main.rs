@@ -1,0 +1,53 @@
+//! flagcost: what does this flag cost, and may it ship?
+//!
+//! One program has four parts to play: the command, the rustc wrapper, the launcher and the reaper.
+
+mod binary;
+mod build;
+mod cli;
+mod config;
+mod digest;
+mod executable;
+mod fault;
+mod home;
+mod measure;
+mod plan;
+mod probe;
+mod process;
+mod run;
+mod stats;
+mod text_file;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use crate::build::wrapper;
+use crate::measure::program::launcher;
+use crate::process::reaper;
+
+/// The exit code of a run that could not be made, or was not completed.
+const COULD_NOT_RUN: u8 = 2;
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().skip(1).take(2).collect();
+    let ended = match (&arguments[..], std::env::var(wrapper::VARIABLE)) {
+        (_, Ok(orders)) => wrapper::main(&orders),
+        ([part, file], _) if part == launcher::ARGUMENT => launcher::main(file.as_ref()).map(|()| ExitCode::SUCCESS),
+        ([part], _) if part == reaper::ARGUMENT => {
+            reaper::main();
+            Ok(ExitCode::SUCCESS)
+        }
+        _ => cli::main(),
+    };
+    ended.unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "error: {}", flagcost_reports::terminal_text(&format!("{error:#}")));
+        ExitCode::from(COULD_NOT_RUN)
+    })
+}
+
+/// Property tests draw the same cases in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), cases: 1000, failure_persistence: None, ..Config::default() }
+}

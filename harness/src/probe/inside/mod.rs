@@ -1,0 +1,172 @@
+//! The probe: serves batches of exactly the size that flagcost asks for, from inside criterion.
+//!
+//! Batches are served from within one call of `iter`, so the benchmark's closure sets up once a block and its
+//! state lives as long as the block. This is compiled by the user's compiler, as part of a crate of the 2018
+//! or 2021 edition, with nothing but std.
+
+#![allow(dead_code, missing_docs)]
+
+#[path = "../protocol.rs"]
+mod protocol;
+mod regions;
+#[path = "../preload/stirring.rs"]
+mod stirring;
+mod system;
+
+use std::fs::File;
+use std::mem::ManuallyDrop;
+use std::os::unix::io::FromRawFd;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
+
+use self::protocol::{Batch, Mode, Reply, Request, STYLES, Style, VARIABLE};
+pub use self::regions::{enter, leave};
+use self::system::Clocks;
+
+static SOCKET: AtomicI32 = AtomicI32::new(-1);
+/// Whether criterion's measurement is its own wall clock. If not, the probe reads the clock itself.
+static WALL_TIME: AtomicBool = AtomicBool::new(true);
+/// The calls of `iter` in the running closure, and the one of them that is to serve batches.
+static CALLS: AtomicU64 = AtomicU64::new(0);
+static SERVING_CALL: AtomicU64 = AtomicU64::new(0);
+static STYLE: AtomicU64 = AtomicU64::new(0);
+
+#[used]
+#[cfg_attr(target_os = "linux", link_section = ".init_array")]
+#[cfg_attr(target_os = "macos", link_section = "__DATA,__mod_init_func")]
+static BEFORE_MAIN: extern "C" fn() = before_main;
+
+extern "C" fn before_main() {
+    let settings = std::env::var(VARIABLE).unwrap_or_default();
+    let mut numbers = settings.split(',').filter_map(|number| number.parse::<u64>().ok());
+    if let (Some(seed), Some(socket)) = (numbers.next(), numbers.next()) {
+        // The benchmark's own children are not to talk to flagcost.
+        std::env::remove_var(VARIABLE);
+        SOCKET.store(system::keep_from_children(socket as i32), Relaxed);
+        regions::use_counters(numbers.map(|counter| system::keep_from_children(counter as i32)));
+        if seed != 0 {
+            stir(seed);
+        }
+    }
+}
+
+/// Stirs through the global allocator, which may not be malloc.
+fn stir(seed: u64) {
+    let allocate = |size| Vec::<u8>::with_capacity(size).leak().as_mut_ptr();
+    // SAFETY: `stirring` frees only what `allocate` gave it, once, with the same size.
+    let free = |chunk, size| drop(unsafe { Vec::from_raw_parts(chunk, 0, size) });
+    stirring::stir(seed, allocate, free);
+}
+
+fn socket() -> ManuallyDrop<File> {
+    // SAFETY: flagcost passed this descriptor for the probe alone, and it is never closed.
+    ManuallyDrop::new(unsafe { File::from_raw_fd(SOCKET.load(Relaxed)) })
+}
+
+fn tell(reply: &Reply) {
+    reply.send(&*socket()).unwrap_or_else(|_| flagcost_is_gone());
+}
+
+fn listen() -> Request {
+    Request::receive(&*socket()).unwrap_or_else(|_| flagcost_is_gone())
+}
+
+fn flagcost_is_gone() -> ! {
+    std::process::exit(2)
+}
+
+/// Does with one benchmark what flagcost asks. Returns false if the process was not started by flagcost.
+pub fn serve(id: &str, measurement: &str, closure: &mut dyn FnMut()) -> bool {
+    if SOCKET.load(Relaxed) < 0 {
+        return false;
+    }
+    let wall_time = measurement.starts_with("criterion") && measurement.ends_with("::WallTime");
+    WALL_TIME.store(wall_time, Relaxed);
+    tell(&Reply::Arrived { id: id.to_owned(), wall_time });
+    loop {
+        let call = match listen() {
+            Request::Once => 0,
+            Request::Enter { call } => call,
+            _ => return true,
+        };
+        CALLS.store(0, Relaxed);
+        SERVING_CALL.store(call, Relaxed);
+        closure();
+        tell(&Reply::Ran { calls: CALLS.load(Relaxed), style: STYLES[STYLE.load(Relaxed) as usize] });
+    }
+}
+
+/// Where one call of `iter` is in its loop.
+#[derive(Clone, Copy)]
+enum Turn {
+    /// It serves no batches, and has yet to run as it would without the probe.
+    Plain,
+    Ended,
+    Waiting,
+    Lead { mode: Mode, iterations: u64 },
+    Batch { mode: Mode },
+}
+
+/// The loop that the patch puts around the body of each of criterion's `iter` methods.
+pub struct Turns {
+    turn: Turn,
+    batch: Batch,
+    began: Clocks,
+}
+
+impl Turns {
+    #[inline(never)]
+    pub fn new(style: u64) -> Turns {
+        STYLE.store(style, Relaxed);
+        let serves = CALLS.fetch_add(1, Relaxed) + 1 == SERVING_CALL.load(Relaxed);
+        Turns { turn: if serves { Turn::Waiting } else { Turn::Plain }, batch: Batch::default(), began: Clocks::default() }
+    }
+
+    /// Sets the iterations of the next turn, or returns false if there is none.
+    #[inline(never)]
+    pub fn next(&mut self, iters: &mut u64) -> bool {
+        loop {
+            let (turn, count) = match self.turn {
+                Turn::Plain => (Turn::Ended, *iters),
+                Turn::Ended => return false,
+                Turn::Lead { mode, iterations } => (Turn::Batch { mode }, iterations),
+                Turn::Waiting | Turn::Batch { .. } => match listen() {
+                    Request::Batch { mode: Mode::Blank, iterations, .. } => {
+                        tell(&Reply::Batch(regions::blank(iterations)));
+                        continue;
+                    }
+                    Request::Batch { mode, lead, iterations } => {
+                        self.batch = Batch::default();
+                        self.began = Clocks::read();
+                        if lead > 0 { (Turn::Lead { mode, iterations }, lead) } else { (Turn::Batch { mode }, iterations) }
+                    }
+                    _ => return false,
+                },
+            };
+            self.turn = turn;
+            *iters = count;
+            regions::begin(if let Turn::Batch { mode } = turn { mode } else { Mode::Time }, !WALL_TIME.load(Relaxed));
+            return true;
+        }
+    }
+
+    /// Ends a turn, given the value of criterion's measurement.
+    #[inline(never)]
+    pub fn done(&mut self, measured: f64) {
+        let found = regions::end();
+        let timed = if WALL_TIME.load(Relaxed) { measured as u64 } else { found.timed };
+        match self.turn {
+            Turn::Lead { .. } => self.batch.lead = timed,
+            Turn::Batch { .. } => {
+                let now = Clocks::read();
+                let (wall, lost) = (now.wall - self.began.wall, now.lost_since(&self.began));
+                tell(&Reply::Batch(Batch { timed, lead: self.batch.lead, wall, lost, others: now.others, ..found }));
+            }
+            _ => {}
+        }
+    }
+}
+
+pub const PLAIN: u64 = Style::Plain as u64;
+pub const BATCHED: u64 = Style::Batched as u64;
+pub const CUSTOM: u64 = Style::Custom as u64;

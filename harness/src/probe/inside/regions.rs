@@ -1,0 +1,158 @@
+//! The edges of criterion's timed regions, where counting starts and stops.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
+
+use super::protocol::{Batch, MODES, Mode};
+use super::system::{self, Callgrind};
+
+#[allow(clippy::declare_interior_mutable_const)] // It only fills the arrays below.
+const ZERO: AtomicU64 = AtomicU64::new(0);
+#[allow(clippy::declare_interior_mutable_const)] // It only fills the array below.
+const NONE: AtomicI32 = AtomicI32::new(-1);
+
+static ACTIVE: AtomicBool = AtomicBool::new(false);
+static MODE: AtomicUsize = AtomicUsize::new(0);
+static REGIONS: AtomicU64 = ZERO;
+static TIMED: AtomicU64 = ZERO;
+static COUNTS: [AtomicU64; 4] = [ZERO; 4];
+static COUNTERS: [AtomicI32; 8] = [NONE; 8];
+static HEAP_HOOK: AtomicUsize = AtomicUsize::new(0);
+
+/// `flagcost_heap` in the heap library: takes an order, and fills in the counts since the start.
+type HeapHook = unsafe extern "C" fn(u32, *mut [u64; 4]);
+const HEAP_STOP: u32 = 0;
+const HEAP_START: u32 = 1;
+const HEAP_START_WITH_SITES: u32 = 2;
+const HEAP_DUMP_SITES: u32 = 3;
+/// Set in the fourth count where allocations can bypass malloc.
+const BLIND: u64 = 1;
+
+pub fn use_counters(descriptors: impl Iterator<Item = i32>) {
+    for (place, descriptor) in COUNTERS.iter().zip(descriptors) {
+        place.store(descriptor, Relaxed);
+    }
+}
+
+/// Marks the start of a timed region. In a timed batch this is one load and one branch.
+#[inline(always)]
+pub fn enter() {
+    if ACTIVE.load(Relaxed) {
+        flagcost_region_start();
+    }
+}
+
+/// Marks the end of a timed region.
+#[inline(always)]
+pub fn leave() {
+    if ACTIVE.load(Relaxed) {
+        flagcost_region_end();
+    }
+}
+
+pub fn begin(mode: Mode, own_clock: bool) {
+    for total in COUNTS.iter().chain([&REGIONS, &TIMED]) {
+        total.store(0, Relaxed);
+    }
+    match mode {
+        Mode::Callgrind => system::callgrind(Callgrind::Instrument),
+        Mode::Heap | Mode::HeapSites if HEAP_HOOK.load(Relaxed) == 0 => HEAP_HOOK.store(system::find(b"flagcost_heap\0"), Relaxed),
+        _ => {}
+    }
+    MODE.store(mode as usize, Relaxed);
+    ACTIVE.store(mode != Mode::Time || own_clock, Relaxed);
+}
+
+pub fn end() -> Batch {
+    ACTIVE.store(false, Relaxed);
+    let mut counts = [0; 4];
+    for (count, total) in counts.iter_mut().zip(&COUNTS) {
+        *count = total.load(Relaxed);
+    }
+    match mode() {
+        Mode::HeapSites => _ = heap(HEAP_DUMP_SITES),
+        Mode::Heap if !global_allocator_is_counted() => counts[3] |= BLIND,
+        _ => {}
+    }
+    Batch { timed: TIMED.load(Relaxed), regions: REGIONS.load(Relaxed), counts, ..Batch::default() }
+}
+
+/// Counts `regions` empty regions: the share of the counting itself.
+pub fn blank(regions: u64) -> Batch {
+    begin(Mode::Usage, false);
+    for _ in 0..regions {
+        enter();
+        leave();
+    }
+    end()
+}
+
+fn mode() -> Mode {
+    MODES[MODE.load(Relaxed)]
+}
+
+fn switch_counters(on: bool) {
+    let open = COUNTERS.iter().map(|counter| counter.load(Relaxed)).take_while(|counter| *counter >= 0);
+    open.for_each(|counter| system::switch_counter(counter, on));
+}
+
+#[cold]
+#[inline(never)]
+fn flagcost_region_start() {
+    REGIONS.fetch_add(1, Relaxed);
+    match mode() {
+        Mode::Time => _ = TIMED.fetch_sub(system::now(), Relaxed),
+        Mode::Usage | Mode::Blank => {
+            for (total, used) in COUNTS.iter().zip(system::usage()) {
+                total.fetch_sub(used, Relaxed);
+            }
+            switch_counters(true);
+        }
+        Mode::Callgrind => system::callgrind(Callgrind::Zero),
+        Mode::Heap => _ = heap(HEAP_START),
+        Mode::HeapSites => _ = heap(HEAP_START_WITH_SITES),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn flagcost_region_end() {
+    match mode() {
+        Mode::Time => _ = TIMED.fetch_add(system::now(), Relaxed),
+        Mode::Usage | Mode::Blank => {
+            switch_counters(false);
+            for (total, used) in COUNTS.iter().zip(system::usage()) {
+                total.fetch_add(used, Relaxed);
+            }
+        }
+        Mode::Callgrind => system::callgrind(Callgrind::Dump),
+        Mode::Heap | Mode::HeapSites => {
+            let [allocations, bytes, peak, blind] = heap(HEAP_STOP);
+            COUNTS[0].fetch_add(allocations, Relaxed);
+            COUNTS[1].fetch_add(bytes, Relaxed);
+            COUNTS[2].fetch_max(peak, Relaxed);
+            COUNTS[3].fetch_or(blind, Relaxed);
+        }
+    }
+}
+
+fn heap(order: u32) -> [u64; 4] {
+    let mut counts = [0, 0, 0, BLIND];
+    let hook = HEAP_HOOK.load(Relaxed);
+    if hook != 0 {
+        // SAFETY: the address is that of `flagcost_heap`, which has this signature and writes four counts.
+        unsafe { std::mem::transmute::<usize, HeapHook>(hook)(order, &mut counts) };
+    }
+    counts
+}
+
+/// Whether requests to the global allocator, small and large, reach malloc as they are.
+fn global_allocator_is_counted() -> bool {
+    [8, 100, 5000, 1 << 20].iter().all(|&size| {
+        heap(HEAP_START);
+        let chunk = Vec::<u8>::with_capacity(size);
+        // SAFETY: it reads a local. The read keeps the allocation from being optimised away.
+        unsafe { std::ptr::read_volatile(&chunk.as_ptr()) };
+        heap(HEAP_STOP)[..2] == [1, size as u64]
+    })
+}

@@ -1,0 +1,168 @@
+//! What the probe needs of the system: clocks, usage, counters and Callgrind's client requests.
+
+use std::fs::File;
+use std::mem::ManuallyDrop;
+use std::os::raw::{c_char, c_int, c_long, c_ulong, c_void};
+use std::os::unix::fs::FileExt;
+use std::os::unix::io::{FromRawFd, IntoRawFd};
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
+
+const LINUX: bool = cfg!(target_os = "linux");
+const CLOCK_MONOTONIC: c_int = if LINUX { 1 } else { 8 };
+const CLOCK_PROCESS: c_int = if LINUX { 2 } else { 12 };
+const CLOCK_THREAD: c_int = if LINUX { 3 } else { 16 };
+const USAGE_SELF: c_int = 0;
+const USAGE_CHILDREN: c_int = -1;
+const USAGE_THREAD: c_int = 1;
+const F_SETFD: c_int = 2;
+const FD_CLOEXEC: c_int = 1;
+const PERF_ENABLE: c_ulong = 0x2400;
+const PERF_DISABLE: c_ulong = 0x2401;
+
+/// `struct rusage`: two times of two words each, then fourteen counts.
+type Usage = [c_long; 18];
+const FAULTS: [usize; 2] = [8, 9];
+const YIELDS: usize = 16;
+const PREEMPTIONS: usize = 17;
+
+extern "C" {
+    fn clock_gettime(clock: c_int, time: *mut [c_long; 2]) -> c_int;
+    fn getrusage(who: c_int, usage: *mut Usage) -> c_int;
+    fn fcntl(descriptor: c_int, command: c_int, ...) -> c_int;
+    fn ioctl(descriptor: c_int, request: c_ulong, ...) -> c_int;
+    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+}
+
+fn clock(which: c_int) -> u64 {
+    let mut time = [0; 2];
+    // SAFETY: `time` has the layout of a timespec.
+    unsafe { clock_gettime(which, &mut time) };
+    time[0] as u64 * 1_000_000_000 + time[1] as u64
+}
+
+fn rusage(who: c_int) -> Usage {
+    let mut usage = [0; 18];
+    // SAFETY: `usage` has the layout of a rusage. Where the call fails, it stays 0.
+    unsafe { getrusage(who, &mut usage) };
+    usage
+}
+
+fn cpu_time(usage: &Usage) -> u64 {
+    // The microseconds are 32 bits wide on macOS.
+    usage[..4].chunks(2).map(|time| time[0] as u64 * 1_000_000_000 + u64::from(time[1] as u32) * 1000).sum()
+}
+
+pub fn now() -> u64 {
+    clock(CLOCK_MONOTONIC)
+}
+
+/// CPU time, page faults and context switches so far, over all threads and all children that have ended.
+pub fn usage() -> [u64; 3] {
+    let (own, children) = (rusage(USAGE_SELF), rusage(USAGE_CHILDREN));
+    let sum = |fields: [usize; 2]| fields.iter().map(|&field| (own[field] + children[field]) as u64).sum();
+    [clock(CLOCK_PROCESS) + cpu_time(&children), sum(FAULTS), sum([YIELDS, PREEMPTIONS])]
+}
+
+/// The clocks of the measuring thread at one moment.
+#[derive(Clone, Copy, Default)]
+pub struct Clocks {
+    pub wall: u64,
+    /// The CPU time of other threads and of children.
+    pub others: u64,
+    running: u64,
+    queued: u64,
+    yields: c_long,
+}
+
+impl Clocks {
+    pub fn read() -> Clocks {
+        let process = clock(CLOCK_PROCESS);
+        let running = clock(CLOCK_THREAD);
+        Clocks {
+            wall: now(),
+            others: process.saturating_sub(running) + cpu_time(&rusage(USAGE_CHILDREN)),
+            running,
+            queued: run_queue_wait(),
+            yields: rusage(if LINUX { USAGE_THREAD } else { USAGE_SELF })[YIELDS],
+        }
+    }
+
+    /// The time since `earlier` that the machine took from this thread, as opposed to time that it slept.
+    pub fn lost_since(&self, earlier: &Clocks) -> u64 {
+        if LINUX && self.yields == earlier.yields {
+            // It never slept, so all time off the core was lost, including what a hypervisor took.
+            (self.wall - earlier.wall).saturating_sub(self.running.saturating_sub(earlier.running))
+        } else {
+            self.queued.saturating_sub(earlier.queued)
+        }
+    }
+}
+
+fn run_queue_wait() -> u64 {
+    const UNOPENED: i32 = -2;
+    static FILE: AtomicI32 = AtomicI32::new(UNOPENED);
+    if FILE.load(Relaxed) == UNOPENED {
+        FILE.store(File::open("/proc/thread-self/schedstat").map_or(-1, IntoRawFd::into_raw_fd), Relaxed);
+    }
+    if FILE.load(Relaxed) < 0 {
+        return 0;
+    }
+    // SAFETY: the descriptor was opened above and is never closed.
+    let file = ManuallyDrop::new(unsafe { File::from_raw_fd(FILE.load(Relaxed)) });
+    let mut bytes = [0; 80];
+    let length = file.read_at(&mut bytes, 0).unwrap_or(0);
+    let fields = std::str::from_utf8(&bytes[..length]).unwrap_or("");
+    fields.split(' ').nth(1).and_then(|wait| wait.parse().ok()).unwrap_or(0)
+}
+
+pub fn keep_from_children(descriptor: i32) -> i32 {
+    // SAFETY: this command takes no pointer.
+    unsafe { fcntl(descriptor, F_SETFD, FD_CLOEXEC) };
+    descriptor
+}
+
+pub fn switch_counter(descriptor: i32, on: bool) {
+    // SAFETY: these requests take no pointer.
+    unsafe { ioctl(descriptor, if on { PERF_ENABLE } else { PERF_DISABLE }, 0) };
+}
+
+/// The address of a preloaded function, or 0. The name ends with a NUL.
+pub fn find(name: &[u8]) -> usize {
+    if cfg!(target_feature = "crt-static") || !LINUX {
+        return 0;
+    }
+    // SAFETY: a null library is the default search order, and the caller's name is a C string.
+    unsafe { dlsym(std::ptr::null_mut(), name.as_ptr().cast()) as usize }
+}
+
+pub enum Callgrind {
+    Instrument,
+    Zero,
+    Dump,
+}
+
+/// Makes a client request: a sequence that does nothing on a processor, and that Valgrind recognises.
+#[inline(always)]
+pub fn callgrind(request: Callgrind) {
+    const BASE: u64 = (b'C' as u64) << 24 | (b'T' as u64) << 16;
+    let code = match request {
+        Callgrind::Dump => BASE,
+        Callgrind::Zero => BASE + 1,
+        Callgrind::Instrument => BASE + 4,
+    };
+    let arguments = [code, 0, 0, 0, 0, 0];
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the rotations add up to 128 bits and the exchange is with itself, so no register changes.
+    unsafe {
+        std::arch::asm!("rol rdi, 3", "rol rdi, 13", "rol rdi, 61", "rol rdi, 51", "xchg rbx, rbx",
+            in("rax") arguments.as_ptr(), inout("rdx") 0u64 => _, options(nostack));
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: the rotations add up to 128 bits and the `orr` is with itself, so no register changes.
+    unsafe {
+        std::arch::asm!("ror x12, x12, #3", "ror x12, x12, #13", "ror x12, x12, #51", "ror x12, x12, #61", "orr x10, x10, x10",
+            in("x4") arguments.as_ptr(), inout("x3") 0u64 => _, options(nostack));
+    }
+    let _ = arguments;
+}

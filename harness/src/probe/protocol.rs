@@ -1,0 +1,169 @@
+//! The messages between flagcost and the probe: a length, then numbers, then text.
+//!
+//! Both ends compile this file, the probe with the user's compiler, so it keeps to the 2018 edition.
+
+use std::io::{self, Read, Write};
+
+/// Holds the heap's seed, the socket's descriptor and the counters' descriptors, separated by commas.
+pub const VARIABLE: &str = "FLAGCOST_PROBE_1";
+/// The most bytes in one message, which bounds the length of a benchmark's name.
+pub const LONGEST: usize = 1 << 16;
+const NUMBERS: usize = 12;
+
+/// What happens at the edges of a batch's timed regions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Nothing but reading the clock.
+    Time,
+    /// CPU time, faults and switches are read, and the counters run.
+    Usage,
+    /// As `Usage`, on empty regions: one for each iteration.
+    Blank,
+    /// Callgrind dumps each region.
+    Callgrind,
+    /// Allocations are counted.
+    Heap,
+    /// Allocations are counted by call stack.
+    HeapSites,
+}
+
+/// How a benchmark marks what is to be measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    /// One region holds all iterations.
+    Plain,
+    /// Regions alternate with set-up.
+    Batched,
+    /// The benchmark does its own timing, so the one region holds its set-up too.
+    Custom,
+}
+
+/// What flagcost asks of the probe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// Go past the benchmark without running it.
+    Skip,
+    /// Run one iteration, and answer `Ran`. The probe stays at the benchmark.
+    Once,
+    /// Run the benchmark's closure up to its `call`th call of `iter`, and serve batches from there.
+    Enter { call: u64 },
+    /// Run `lead` iterations to warm the caches, then a batch, and answer `Batch`.
+    Batch { mode: Mode, lead: u64, iterations: u64 },
+    /// Let the closure end, and answer `Ran`.
+    Leave,
+}
+
+/// What a batch took. Times are nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Batch {
+    /// In the timed regions.
+    pub timed: u64,
+    /// In the timed regions of the lead.
+    pub lead: u64,
+    /// From the request to the answer.
+    pub wall: u64,
+    /// The part of `wall` in which the thread could run but had no core.
+    pub lost: u64,
+    /// The CPU time of all other threads and children since the process began.
+    pub others: u64,
+    pub regions: u64,
+    /// For `Usage`: CPU time, faults, switches. For `Heap`: allocations, bytes, peak, and blind spots.
+    pub counts: [u64; 4],
+}
+
+/// What the probe tells flagcost.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// The process has reached a benchmark.
+    Arrived { id: String, wall_time: bool },
+    /// The closure has ended, after this many calls of `iter`, the last in this style.
+    Ran { calls: u64, style: Style },
+    Batch(Batch),
+}
+
+pub const MODES: [Mode; 6] = [Mode::Time, Mode::Usage, Mode::Blank, Mode::Callgrind, Mode::Heap, Mode::HeapSites];
+pub const STYLES: [Style; 3] = [Style::Plain, Style::Batched, Style::Custom];
+
+fn malformed() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "a malformed message")
+}
+
+/// Without text this does not allocate, so that talking leaves the measured heap alone.
+fn send(mut to: impl Write, numbers: &[u64], text: &str) -> io::Result<()> {
+    let mut head = [0; 4 + NUMBERS * 8];
+    head[..4].copy_from_slice(&((NUMBERS * 8 + text.len()) as u32).to_le_bytes());
+    for (place, number) in head[4..].chunks_exact_mut(8).zip(numbers) {
+        place.copy_from_slice(&number.to_le_bytes());
+    }
+    to.write_all(&head)?;
+    to.write_all(text.as_bytes())
+}
+
+fn receive(mut from: impl Read) -> io::Result<([u64; NUMBERS], String)> {
+    let mut head = [0; 4 + NUMBERS * 8];
+    from.read_exact(&mut head)?;
+    let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte));
+    let length = number(&head[..4]) as usize;
+    if !(NUMBERS * 8..=LONGEST).contains(&length) {
+        return Err(malformed());
+    }
+    let mut numbers = [0; NUMBERS];
+    for (place, bytes) in numbers.iter_mut().zip(head[4..].chunks_exact(8)) {
+        *place = number(bytes);
+    }
+    let mut text = vec![0; length - NUMBERS * 8];
+    from.read_exact(&mut text)?;
+    Ok((numbers, String::from_utf8(text).map_err(|_| malformed())?))
+}
+
+#[allow(dead_code)] // Each end uses one direction.
+impl Request {
+    pub fn send(self, to: impl Write) -> io::Result<()> {
+        match self {
+            Request::Skip => send(to, &[0], ""),
+            Request::Once => send(to, &[1], ""),
+            Request::Enter { call } => send(to, &[2, call], ""),
+            Request::Batch { mode, lead, iterations } => send(to, &[3, mode as u64, lead, iterations], ""),
+            Request::Leave => send(to, &[4], ""),
+        }
+    }
+
+    pub fn receive(from: impl Read) -> io::Result<Request> {
+        let (n, _) = receive(from)?;
+        Ok(match n[0] {
+            0 => Request::Skip,
+            1 => Request::Once,
+            2 => Request::Enter { call: n[1] },
+            3 => Request::Batch { mode: *MODES.get(n[1] as usize).ok_or_else(malformed)?, lead: n[2], iterations: n[3] },
+            4 => Request::Leave,
+            _ => return Err(malformed()),
+        })
+    }
+}
+
+#[allow(dead_code)] // Each end uses one direction.
+impl Reply {
+    pub fn send(&self, to: impl Write) -> io::Result<()> {
+        match self {
+            Reply::Arrived { id, wall_time } => send(to, &[0, u64::from(*wall_time)], id),
+            Reply::Ran { calls, style } => send(to, &[1, *calls, *style as u64], ""),
+            Reply::Batch(b) => {
+                let c = b.counts;
+                send(to, &[2, b.timed, b.lead, b.wall, b.lost, b.others, b.regions, c[0], c[1], c[2], c[3]], "")
+            }
+        }
+    }
+
+    pub fn receive(from: impl Read) -> io::Result<Reply> {
+        let (n, text) = receive(from)?;
+        Ok(match n[0] {
+            0 => Reply::Arrived { id: text, wall_time: n[1] != 0 },
+            1 => Reply::Ran { calls: n[1], style: *STYLES.get(n[2] as usize).ok_or_else(malformed)? },
+            2 => {
+                let counts = [n[7], n[8], n[9], n[10]];
+                Reply::Batch(Batch { timed: n[1], lead: n[2], wall: n[3], lost: n[4], others: n[5], regions: n[6], counts })
+            }
+            _ => return Err(malformed()),
+        })
+    }
+}

@@ -1,0 +1,258 @@
+//! Every child process starts, is waited for and is ended here. Each has a process group of its own.
+
+pub mod reaper;
+pub mod system;
+
+use std::fmt;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+/// How long a wait may go without checking for Ctrl-C.
+pub const HEARTBEAT: Duration = Duration::from_millis(100);
+const TAIL_BYTES: u64 = 4000;
+/// The most output of one command that is read into memory.
+const LARGEST_OUTPUT_MIB: u64 = 512;
+
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// Turns Ctrl-C and SIGTERM into an error from the next wait, so that finished rows can be saved.
+pub fn catch_interrupts() -> Result<()> {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        signal_hook::flag::register(signal, Arc::clone(&INTERRUPTED))?;
+    }
+    Ok(())
+}
+
+pub fn interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
+}
+
+/// An error if the user has asked the run to stop.
+pub fn carry_on() -> Result<()> {
+    if interrupted() {
+        bail!("interrupted");
+    }
+    Ok(())
+}
+
+/// How a child ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    TimedOut(Duration),
+}
+
+impl Exit {
+    pub fn success(self) -> bool {
+        self == Exit::Code(0)
+    }
+}
+
+impl From<ExitStatus> for Exit {
+    fn from(status: ExitStatus) -> Exit {
+        status.code().map_or(Exit::Signal(status.signal().unwrap_or(0)), Exit::Code)
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Exit::Code(code) => write!(f, "exited with code {code}"),
+            Exit::Signal(signal) => write!(f, "was killed by {}", signal_hook::low_level::signal_name(*signal).unwrap_or("a signal")),
+            Exit::TimedOut(limit) => write!(f, "timed out after {:.0} s (raise --timeout if it is only slow)", limit.as_secs_f64()),
+        }
+    }
+}
+
+/// A running child. Dropping it kills its whole group.
+pub struct Child {
+    pid: i32,
+    status: Receiver<std::io::Result<ExitStatus>>,
+}
+
+impl Child {
+    /// Starts `command` with no standard input.
+    pub fn spawn(command: &mut Command) -> Result<Child> {
+        carry_on()?;
+        reaper::enrol(command.stdin(Stdio::null()).process_group(0));
+        let program = command.get_program().display().to_string();
+        let mut child = command.spawn().with_context(|| format!("cannot start `{program}`; check that it is installed and executable"))?;
+        let pid = child.id() as i32;
+        // A thread waits, so that a wait can have a limit and still return at once.
+        let (sender, status) = mpsc::channel();
+        std::thread::spawn(move || sender.send(child.wait()));
+        Ok(Child { pid, status })
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.pid
+    }
+
+    /// How the child ended, if it does within `patience`. Call it no more once it has.
+    pub fn poll(&mut self, patience: Duration) -> Result<Option<Exit>> {
+        carry_on()?;
+        match self.status.recv_timeout(patience) {
+            Ok(status) => Ok(Some(status?.into())),
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => bail!("process {} was already waited for", self.pid),
+        }
+    }
+
+    pub fn wait(&mut self, limit: Option<Duration>) -> Result<Exit> {
+        let started = Instant::now();
+        loop {
+            if let Some(exit) = self.poll(HEARTBEAT)? {
+                return Ok(exit);
+            }
+            if let Some(limit) = limit.filter(|limit| started.elapsed() > *limit) {
+                return Ok(Exit::TimedOut(limit));
+            }
+        }
+    }
+
+    /// Stops every thread of the group until [`Child::resume`].
+    pub fn pause(&self) {
+        signal_group(self.pid, libc::SIGSTOP);
+    }
+
+    pub fn resume(&self) {
+        signal_group(self.pid, libc::SIGCONT);
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        signal_group(self.pid, libc::SIGKILL);
+        // Its memory and its core must be free before anything else is timed.
+        let _ = self.status.recv_timeout(Duration::from_secs(5));
+        reaper::release(self.pid);
+    }
+}
+
+fn signal_group(group: i32, signal: i32) {
+    // SAFETY: killpg takes no pointer. A group that is already gone gives an error, which is of no concern.
+    unsafe { libc::killpg(group, signal) };
+}
+
+/// A nameless file for a child's output. Unlike a pipe it needs no reader, which would disturb a timing.
+pub struct Log(File);
+
+impl Log {
+    pub fn new() -> Result<Log> {
+        Ok(Log(tempfile::tempfile().context("cannot make a temporary file; check TMPDIR and the free space")?))
+    }
+
+    pub fn stdio(&self) -> Result<Stdio> {
+        Ok(self.0.try_clone()?.into())
+    }
+
+    /// The file from its start.
+    pub fn reader(&self) -> Result<&File> {
+        (&self.0).rewind()?;
+        Ok(&self.0)
+    }
+
+    pub fn text(&self) -> Result<String> {
+        if self.0.metadata()?.len() > LARGEST_OUTPUT_MIB << 20 {
+            bail!("a command printed more than the limit of {LARGEST_OUTPUT_MIB} MiB; make it quieter");
+        }
+        let mut bytes = Vec::new();
+        self.reader()?.read_to_end(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// The last few lines, for an error message.
+    pub fn tail(&self) -> String {
+        let mut file = &self.0;
+        let start = file.metadata().map_or(0, |metadata| metadata.len().saturating_sub(TAIL_BYTES));
+        let mut bytes = Vec::new();
+        let _ = file.seek(SeekFrom::Start(start)).and_then(|_| file.take(TAIL_BYTES).read_to_end(&mut bytes));
+        String::from_utf8_lossy(&bytes).trim().to_owned()
+    }
+}
+
+/// What a finished command left.
+pub struct Output {
+    pub exit: Exit,
+    pub stdout: Log,
+    pub stderr: Log,
+}
+
+impl Output {
+    /// The end of both streams, for an error message.
+    pub fn tail(&self) -> String {
+        format!("{}\n{}", self.stdout.tail(), self.stderr.tail()).trim().to_owned()
+    }
+}
+
+/// Runs `command` to its end, or to `limit`.
+pub fn run(command: &mut Command, limit: Option<Duration>) -> Result<Output> {
+    let (stdout, stderr) = (Log::new()?, Log::new()?);
+    let exit = Child::spawn(command.stdout(stdout.stdio()?).stderr(stderr.stdio()?))?.wait(limit)?;
+    Ok(Output { exit, stdout, stderr })
+}
+
+/// What `command` prints; an error with its complaint unless it succeeds.
+pub fn read(command: &mut Command) -> Result<String> {
+    let output = run(command, None)?;
+    if !output.exit.success() {
+        bail!("`{}` {}\n{}", command.get_program().display(), output.exit, output.stderr.tail());
+    }
+    output.stdout.text()
+}
+
+/// Words as a line that a shell reads back as the same words.
+pub fn shell_line<S: AsRef<std::ffi::OsStr>>(words: impl IntoIterator<Item = S>) -> String {
+    let quote = |word: S| {
+        let word = word.as_ref().to_string_lossy().into_owned();
+        let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=/.,:%+@".contains(c));
+        if plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    };
+    words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
+}
+
+/// `command` as a shell line.
+pub fn describe(command: &Command) -> String {
+    let program = std::path::Path::new(command.get_program());
+    shell_line(program.file_name().into_iter().chain(command.get_args()))
+}
+
+/// Maps `items` on all cores, keeping their order. Nothing may be timed meanwhile.
+pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let share = items.len().div_ceil(system::cores()).max(1);
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items.chunks(share).map(|chunk| scope.spawn(|| chunk.iter().map(&work).collect::<Vec<R>>())).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str, limit: Option<Duration>) -> Output {
+        run(Command::new("sh").args(["-c", script]), limit).unwrap()
+    }
+
+    #[test]
+    fn codes_signals_and_time_outs_are_told_apart() {
+        assert_eq!(shell("exit 3", None).exit, Exit::Code(3));
+        assert_eq!(shell("kill -ABRT $$", None).exit, Exit::Signal(libc::SIGABRT));
+        assert_eq!(shell("sleep 600", Some(Duration::ZERO)).exit, Exit::TimedOut(Duration::ZERO));
+    }
+
+    #[test]
+    fn a_shell_reads_a_line_back_as_the_same_words() {
+        let line = shell_line(["printf", "[%s]", "a b", "$(x)'`", ""]);
+        assert_eq!(shell(&line, None).stdout.text().unwrap(), "[a b][$(x)'`][]");
+    }
+}

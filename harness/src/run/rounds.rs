@@ -1,0 +1,65 @@
+//! Measures round after round, until every row is settled or the time is up.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::target::{Needs, Target};
+use crate::plan::Answer;
+use crate::stats::{ErrorRate, FIRST_LOOK};
+
+/// Without --time-limit, measuring gets this long, and this much more for each benchmark.
+const DEFAULT_LIMIT: (Duration, Duration) = (Duration::from_secs(40), Duration::from_secs(5));
+/// What one benchmark's long block takes, for the estimate.
+const LONG_BLOCK: Duration = Duration::from_millis(550);
+
+/// Where the measuring stands after a round.
+pub struct Status {
+    pub open_rows: usize,
+    /// An estimate of the time still needed.
+    pub remaining: Duration,
+}
+
+/// Each row's share of a comparison's error rate.
+pub fn row_rate(targets: &[Target], rate: ErrorRate) -> ErrorRate {
+    rate.shared(targets.iter().map(Target::intervals).sum())
+}
+
+/// Calls `after_round` before the first round and after each.
+pub fn settle(targets: &mut [Target], answer: &Answer, rate: ErrorRate, mut after_round: impl FnMut(&mut [Target], Status) -> Result<()>) -> Result<()> {
+    let benchmarks: usize = targets.iter().map(|target| target.benchmarks.len()).sum();
+    let mut deadline = Instant::now() + answer.time_limit.unwrap_or(DEFAULT_LIMIT.0 + DEFAULT_LIMIT.1 * benchmarks as u32);
+    loop {
+        let rate = row_rate(targets, rate);
+        let needs: Vec<Needs> = targets.iter().map(|target| target.needs(answer, rate)).collect();
+        let left = deadline.saturating_duration_since(Instant::now());
+        // The default limit gives way until every row has a verdict; any limit does until every row exists.
+        let is_due = |at: &usize| {
+            let outlasts = targets[*at].has_unstarted() || (needs[*at].is_essential && answer.time_limit.is_none());
+            needs[*at].open_rows > 0 && (!left.is_zero() || outlasts)
+        };
+        let spent = |at: usize| targets[at].spent_on_short + targets[at].spent_on_long;
+        let Some(next) = (0..targets.len()).filter(is_due).min_by_key(|at| (!needs[*at].is_essential, spent(*at))) else { return Ok(()) };
+        let remaining = targets.iter().zip(&needs).map(|(target, needs)| estimate(target, needs)).sum::<Duration>().min(left);
+        after_round(targets, Status { open_rows: needs.iter().map(|needs| needs.open_rows).sum(), remaining })?;
+
+        let (target, needs) = (&mut targets[next], &needs[next]);
+        let (started, failures) = (Instant::now(), target.found.failed.len());
+        if !needs.long_block.is_empty() && !target.has_unstarted() && (needs.blocks.is_empty() || target.spent_on_long <= target.spent_on_short) {
+            target.long_block(&needs.long_block, answer)?;
+        } else {
+            target.short_round(&needs.blocks, answer, Some(deadline).filter(|_| answer.time_limit.is_some() || !needs.is_essential))?;
+        }
+        // Waiting for a benchmark that hung is not measuring, and must not cost the others their time.
+        if target.found.failed.len() > failures {
+            deadline += started.elapsed();
+        }
+    }
+}
+
+fn estimate(target: &Target, needs: &Needs) -> Duration {
+    let done = target.short_blocks().max(1) as f64;
+    let wanted = if needs.blocks.is_empty() { done } else { (done * needs.shortfall.min(1e3)).max(FIRST_LOOK as f64).max(done * 1.2) };
+    let unwatched = if needs.is_essential && !target.was_watched() { needs.blocks.len().max(needs.long_block.len()) } else { 4 * needs.long_block.len() };
+    target.spent_on_short.mul_f64(wanted / done - 1.0) + LONG_BLOCK * unwatched as u32
+}

@@ -1,0 +1,126 @@
+//! Estimates of a centre with their standard errors: Student's mean and Yuen's trimmed mean.
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use super::ErrorRate;
+
+/// The share that Yuen's method trims from each end.
+const TRIM: f64 = 0.2;
+/// statrs loses accuracy, and then hangs, at larger degrees of freedom.
+const MOST_FREEDOM: f64 = 1e4;
+
+/// A centre, its standard error, and the degrees of freedom of that error.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    pub centre: f64,
+    pub error: f64,
+    pub freedom: f64,
+}
+
+impl Estimate {
+    /// Student's estimate of the mean of two or more values.
+    pub fn mean(values: &[f64]) -> Estimate {
+        let n = values.len() as f64;
+        Estimate { centre: mean(values), error: (squares(values) / (n * (n - 1.0))).sqrt(), freedom: n - 1.0 }
+    }
+
+    /// Yuen's estimate of the trimmed mean of two or more values.
+    pub fn trimmed(values: &[f64]) -> Estimate {
+        let sorted = sorted(values);
+        let cut = (sorted.len() as f64 * TRIM) as usize;
+        let kept = &sorted[cut..sorted.len() - cut];
+        let winsorized: Vec<f64> = sorted.iter().map(|value| value.max(kept[0]).min(kept[kept.len() - 1])).collect();
+        let h = kept.len() as f64;
+        Estimate { centre: mean(kept), error: (squares(&winsorized) / (h * (h - 1.0))).sqrt(), freedom: h - 1.0 }
+    }
+
+    /// The mean of the strata's trimmed means, where value `i` is in stratum `i % strata`.
+    ///
+    /// Trimming all values together would discard a stratum that truly differs, and so bias the result.
+    pub fn stratified(values: &[f64], strata: usize) -> Estimate {
+        let stratum = |first| Estimate::trimmed(&values.iter().copied().skip(first).step_by(strata).collect::<Vec<_>>());
+        let sum = (1..strata).map(stratum).fold(stratum(0), Estimate::plus);
+        sum.times(1.0 / strata as f64)
+    }
+
+    /// The sum of two independent estimates, with Satterthwaite's degrees of freedom.
+    pub fn plus(self, other: Estimate) -> Estimate {
+        let [a, b] = [self, other].map(|estimate| estimate.error.powi(2));
+        let freedom = if a + b > 0.0 { 1.0 / ((a / (a + b)).powi(2) / self.freedom + (b / (a + b)).powi(2) / other.freedom) } else { self.freedom };
+        Estimate { centre: self.centre + other.centre, error: (a + b).sqrt(), freedom }
+    }
+
+    pub fn times(self, factor: f64) -> Estimate {
+        Estimate { centre: self.centre * factor, error: self.error * factor.abs(), freedom: self.freedom }
+    }
+
+    /// Half the width of the two-sided interval.
+    pub fn half_width(self, rate: ErrorRate) -> f64 {
+        if self.error == 0.0 {
+            return 0.0;
+        }
+        let student = StudentsT::new(0.0, 1.0, self.freedom.clamp(1.0, MOST_FREEDOM));
+        student.map_or(f64::INFINITY, |student| self.error * student.inverse_cdf(1.0 - rate.probability() / 2.0))
+    }
+
+    /// The two-sided interval.
+    pub fn interval(self, rate: ErrorRate) -> [f64; 2] {
+        let half = self.half_width(rate);
+        [self.centre - half, self.centre + half]
+    }
+}
+
+/// The mean of one or more values; exactly their value if all are equal.
+pub fn mean(values: &[f64]) -> f64 {
+    values[0] + values.iter().map(|value| value - values[0]).sum::<f64>() / values.len() as f64
+}
+
+/// The median of one or more values.
+pub fn median(values: &[f64]) -> f64 {
+    let sorted = sorted(values);
+    (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0
+}
+
+/// The sum of squared distances from the mean.
+pub fn squares(values: &[f64]) -> f64 {
+    let mean = mean(values);
+    values.iter().map(|value| (value - mean).powi(2)).sum()
+}
+
+fn sorted(values: &[f64]) -> Vec<f64> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const VALUES: [f64; 20] =
+        [1.2, 0.8, 1.9, -0.4, 47.0, 1.1, 0.3, 2.2, 1.4, -31.0, 0.9, 1.0, 1.7, 0.1, 2.8, 1.3, 0.6, 9.5, 1.5, 0.7];
+
+    fn assert_near(found: [f64; 2], expected: [f64; 2]) {
+        assert!((found[0] - expected[0]).abs() < 1e-9 && (found[1] - expected[1]).abs() < 1e-9, "{found:?} is not {expected:?}");
+    }
+
+    // The expected values come from SciPy: `trim_mean`, `mstats.winsorize` and `t.ppf`.
+    #[test]
+    fn yuens_interval_matches_scipy() {
+        assert_near(Estimate::trimmed(&VALUES).interval(ErrorRate::RUN), [0.738591795334, 1.611408204666]);
+        assert_near(Estimate::trimmed(&VALUES).interval(ErrorRate::RUN.shared(500)), [0.000954049680, 2.349045950320]);
+        assert_near(Estimate::stratified(&VALUES, 4).interval(ErrorRate::RUN), [0.729570592953, 1.537096073714]);
+    }
+
+    #[test]
+    fn students_interval_matches_scipy() {
+        assert_near(Estimate::mean(&VALUES).interval(ErrorRate::RUN), [-3.836237939222, 8.296237939222]);
+    }
+
+    #[test]
+    fn offsets_that_cancel_over_the_strata_leave_no_change() {
+        let values: Vec<f64> = (0..20).map(|block| if block % 4 == 3 { -3.0 } else { 1.0 }).collect();
+        assert_eq!(Estimate::stratified(&values, 4).interval(ErrorRate::RUN), [0.0, 0.0]);
+        assert!(Estimate::trimmed(&values).centre > 0.5);
+    }
+}

@@ -1,0 +1,41 @@
+//! The planned looks, and how a run's error rate is shared out.
+//!
+//! Looking whenever one likes would turn 5% of wrong intervals into far more, so the counts are fixed here.
+
+/// Blocks go in rounds of this many, in which every function starts once at each offset in a cache line.
+pub const STRATA: usize = 4;
+
+/// The block counts at which a row is judged. The first leaves five blocks a stratum, the fewest that can be trimmed.
+pub const LOOKS: [usize; 9] = [20, 32, 48, 72, 108, 160, 240, 360, 540];
+pub const FIRST_LOOK: usize = LOOKS[0];
+
+/// The counts of long blocks at which a row with a rare cost is judged.
+pub const LONG_LOOKS: [usize; 5] = [8, 12, 18, 27, 40];
+
+/// The last of `looks` that `count` has reached.
+pub fn completed(looks: &[usize], count: usize) -> Option<usize> {
+    looks.iter().copied().rfind(|look| *look <= count)
+}
+
+/// The two-sided probability that an interval misses the true change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ErrorRate(f64);
+
+impl ErrorRate {
+    /// For all intervals of one run together.
+    pub const RUN: ErrorRate = ErrorRate(0.05);
+
+    /// The rate for each of `parts` that share this one.
+    pub fn shared(self, parts: usize) -> ErrorRate {
+        ErrorRate(self.0 / parts.max(1) as f64)
+    }
+
+    /// The rate for each look at one row.
+    pub(super) fn per_look(self) -> ErrorRate {
+        self.shared(LOOKS.len() + LONG_LOOKS.len())
+    }
+
+    pub(super) fn probability(self) -> f64 {
+        self.0
+    }
+}

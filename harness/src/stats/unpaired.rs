@@ -1,0 +1,81 @@
+//! Compares measurements that were taken elsewhere, where the sides were not interleaved.
+
+use flagcost_reports::model::Sides;
+
+use super::estimate::{Estimate, mean, squares};
+use super::{ErrorRate, Reading};
+
+/// A long series is cut into this many batches, whose means show drift that neighbours do not.
+const BATCHES: usize = 10;
+
+/// One side's values, run by run, each in the order measured.
+pub type Runs = Vec<Vec<f64>>;
+
+/// Welch's reading of two sides, each with two or more values.
+pub fn compare(sides: &Sides<Runs>, rate: ErrorRate) -> Reading {
+    let Sides { off, on } = sides.map(|runs| match runs.as_slice() {
+        [only] => correlated(only),
+        // Values within a run share its luck, so the run is the unit.
+        runs => Estimate::mean(&runs.iter().map(|run| mean(run)).collect::<Vec<_>>()),
+    });
+    let difference = on.plus(off.times(-1.0));
+    Reading { off: off.centre, difference: difference.centre, bounds: Some(difference.interval(rate)) }
+}
+
+/// The correlation between each value and the next.
+pub fn neighbour_correlation(values: &[f64]) -> f64 {
+    let (mean, squares) = (mean(values), squares(values));
+    if squares == 0.0 {
+        return 0.0;
+    }
+    values.windows(2).map(|two| (two[0] - mean) * (two[1] - mean)).sum::<f64>() / squares
+}
+
+/// The mean of one run, with the error of as many independent values as it is worth.
+fn correlated(values: &[f64]) -> Estimate {
+    let n = values.len() as f64;
+    let found = neighbour_correlation(values);
+    // A short series understates its correlation by about (1 + 3r) / n.
+    let correlation = (found + (1.0 + 3.0 * found) / n).clamp(0.0, 1.0);
+    let worth = (n * (1.0 - correlation) / (1.0 + correlation)).max(2.0);
+    let by_neighbours = Estimate { centre: mean(values), error: (squares(values) / n / (worth - 1.0)).sqrt(), freedom: worth - 1.0 };
+    if values.len() < BATCHES * BATCHES {
+        return by_neighbours;
+    }
+    let by_batches = Estimate::mean(&values.chunks_exact(values.len() / BATCHES).map(mean).collect::<Vec<_>>());
+    if by_batches.error > by_neighbours.error { Estimate { centre: by_neighbours.centre, ..by_batches } } else { by_neighbours }
+}
+
+#[cfg(test)]
+mod tests {
+    use flagcost_reports::model::Direction;
+
+    use super::*;
+
+    #[test]
+    fn correlated_series_without_a_change_are_rarely_called_one() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        for (length, correlation) in [(15, 0.0), (15, 0.7), (60, 0.8), (500, 0.9)] {
+            let mut series = || {
+                let mut level = 0.0;
+                let walk = (0..length + 50).map(|_| {
+                    level = level * correlation + rng.f64() - 0.5;
+                    100.0 + level
+                });
+                vec![walk.skip(50).collect()]
+            };
+            let changes = (0..1000).filter(|_| compare(&Sides::new(|_| series()), ErrorRate::RUN).direction() != Direction::None).count();
+            assert!(changes <= 70, "{changes} of 1000 with {length} values correlated by {correlation}");
+        }
+    }
+
+    #[test]
+    fn with_several_runs_the_spread_between_runs_decides() {
+        let runs = |levels: [f64; 3]| levels.map(|level| vec![level; 50]).to_vec();
+        let close = Sides { off: runs([100.0, 104.0, 96.0]), on: runs([102.0, 106.0, 98.0]) };
+        let apart = Sides { off: runs([100.0, 101.0, 99.0]), on: runs([120.0, 121.0, 119.0]) };
+        assert_eq!(compare(&close, ErrorRate::RUN).direction(), Direction::None);
+        assert_eq!(compare(&apart, ErrorRate::RUN).change(), Some(0.2));
+        assert_eq!(compare(&apart, ErrorRate::RUN).direction(), Direction::Costs);
+    }
+}

@@ -1,0 +1,101 @@
+//! The forest plots: every row's interval against zero and its budget, one plot for each metric.
+
+use maud::{Markup, html};
+
+use super::plots::{self, Axis};
+use crate::model::{Comparison, Direction, Metric, Outcome, Row};
+use crate::table::{self, Labels};
+use crate::text::line;
+use crate::{numbers, words};
+
+/// Beyond this many rows in one plot, only those that stand out have their blocks drawn.
+const MOST_DRAWN_IN_FULL: usize = 200;
+
+pub(super) fn forests(comparison: &Comparison) -> Markup {
+    let labels = Labels::new(&comparison.rows);
+    html! {
+        @for (index, (metric, rows)) in table::by_metric(comparison).into_iter().enumerate() {
+            @let changed = rows.iter().filter(|row| row.direction != Direction::None).count();
+            @let open = index == 0 || rows.iter().any(|row| row.verdict.is_some()) || *metric == Metric::TypeSize;
+            details.card open[open] {
+                summary {
+                    (line(&metric.to_string()))
+                    small { (words::counted(rows.len(), "row")) ", " @if changed == 0 { "no change shown" } @else { (changed) " changed" } }
+                }
+                (forest(&rows, &labels))
+                @if index == 0 {
+                    p.legend { "A dot is the change and its bar the interval. The solid line is zero, the dashed one the budget, and right is more cost. Open a row for its blocks." }
+                }
+            }
+        }
+    }
+}
+
+fn forest(rows: &[&Row], labels: &Labels<'_>) -> Markup {
+    let axis = Axis::around(rows);
+    html! {
+        div.line.head {
+            span.name { "benchmark" }
+            span.plot.ticks {
+                @for (tick, label) in axis.ticks() { i style={ "left:" (format!("{:.1}", axis.share(tick) * 100.0)) "%" } { (label) } }
+            }
+            span.change { "change" }
+            span.values { "off → on" }
+            span.judgement { "verdict" }
+        }
+        @for row in rows {
+            @let [off, on, change, interval, difference, budget, judgement] = table::cells(row);
+            @let tone = tone(row);
+            details class={ "row " (tone) } {
+                summary.line {
+                    span.name { (labels.of(&row.target, &row.benchmark)) @if !row.notes.is_empty() { sup { "note" } } }
+                    span.plot { (plots::interval(row, &axis)) }
+                    span.change { b { (change) } small { (interval) } }
+                    span.values { (off) " → " (on) small { (difference) } }
+                    span.judgement { b { (judgement) } @if !budget.is_empty() { small { "budget " (budget) } } }
+                }
+                div.more {
+                    @for note in &row.notes { p { (line(note)) } }
+                    @if row.blocks.len() > 1 && (rows.len() <= MOST_DRAWN_IN_FULL || table::stands_out(row)) {
+                        (blocks(row))
+                    } @else if row.exact {
+                        p { "An exact count, from " (line(&row.target)) "." }
+                    } @else {
+                        p { "From " (line(&row.target)) ". The blocks are in results.json." }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The class that colours a row. Its words say the same, so colour is never the only sign.
+pub(super) fn tone(row: &Row) -> &'static str {
+    match (row.verdict.map(Outcome::from), row.direction) {
+        (Some(Outcome::Over), _) => "over",
+        (Some(Outcome::Unclear), _) => "unclear",
+        (_, Direction::Saves) => "saves",
+        (_, Direction::Costs) => "costs",
+        (Some(_), Direction::None) => "within",
+        (None, Direction::None) => "quiet",
+    }
+}
+
+fn blocks(row: &Row) -> Markup {
+    let by_ratio = row.blocks.iter().flatten().all(|value| *value > 0.0);
+    let change = |[off, on]: [f64; 2]| {
+        let [base, cost] = if row.higher_is_better { [on, off] } else { [off, on] };
+        if by_ratio { cost / base - 1.0 } else { cost - base }
+    };
+    let changes: Vec<f64> = row.blocks.iter().copied().map(change).collect();
+    let write = |value| if by_ratio { numbers::percent(value, 1) } else { numbers::difference(&row.unit, value) };
+    html! {
+        div.pair {
+            figure { figcaption { "The change in each of " (row.blocks.len()) " blocks" } (plots::changes(&changes, write)) }
+            figure {
+                figcaption { "Both sides' values " i.key.off {} "off " i.key.on {} "on" }
+                (plots::distributions(&row.blocks, &row.unit))
+            }
+        }
+    }
+}

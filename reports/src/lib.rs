@@ -1,0 +1,21 @@
+//! The saved results of flagcost, and the reports drawn from them.
+//!
+//! This crate decides nothing: every verdict and interval that it shows is read from [`model::Results`].
+
+mod html;
+mod junit;
+mod markdown;
+pub mod model;
+mod numbers;
+mod store;
+mod table;
+mod terminal;
+mod text;
+mod words;
+
+pub use html::html;
+pub use junit::junit;
+pub use markdown::markdown;
+pub use store::{StoreError, json, load, save, save_reports, schema, write_atomically};
+pub use terminal::{Colour, terminal};
+pub use text::terminal_text;

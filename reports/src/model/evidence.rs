@@ -1,0 +1,65 @@
+//! Evidence of where a change comes from: functions, call sites, sections and memory over time.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Sides;
+
+/// Where one benchmark's change comes from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Evidence {
+    /// The executable that holds the benchmark.
+    pub target: String,
+    /// The benchmark's name.
+    pub benchmark: String,
+    /// What the evidence says, in sentences.
+    pub findings: Vec<String>,
+    /// Instructions an iteration in the functions that changed, largest change first.
+    pub functions: Vec<Share>,
+    /// Instructions an iteration in the largest call stacks. A name is frames joined by newlines, outermost first.
+    pub stacks: Vec<Share>,
+    /// Nanoseconds an iteration in the functions whose time changed, by sampling.
+    pub sampled: Vec<Share>,
+    /// Bytes an iteration at the call sites whose allocations changed.
+    pub allocation_sites: Vec<Share>,
+    /// A program's resident memory while it ran.
+    pub memory: Option<Sides<MemoryOverTime>>,
+}
+
+/// One named part of a total. A side that lacks the part has null.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Share {
+    /// The function, call site, section or crate.
+    pub name: String,
+    /// Its amount with the flag off.
+    pub off: Option<f64>,
+    /// Its amount with the flag on.
+    pub on: Option<f64>,
+}
+
+/// Pairs of seconds since the start and resident bytes.
+pub type MemoryOverTime = Vec<[f64; 2]>;
+
+/// Where the bytes of one executable or library are. Only what changed is listed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CodeSize {
+    /// The executable or library.
+    pub target: String,
+    /// Bytes by section.
+    pub sections: Vec<Share>,
+    /// Bytes by crate.
+    pub crates: Vec<Share>,
+    /// Bytes by function or static.
+    pub functions: Vec<Share>,
+    /// The crates that only the build with the flag on compiles.
+    pub added_crates: Vec<String>,
+}
+
+impl Share {
+    /// On less off, where a missing side counts as 0.
+    pub fn difference(&self) -> f64 {
+        self.on.unwrap_or(0.0) - self.off.unwrap_or(0.0)
+    }
+}

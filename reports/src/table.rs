@@ -1,0 +1,141 @@
+//! The tables that the reports share: which rows to show, their cells, footnotes, and a sweep's ranking.
+
+use std::collections::HashMap;
+
+use crate::model::{Comparison, Direction, Metric, Results, Row, RunKind, Verdict};
+use crate::text::line;
+use crate::{numbers, words};
+
+pub(crate) const COLUMNS: [&str; 7] = ["off", "on", "change", "interval", "difference", "budget", "verdict"];
+
+/// The cells of a row under [`COLUMNS`].
+pub(crate) fn cells(row: &Row) -> [String; 7] {
+    let [off, on] = numbers::off_and_on(row);
+    let difference = numbers::difference(&row.unit, row.difference);
+    [off, on, numbers::change(row), numbers::interval(row), difference, numbers::budget(row), words::judgement(row)].map(|cell| line(&cell))
+}
+
+/// Whether a row shows a change, or fails to show that it is within budget.
+pub(crate) fn stands_out(row: &Row) -> bool {
+    row.direction != Direction::None || matches!(row.verdict, Some(Verdict::Over | Verdict::Unclear))
+}
+
+/// A comparison's rows under their metrics, in the metrics' order.
+pub(crate) fn by_metric(comparison: &Comparison) -> Vec<(&Metric, Vec<&Row>)> {
+    let mut groups = std::collections::BTreeMap::<&Metric, Vec<&Row>>::new();
+    for row in &comparison.rows {
+        groups.entry(&row.metric).or_default().push(row);
+    }
+    groups.into_iter().collect()
+}
+
+/// Names benchmarks, with their target only where two targets share a name.
+pub(crate) struct Labels<'a> {
+    /// The one target that has each name, or `None` if several do.
+    owners: HashMap<&'a str, Option<&'a str>>,
+}
+
+impl<'a> Labels<'a> {
+    pub fn new(rows: impl IntoIterator<Item = &'a Row>) -> Self {
+        let mut owners = HashMap::new();
+        for row in rows {
+            let owner = owners.entry(row.benchmark.as_str()).or_insert(Some(row.target.as_str()));
+            if *owner != Some(row.target.as_str()) {
+                *owner = None;
+            }
+        }
+        Labels { owners }
+    }
+
+    pub fn of(&self, target: &str, benchmark: &str) -> String {
+        match self.owners.get(benchmark) {
+            Some(None) => line(&format!("{target}: {benchmark}")),
+            _ => line(benchmark),
+        }
+    }
+}
+
+/// Numbers the rows' notes, so that a note which many rows share is written once.
+#[derive(Default)]
+pub(crate) struct Footnotes<'a> {
+    pub notes: Vec<&'a str>,
+    numbers: HashMap<&'a str, usize>,
+}
+
+impl<'a> Footnotes<'a> {
+    /// The marks for a row, such as ` [1][3]`.
+    pub fn marks(&mut self, row: &'a Row) -> String {
+        let mut marks = String::new();
+        for note in &row.notes {
+            let number = self.numbers.entry(note).or_insert_with(|| {
+                self.notes.push(note);
+                self.notes.len()
+            });
+            marks += &format!("[{number}]");
+        }
+        if marks.is_empty() { marks } else { format!(" {marks}") }
+    }
+}
+
+/// The metrics that a sweep's ranking shows, the first deciding the order.
+pub(crate) const RANKED: [Metric; 3] = [Metric::Time, Metric::PageFaults, Metric::MaxRss];
+
+/// A sweep's variants on one benchmark, quickest first.
+pub(crate) struct Ranking<'a> {
+    pub benchmark: String,
+    pub places: Vec<Place<'a>>,
+}
+
+/// One variant of a sweep, or its baseline.
+pub(crate) struct Place<'a> {
+    pub name: String,
+    pub baseline: bool,
+    /// Its row under each of [`RANKED`]. The baseline borrows the first variant's.
+    pub rows: [Option<&'a Row>; 3],
+}
+
+impl Place<'_> {
+    /// Its change against the baseline under one of [`RANKED`].
+    pub fn change(&self, column: usize) -> Option<f64> {
+        self.rows[column].and_then(|row| if self.baseline { Some(0.0) } else { row.change })
+    }
+
+    pub fn cell(&self, column: usize) -> String {
+        match self.rows[column] {
+            None => String::new(),
+            Some(row) if self.baseline => numbers::amount(&row.unit, row.off),
+            Some(row) => format!("{} {}", numbers::change(row), numbers::interval(row)),
+        }
+    }
+}
+
+/// A ranking for each timed benchmark of a sweep; none for another kind of run.
+pub(crate) fn rankings(results: &Results) -> Vec<Ranking<'_>> {
+    let measured = results.comparisons.iter().find(|comparison| !comparison.rows.is_empty());
+    let Some(first) = measured.filter(|_| results.run.kind == RunKind::Sweep) else {
+        return Vec::new();
+    };
+    let indexes: Vec<HashMap<_, _>> = results.comparisons.iter().map(index).collect();
+    let baseline = index(first);
+    let labels = Labels::new(&first.rows);
+    let timed = first.rows.iter().filter(|row| row.metric == Metric::Time);
+    timed
+        .map(|timed| {
+            let place = |name: &str, baseline, rows: &HashMap<_, _>| Place {
+                name: line(name),
+                baseline,
+                rows: RANKED.map(|metric| rows.get(&(timed.target.as_str(), timed.benchmark.as_str(), metric)).copied()),
+            };
+            let mut places = vec![place(&format!("baseline ({})", first.sides.off), true, &baseline)];
+            places.extend(results.comparisons.iter().zip(&indexes).map(|(comparison, rows)| place(&comparison.flag, false, rows)));
+            places.retain(|place| place.change(0).is_some());
+            places.sort_by(|a, b| a.change(0).unwrap_or(0.0).total_cmp(&b.change(0).unwrap_or(0.0)));
+            Ranking { benchmark: labels.of(&timed.target, &timed.benchmark), places }
+        })
+        .collect()
+}
+
+/// A comparison's rows by target, benchmark and metric.
+pub(crate) fn index(comparison: &Comparison) -> HashMap<(&str, &str, Metric), &Row> {
+    comparison.rows.iter().map(|row| ((row.target.as_str(), row.benchmark.as_str(), row.metric.clone()), row)).collect()
+}
