@@ -59,12 +59,17 @@ impl Input {
 
 fn hash(input: &Input) -> u64 {
     trace(0);
-    input.bytes[..black_box(80)].iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3))
+    input.bytes[..black_box(80)]
+        .iter()
+        .fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3))
 }
 
 fn table(input: &Input) -> u64 {
     trace(1);
-    input.bytes[..black_box(48)].iter().fold(!0u32, |sum, byte| SCRAMBLE[usize::from(sum as u8 ^ byte)] ^ sum >> 8).into()
+    input.bytes[..black_box(48)]
+        .iter()
+        .fold(!0u32, |sum, byte| SCRAMBLE[usize::from(sum as u8 ^ byte)] ^ sum >> 8)
+        .into()
 }
 
 fn sort(input: &Input) -> u64 {

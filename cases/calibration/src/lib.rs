@@ -10,7 +10,8 @@ pub use kernels::KERNELS;
 pub use placebos::start_up;
 
 /// How often an iteration calls its kernel. With no flag it is 100, so one more call is 1% more.
-const CALLS: u32 = 100 + cfg!(feature = "plus-1") as u32 + 2 * cfg!(feature = "plus-2") as u32 + 20 * cfg!(feature = "plus-20") as u32;
+const CALLS: u32 =
+    100 + cfg!(feature = "plus-1") as u32 + 2 * cfg!(feature = "plus-2") as u32 + 20 * cfg!(feature = "plus-20") as u32;
 
 /// The iterations from one spike to the next.
 const SPIKE_PERIOD: Option<u32> = match (cfg!(feature = "spikes"), cfg!(feature = "spikes-rare")) {
@@ -87,7 +88,12 @@ mod tests {
         static CALLED: AtomicU32 = AtomicU32::new(0);
         let mut workload = Workload::new(|_| u64::from(CALLED.fetch_add(1, Ordering::Relaxed)));
         (0..5000).for_each(|_| _ = workload.iterate());
-        let claims = [(cfg!(feature = "plus-1"), 1), (cfg!(feature = "plus-2"), 2), (cfg!(feature = "plus-20"), 20), (SPIKE_PERIOD.is_some(), 10)];
+        let claims = [
+            (cfg!(feature = "plus-1"), 1),
+            (cfg!(feature = "plus-2"), 2),
+            (cfg!(feature = "plus-20"), 20),
+            (SPIKE_PERIOD.is_some(), 10),
+        ];
         let percent: u32 = claims.iter().filter(|(on, _)| *on).map(|(_, percent)| percent).sum();
         assert_eq!(CALLED.load(Ordering::Relaxed), 5000 * (100 + percent));
     }

@@ -7,10 +7,11 @@ static UNUSED_CONSTANTS: [u8; 1234] = [7; 1234];
 static UNUSED_STATE: [AtomicBool; 333] = [const { AtomicBool::new(true) }; 333];
 /// Never set, which the compiler cannot know.
 static TRACING: AtomicBool = AtomicBool::new(false);
+static MARKS: [AtomicBool; 16] = [const { AtomicBool::new(false) }; 16];
 
 /// Call it first in `main`. It keeps the linker from removing what the placebos add.
 pub fn start_up() {
-    black_box(&TRACING);
+    black_box((&TRACING, &MARKS));
     if cfg!(feature = "placebo-code") {
         black_box(never_called as fn(&[u64]) -> String);
     }
@@ -28,10 +29,11 @@ fn never_called(values: &[u64]) -> String {
     format!("{sorted:x?}")
 }
 
-/// Under `placebo-hot`, a branch that is never taken, and that moves the rest of the kernel's code.
+/// A branch that is never taken. `placebo-hot` grows it, by another amount in each kernel, which moves the code after it.
 #[inline(always)]
-pub fn trace(kernel: u64) {
-    if cfg!(feature = "placebo-hot") && TRACING.load(Ordering::Relaxed) {
-        black_box(never_called(&[kernel, black_box(kernel) * 3]));
+pub fn trace(kernel: usize) {
+    if TRACING.load(Ordering::Relaxed) {
+        let marks = if cfg!(feature = "placebo-hot") { 3 + kernel } else { 1 };
+        MARKS[..marks].iter().for_each(|mark| mark.store(true, Ordering::Relaxed));
     }
 }
