@@ -18,7 +18,16 @@ fn main() -> Result<(), Box<dyn Error>> {
             continue;
         }
         let mut rustc = Command::new(env::var("RUSTC")?);
-        rustc.args(["--edition=2024", "--crate-type=cdylib", "-O", "-Cpanic=abort", "-Clto", "-Cstrip=symbols", "--target", &target]);
+        rustc.args([
+            "--edition=2024",
+            "--crate-type=cdylib",
+            "-O",
+            "-Cpanic=abort",
+            "-Clto",
+            "-Cstrip=symbols",
+            "--target",
+            &target,
+        ]);
         if let Ok(linker) = env::var("RUSTC_LINKER") {
             rustc.arg(format!("-Clinker={linker}"));
         }

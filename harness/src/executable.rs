@@ -48,11 +48,14 @@ pub fn inherited() -> Environment {
 /// The file that a shell in `directory` would run for `program`.
 pub fn find(program: &str, directory: &Path, environment: &Environment) -> Option<PathBuf> {
     use std::os::unix::fs::PermissionsExt;
-    let runs = |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    let runs =
+        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
     if program.contains('/') {
         return Some(directory.join(program)).filter(runs);
     }
-    std::env::split_paths(environment.get(OsStr::new("PATH"))?).map(|folder| directory.join(folder).join(program)).find(runs)
+    std::env::split_paths(environment.get(OsStr::new("PATH"))?)
+        .map(|folder| directory.join(folder).join(program))
+        .find(runs)
 }
 
 /// The file that a shell here would run for `program`.
@@ -106,7 +109,12 @@ impl Executable {
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
-        command.arg0(self.own_name()).args(&self.arguments).current_dir(&self.directory).env_clear().envs(&self.environment);
+        command
+            .arg0(self.own_name())
+            .args(&self.arguments)
+            .current_dir(&self.directory)
+            .env_clear()
+            .envs(&self.environment);
         command
     }
 
@@ -114,13 +122,18 @@ impl Executable {
     fn stack_use(&self) -> (usize, usize) {
         let variables = self.environment.iter().map(|(name, value)| name.len() + value.len() + 2);
         let strings = variables.chain(self.arguments.iter().map(|argument| argument.len() + 1));
-        (self.environment.len() + self.arguments.len(), strings.sum::<usize>() + self.path.as_os_str().len() + self.own_name().len())
+        (
+            self.environment.len() + self.arguments.len(),
+            strings.sum::<usize>() + self.path.as_os_str().len() + self.own_name().len(),
+        )
     }
 }
 
 /// Pads both environments so that both stacks start at one address, `extra` bytes lower than they need to.
 pub fn level_stacks(sides: &mut Sides<Executable>, extra: usize) {
-    Side::BOTH.into_iter().for_each(|side| sides[side].environment.retain(|name, _| !name.as_encoded_bytes().starts_with(b"FLAGCOST_PAD")));
+    Side::BOTH.into_iter().for_each(|side| {
+        sides[side].environment.retain(|name, _| !name.as_encoded_bytes().starts_with(b"FLAGCOST_PAD"))
+    });
     let strings = sides.off.stack_use().0.max(sides.on.stack_use().0);
     for side in Side::BOTH {
         for number in sides[side].stack_use().0..strings {

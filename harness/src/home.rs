@@ -37,7 +37,9 @@ impl Home {
     /// A folder that is kept between runs.
     pub fn cache(&self, name: &str) -> Result<PathBuf> {
         let folder = self.root.join("cache").join(name);
-        fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(".used"), name)).with_context(|| cannot_write(&folder))?;
+        fs::create_dir_all(&folder)
+            .and_then(|()| fs::write(folder.join(".used"), name))
+            .with_context(|| cannot_write(&folder))?;
         Ok(folder)
     }
 
@@ -57,8 +59,11 @@ impl Home {
 
     /// Returns the bytes freed. Results are never removed.
     pub fn trim_to(&self, limit: u64) -> Result<u64> {
-        let used = |folder: &Path| folder.join(".used").metadata().and_then(|file| file.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
-        let mut caches: Vec<PathBuf> = fs::read_dir(self.root.join("cache")).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        let used = |folder: &Path| {
+            folder.join(".used").metadata().and_then(|file| file.modified()).unwrap_or(SystemTime::UNIX_EPOCH)
+        };
+        let mut caches: Vec<PathBuf> =
+            fs::read_dir(self.root.join("cache")).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
         caches.sort_by_cached_key(|folder| std::cmp::Reverse(used(folder)));
         let (mut total, mut freed) = (0, 0);
         for folder in caches {
@@ -110,7 +115,11 @@ fn cannot_write(folder: &Path) -> String {
 
 fn size(folder: &Path) -> u64 {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.metadata().ok().map(|file| if file.is_dir() { size(&entry.path()) } else { file.len() })).sum()
+    entries
+        .filter_map(|entry| {
+            entry.metadata().ok().map(|file| if file.is_dir() { size(&entry.path()) } else { file.len() })
+        })
+        .sum()
 }
 
 #[cfg(test)]

@@ -15,7 +15,10 @@ pub enum Flag {
     Feature(String),
     /// `name` or `name="value"`.
     Cfg(String),
-    Env { name: String, value: String },
+    Env {
+        name: String,
+        value: String,
+    },
     Preload(String),
     /// What `{flag}` stands for in the build and run commands.
     Values(Sides<String>),
@@ -153,9 +156,11 @@ impl Variant {
         let state = |(name, on): (&String, &bool)| format!("{} {name}", if *on { "with" } else { "without" });
         let mut parts: Vec<String> = self.features.iter().chain(&self.cfgs).map(state).collect();
         parts.extend(self.env.iter().map(|(name, value)| format!("{name}={value}")));
-        parts.extend(other.env.keys().filter(|name| !self.env.contains_key(*name)).map(|name| match std::env::var(name) {
-            Ok(_) => format!("{name} as inherited"),
-            Err(_) => format!("{name} unset"),
+        parts.extend(other.env.keys().filter(|name| !self.env.contains_key(*name)).map(|name| {
+            match std::env::var(name) {
+                Ok(_) => format!("{name} as inherited"),
+                Err(_) => format!("{name} unset"),
+            }
         }));
         parts.extend(self.preload.iter().map(|library| format!("{library} preloaded")));
         parts.extend((self.preload.is_empty() && !other.preload.is_empty()).then(|| "nothing preloaded".into()));

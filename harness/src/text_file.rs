@@ -17,7 +17,11 @@ pub fn read(path: &Path, limit_mib: u64) -> Result<String> {
     // A pipe has no length to check beforehand.
     file.take((limit_mib << 20) + 1).read_to_end(&mut bytes).with_context(unreadable)?;
     ensure!(bytes.len() as u64 <= limit_mib << 20, too_large);
-    ensure!(!bytes.starts_with(b"PK\x03\x04"), "{} is a workbook or an archive. Save it as plain text, such as CSV", path.display());
+    ensure!(
+        !bytes.starts_with(b"PK\x03\x04"),
+        "{} is a workbook or an archive. Save it as plain text, such as CSV",
+        path.display()
+    );
     Ok(decode(bytes))
 }
 
@@ -43,7 +47,13 @@ mod tests {
     #[test]
     fn every_usual_encoding_gives_the_same_text() {
         let wide: Vec<u8> = "5 µs\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let forms = [b"5 \xc2\xb5s\n".to_vec(), b"\xef\xbb\xbf5 \xc2\xb5s\r\n".to_vec(), b"5 \xb5s\r".to_vec(), [&[0xff, 0xfe], &wide[..]].concat(), wide];
+        let forms = [
+            b"5 \xc2\xb5s\n".to_vec(),
+            b"\xef\xbb\xbf5 \xc2\xb5s\r\n".to_vec(),
+            b"5 \xb5s\r".to_vec(),
+            [&[0xff, 0xfe], &wide[..]].concat(),
+            wide,
+        ];
         assert_eq!(forms.map(decode), ["5 µs\n"; 5]);
     }
 }

@@ -43,7 +43,8 @@ fn suite(comparison: &Comparison) -> TestSuite {
 }
 
 fn gated(row: &Row, verdict: Verdict) -> TestCase {
-    let figures: Vec<String> = COLUMNS.iter().zip(table::cells(row)).map(|(column, cell)| format!("{column} {cell}")).collect();
+    let figures: Vec<String> =
+        COLUMNS.iter().zip(table::cells(row)).map(|(column, cell)| format!("{column} {cell}")).collect();
     let figures = figures.join(", ");
     let mut status = match verdict {
         Verdict::Within => TestCaseStatus::success(),

@@ -25,11 +25,19 @@ struct Summary {
 impl Summary {
     fn write(results: &Results, most: usize) -> String {
         let mut summary = Summary { text: String::new(), most };
-        summary.text += &format!("## {} {}\n\n{}\n\n", mark(results.verdict), escaped(&words::headline(results)), words::advice(results));
+        summary.text += &format!(
+            "## {} {}\n\n{}\n\n",
+            mark(results.verdict),
+            escaped(&words::headline(results)),
+            words::advice(results)
+        );
         summary.list("Errors", results.errors.iter().cloned());
         for ranking in table::rankings(results).into_iter().take(most) {
             let header = [ranking.benchmark].into_iter().chain(RANKED.iter().map(Metric::to_string));
-            let rows = ranking.places.iter().map(|place| [place.name.clone(), place.cell(0), place.cell(1), place.cell(2)].to_vec());
+            let rows = ranking
+                .places
+                .iter()
+                .map(|place| [place.name.clone(), place.cell(0), place.cell(1), place.cell(2)].to_vec());
             summary.table(header.collect(), rows.take(most).collect(), ranking.places.len());
         }
         summary.list("Interactions", results.interactions.iter().map(words::interaction));
@@ -38,7 +46,11 @@ impl Summary {
         comparisons.sort_by_key(|comparison| std::cmp::Reverse(comparison.verdict));
         for comparison in comparisons.iter().take(most * 10) {
             if comparisons.len() > 1 {
-                summary.text += &format!("### {} {}\n\n", mark(comparison.verdict), escaped(&words::comparison_headline(comparison)));
+                summary.text += &format!(
+                    "### {} {}\n\n",
+                    mark(comparison.verdict),
+                    escaped(&words::comparison_headline(comparison))
+                );
             }
             summary.comparison(comparison);
         }
@@ -61,15 +73,19 @@ impl Summary {
 
         let labels = Labels::new(&comparison.rows);
         let mut footnotes = Footnotes::default();
-        let (mut changed, quiet): (Vec<&Row>, Vec<&Row>) = comparison.rows.iter().partition(|row| table::stands_out(row));
+        let (mut changed, quiet): (Vec<&Row>, Vec<&Row>) =
+            comparison.rows.iter().partition(|row| table::stands_out(row));
         changed.sort_by_key(|row| (std::cmp::Reverse(row.verdict), &row.metric));
         // Where something is gated, ungated changes are detail.
         let gates = comparison.rows.iter().any(|row| row.verdict.is_some());
-        let (first, other): (Vec<&Row>, Vec<&Row>) = changed.into_iter().partition(|row| !gates || row.verdict.is_some());
+        let (first, other): (Vec<&Row>, Vec<&Row>) =
+            changed.into_iter().partition(|row| !gates || row.verdict.is_some());
         self.rows(&first, &labels, &mut footnotes);
         for (rows, what) in [(other, "changed without a budget"), (quiet, "with no change shown")] {
             if !rows.is_empty() {
-                self.folded(&format!("{} {what}", words::counted(rows.len(), "row")), |summary| summary.rows(&rows, &labels, &mut footnotes));
+                self.folded(&format!("{} {what}", words::counted(rows.len(), "row")), |summary| {
+                    summary.rows(&rows, &labels, &mut footnotes)
+                });
             }
         }
         self.list("On one side only", comparison.one_sided.iter().map(words::one_sided));
@@ -91,7 +107,8 @@ impl Summary {
         let shown = rows.iter().take(self.most).map(|row| {
             let mut cells = vec![labels.of(&row.target, &row.benchmark), row.metric.to_string()];
             cells.extend(table::cells(row));
-            let sign = row.verdict.filter(|verdict| *verdict != Verdict::Within).map_or("", |verdict| mark(verdict.into()));
+            let sign =
+                row.verdict.filter(|verdict| *verdict != Verdict::Within).map_or("", |verdict| mark(verdict.into()));
             let last = cells.len() - 1;
             cells[last] = format!("{sign} {}{}", cells[last], footnotes.marks(row)).trim().to_owned();
             cells
@@ -102,7 +119,9 @@ impl Summary {
 
     fn table(&mut self, header: Vec<String>, rows: Vec<Vec<String>>, total: usize) {
         if !rows.is_empty() {
-            let row = |cells: &[String]| format!("| {} |\n", cells.iter().map(|cell| escaped(cell)).collect::<Vec<_>>().join(" | "));
+            let row = |cells: &[String]| {
+                format!("| {} |\n", cells.iter().map(|cell| escaped(cell)).collect::<Vec<_>>().join(" | "))
+            };
             self.text += &row(&header);
             self.text += &format!("|:--{}|\n", "|--:".repeat(header.len() - 1));
             self.text.extend(rows.iter().map(|cells| row(cells)));

@@ -83,7 +83,8 @@ pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<(), StoreError> 
         let folder = path.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder)?;
         // `File::create_new` leaves the mode to the umask, where a temporary file would be private.
-        let mut file = tempfile::Builder::new().prefix(".writing-").make_in(folder, |path| std::fs::File::create_new(path))?;
+        let mut file =
+            tempfile::Builder::new().prefix(".writing-").make_in(folder, |path| std::fs::File::create_new(path))?;
         file.write_all(contents)?;
         file.persist(path).map(drop).map_err(|error| error.error)
     };

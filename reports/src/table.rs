@@ -12,7 +12,8 @@ pub(crate) const COLUMNS: [&str; 7] = ["off", "on", "change", "interval", "diffe
 pub(crate) fn cells(row: &Row) -> [String; 7] {
     let [off, on] = numbers::off_and_on(row);
     let difference = numbers::difference(&row.unit, row.difference);
-    [off, on, numbers::change(row), numbers::interval(row), difference, numbers::budget(row), words::judgement(row)].map(|cell| line(&cell))
+    [off, on, numbers::change(row), numbers::interval(row), difference, numbers::budget(row), words::judgement(row)]
+        .map(|cell| line(&cell))
 }
 
 /// Whether a row shows a change, or fails to show that it is within budget.
@@ -124,10 +125,13 @@ pub(crate) fn rankings(results: &Results) -> Vec<Ranking<'_>> {
             let place = |name: &str, baseline, rows: &HashMap<_, _>| Place {
                 name: line(name),
                 baseline,
-                rows: RANKED.map(|metric| rows.get(&(timed.target.as_str(), timed.benchmark.as_str(), metric)).copied()),
+                rows: RANKED
+                    .map(|metric| rows.get(&(timed.target.as_str(), timed.benchmark.as_str(), metric)).copied()),
             };
             let mut places = vec![place(&format!("baseline ({})", first.sides.off), true, &baseline)];
-            places.extend(results.comparisons.iter().zip(&indexes).map(|(comparison, rows)| place(&comparison.flag, false, rows)));
+            places.extend(
+                results.comparisons.iter().zip(&indexes).map(|(comparison, rows)| place(&comparison.flag, false, rows)),
+            );
             places.retain(|place| place.change(0).is_some());
             places.sort_by(|a, b| a.change(0).unwrap_or(0.0).total_cmp(&b.change(0).unwrap_or(0.0)));
             Ranking { benchmark: labels.of(&timed.target, &timed.benchmark), places }

@@ -40,9 +40,13 @@ pub fn terminal(results: &Results, colour: Colour) -> String {
     page.write(Style::Plain, words::advice(results));
     page.list("Errors", &results.errors);
     for ranking in table::rankings(results) {
-        let mut rows = vec![(Style::Bold, [ranking.benchmark].into_iter().chain(RANKED.iter().map(Metric::to_string)).collect())];
+        let mut rows =
+            vec![(Style::Bold, [ranking.benchmark].into_iter().chain(RANKED.iter().map(Metric::to_string)).collect())];
         for place in &ranking.places {
-            rows.push((Style::Plain, [place.name.clone()].into_iter().chain((0..RANKED.len()).map(|i| place.cell(i))).collect()));
+            rows.push((
+                Style::Plain,
+                [place.name.clone()].into_iter().chain((0..RANKED.len()).map(|i| place.cell(i))).collect(),
+            ));
         }
         page.table(&rows, usize::MAX);
     }
@@ -106,7 +110,11 @@ impl Page {
             let mut text = String::new();
             for (column, cell) in cells.iter().enumerate() {
                 let gap = " ".repeat(widths[column].saturating_sub(cell.width()));
-                text += &if column == 0 || column == text_column { format!("{cell}{gap}  ") } else { format!("{gap}{cell}  ") };
+                text += &if column == 0 || column == text_column {
+                    format!("{cell}{gap}  ")
+                } else {
+                    format!("{gap}{cell}  ")
+                };
             }
             self.write(*style, &text);
         }
@@ -114,7 +122,8 @@ impl Page {
 
     fn comparison(&mut self, comparison: &Comparison) {
         self.list("Warnings", &comparison.warnings);
-        let failures = comparison.failed.iter().map(|failure| format!("{}\n{}", words::failure(failure), failure.output));
+        let failures =
+            comparison.failed.iter().map(|failure| format!("{}\n{}", words::failure(failure), failure.output));
         self.list("Failed", &failures.collect::<Vec<_>>());
 
         let labels = Labels::new(&comparison.rows);
@@ -132,7 +141,10 @@ impl Page {
             if !shown.is_empty() {
                 shown.push((Style::Plain, Vec::new()));
             }
-            shown.push((Style::Bold, [line(&metric.to_string())].into_iter().chain(COLUMNS.map(String::from)).collect()));
+            shown.push((
+                Style::Bold,
+                [line(&metric.to_string())].into_iter().chain(COLUMNS.map(String::from)).collect(),
+            ));
             for row in kept {
                 let mut cells = vec![labels.of(&row.target, &row.benchmark)];
                 cells.extend(table::cells(row));
@@ -156,10 +168,12 @@ impl Page {
         self.list("On one side only", &comparison.one_sided.iter().map(words::one_sided).collect::<Vec<_>>());
         self.list("Unavailable", &words::unavailable(comparison));
 
-        let mut notes: Vec<String> = footnotes.notes.iter().zip(1..).map(|(note, number)| format!("[{number}] {note}")).collect();
+        let mut notes: Vec<String> =
+            footnotes.notes.iter().zip(1..).map(|(note, number)| format!("[{number}] {note}")).collect();
         notes.extend(comparison.notes.iter().cloned());
         if !comparison.features.is_empty() {
-            let mut changes: Vec<String> = comparison.features.iter().take(MOST_FEATURE_CHANGES).map(words::feature_change).collect();
+            let mut changes: Vec<String> =
+                comparison.features.iter().take(MOST_FEATURE_CHANGES).map(words::feature_change).collect();
             if let Some(more @ 1..) = comparison.features.len().checked_sub(MOST_FEATURE_CHANGES) {
                 changes.push(format!("and {more} more"));
             }
@@ -171,7 +185,8 @@ impl Page {
 
 /// Whether a row of a secondary metric deserves a line. CPU time and cycles mostly repeat the time.
 fn tells_more(row: &Row) -> bool {
-    let repeats_time = matches!(row.metric, Metric::CpuTime | Metric::Cycles) && row.change.is_some_and(|change| change.abs() < 0.02);
+    let repeats_time =
+        matches!(row.metric, Metric::CpuTime | Metric::Cycles) && row.change.is_some_and(|change| change.abs() < 0.02);
     row.verdict.is_some() || matches!(row.metric, Metric::Figure(_)) || (table::stands_out(row) && !repeats_time)
 }
 

@@ -1,6 +1,8 @@
 //! The sentences that every report shares, derived from the same values as the rows.
 
-use crate::model::{Comparison, Direction, Failure, FeatureChange, Interaction, Metric, OneSided, Outcome, Results, Row, Unit, Verdict};
+use crate::model::{
+    Comparison, Direction, Failure, FeatureChange, Interaction, Metric, OneSided, Outcome, Results, Row, Unit, Verdict,
+};
 use crate::numbers;
 use crate::text::{line, shortened};
 
@@ -24,7 +26,9 @@ pub(crate) fn headline(results: &Results) -> String {
     let share = format!("{} of {total}", named.len());
     let names = shortened(&named.join(", "), 200);
     match results.verdict {
-        Outcome::Within if results.comparisons.iter().all(|c| gated(c) == 0) => format!("{total} measured; no row has a budget."),
+        Outcome::Within if results.comparisons.iter().all(|c| gated(c) == 0) => {
+            format!("{total} measured; no row has a budget.")
+        }
         Outcome::Within => format!("All {total} are within budget."),
         Outcome::Unclear => format!("Nothing is shown to be over budget, but {share} could not be decided: {names}."),
         Outcome::Over => format!("Over budget in {share}: {names}."),
@@ -43,17 +47,30 @@ pub(crate) fn comparison_headline(comparison: &Comparison) -> String {
             Some(first) => format!("No verdict on {flag}: {}", first_line(&failure(first))),
             None => format!("No verdict on {flag}: it was not measured to the end."),
         },
-        Outcome::Within if gated == 0 => format!("{flag} was measured on {}; none has a budget.", counted(comparison.rows.len(), "row")),
+        Outcome::Within if gated == 0 => {
+            format!("{flag} was measured on {}; none has a budget.", counted(comparison.rows.len(), "row"))
+        }
         Outcome::Within if gated == 1 => format!("{flag} is within budget on its one gated row."),
         Outcome::Within => format!("{flag} is within budget on all {rows}."),
         Outcome::Unclear => {
-            format!("{flag} is not shown to be over budget, but {} of {rows} could not be decided.", with(Verdict::Unclear).count())
+            format!(
+                "{flag} is not shown to be over budget, but {} of {rows} could not be decided.",
+                with(Verdict::Unclear).count()
+            )
         }
         Outcome::Over => {
             let size = |row: &Row| row.change.unwrap_or(f64::INFINITY);
             let worst = with(Verdict::Over).max_by(|a, b| size(a).total_cmp(&size(b))).map_or(String::new(), |row| {
-                let change = if row.change.is_some() { numbers::change(row) } else { numbers::difference(&row.unit, row.difference) };
-                format!(", most on {} ({} {change})", shortened(&line(&row.benchmark), 80), line(&row.metric.to_string()))
+                let change = if row.change.is_some() {
+                    numbers::change(row)
+                } else {
+                    numbers::difference(&row.unit, row.difference)
+                };
+                format!(
+                    ", most on {} ({} {change})",
+                    shortened(&line(&row.benchmark), 80),
+                    line(&row.metric.to_string())
+                )
             });
             format!("{flag} is over budget on {} of {rows}{worst}.", with(Verdict::Over).count())
         }
@@ -65,9 +82,15 @@ pub(crate) fn advice(results: &Results) -> &'static str {
     match results.verdict {
         Outcome::Error => "Mend what failed and run it again. Rows that were finished are kept.",
         Outcome::Over => "Reduce the cost, or raise the budget if the change is worth it.",
-        Outcome::Unclear => "Measure for longer or on a quieter machine, or gate on an exact metric such as instructions.",
-        Outcome::Within if results.comparisons.iter().any(|c| !c.warnings.is_empty()) => "Read the warnings before it ships.",
-        Outcome::Within if results.comparisons.iter().all(|c| gated(c) == 0) => "Give a metric a budget to get a verdict on it.",
+        Outcome::Unclear => {
+            "Measure for longer or on a quieter machine, or gate on an exact metric such as instructions."
+        }
+        Outcome::Within if results.comparisons.iter().any(|c| !c.warnings.is_empty()) => {
+            "Read the warnings before it ships."
+        }
+        Outcome::Within if results.comparisons.iter().all(|c| gated(c) == 0) => {
+            "Give a metric a budget to get a verdict on it."
+        }
         Outcome::Within => "It may ship, as far as these benchmarks can tell.",
     }
 }

@@ -33,7 +33,9 @@ pub struct Arrangement {
 
 /// `phases` holds, for each slot, the offset that it takes in stratum 0.
 pub fn arrange(images: &Sides<Image>, slots: &[Slot], phases: &[usize], stratum: usize, rng: &mut Rng) -> Arrangement {
-    let pieces = |slot: Slot| Side::BOTH.into_iter().filter_map(move |side| Some((side, slot[side]?, &images[side].pieces[slot[side]?])));
+    let pieces = |slot: Slot| {
+        Side::BOTH.into_iter().filter_map(move |side| Some((side, slot[side]?, &images[side].pieces[slot[side]?])))
+    };
     let mut arrangement = Arrangement { starts: [0; 4], entries: Sides::default() };
     // The first page is for the file's headers.
     let mut start = images.off.base + PAGE;
@@ -41,7 +43,9 @@ pub fn arrange(images: &Sides<Image>, slots: &[Slot], phases: &[usize], stratum:
         arrangement.starts[region as usize] = start;
         // A queue for each offset. Taking the next slot from the queue that suits the address leaves few gaps.
         let mut queues: [Vec<Slot>; STRATA] = Default::default();
-        for (slot, phase) in slots.iter().zip(phases).filter(|(slot, _)| pieces(**slot).any(|(.., piece)| piece.region == region)) {
+        for (slot, phase) in
+            slots.iter().zip(phases).filter(|(slot, _)| pieces(**slot).any(|(.., piece)| piece.region == region))
+        {
             queues[if region == Region::Code { (phase + stratum) % STRATA } else { 0 }].push(*slot);
         }
         queues.iter_mut().for_each(|queue| rng.shuffle(queue));
@@ -50,23 +54,29 @@ pub fn arrange(images: &Sides<Image>, slots: &[Slot], phases: &[usize], stratum:
         loop {
             let free = ends.off.max(ends.on);
             let nearest = (0..STRATA).map(|step| (free.div_ceil(STEP) as usize + step) % STRATA);
-            let Some((offset, slot)) = nearest.into_iter().find_map(|offset| Some((offset as u64, queues[offset].pop()?))) else { break };
-            let alignment = pieces(slot).map(|(.., piece)| piece.sections[0].1).max().unwrap_or(1);
+            let Some((offset, slot)) =
+                nearest.into_iter().find_map(|offset| Some((offset as u64, queues[offset].pop()?)))
+            else {
+                break;
+            };
+            let alignment = pieces(slot).map(|(.., piece)| piece.alignment).max().unwrap_or(1);
             let mut address = free.next_multiple_of(alignment);
             if region == Region::Code && alignment < LINE {
                 address += (offset * alignment.max(STEP)).wrapping_sub(address) % LINE;
             }
             for (side, index, piece) in pieces(slot) {
-                if ends[side].next_multiple_of(piece.sections[0].1) != address {
+                if ends[side].next_multiple_of(piece.alignment) != address {
                     arrangement.entries[side].push(Entry::Pad(region, address - ends[side]));
                 }
                 arrangement.entries[side].push(Entry::Piece(index, address));
-                ends[side] = piece.sections.iter().fold(address, |end, (size, alignment)| end.next_multiple_of(*alignment) + size);
+                ends[side] = address + piece.size;
             }
         }
         if region == Region::Zeroed {
             // The heap begins after the executable, whose size differs. A fixed distance would be a bias; a drawn one is noise.
-            Side::BOTH.into_iter().for_each(|side| arrangement.entries[side].push(Entry::Pad(region, PAGE * rng.u64(1..=16))));
+            Side::BOTH
+                .into_iter()
+                .for_each(|side| arrangement.entries[side].push(Entry::Pad(region, PAGE * rng.u64(1..=16))));
         }
         let end = ends.off.max(ends.on) + images.off.room[region as usize].max(images.on.room[region as usize]);
         start = end.next_multiple_of(REGION_ALIGNMENT);
@@ -91,7 +101,7 @@ mod tests {
                 Entry::Piece(index, _) => {
                     let piece = &image.pieces[index];
                     found.insert(piece.symbol.clone(), end.next_multiple_of(16));
-                    end = end.next_multiple_of(16) + piece.sections[0].0;
+                    end = end.next_multiple_of(16) + piece.size;
                 }
             }
         }
@@ -102,7 +112,8 @@ mod tests {
     fn shared_functions_start_together_and_take_every_offset_in_turn() {
         let images = Sides::new(|side| {
             let grown = if side == Side::On { 37 } else { 0 };
-            let mut pieces: Vec<Piece> = (0..50).map(|n| Piece::code(&format!("f{n}"), 10 + n * 7 + grown * (n % 3))).collect();
+            let mut pieces: Vec<Piece> =
+                (0..50).map(|n| Piece::code(&format!("f{n}"), 10 + n * 7 + grown * (n % 3))).collect();
             pieces.push(Piece::code(&format!("only_{side}"), 100));
             Image { architecture: object::Architecture::X86_64, base: 0, pieces, room: [0; 4] }
         });
@@ -112,7 +123,9 @@ mod tests {
         let mut offsets: BTreeMap<String, BTreeSet<u64>> = BTreeMap::new();
         for stratum in 0..STRATA {
             let layout = arrange(&images, &slots, &phases, stratum, &mut rng);
-            let found = Sides::new(|side| addresses(&images[side], layout.starts[Region::Code as usize], &layout.entries[side]));
+            let found = Sides::new(|side| {
+                addresses(&images[side], layout.starts[Region::Code as usize], &layout.entries[side])
+            });
             assert_eq!(found.off.iter().filter(|(symbol, address)| found.on.get(*symbol) == Some(address)).count(), 50);
             for (symbol, address) in found.off.into_iter().chain(found.on) {
                 offsets.entry(symbol).or_default().insert(address % LINE);

@@ -18,8 +18,8 @@ pub struct Piece {
     /// How far into the piece the symbol is.
     pub offset: u64,
     pub region: Region,
-    /// Each section's size and alignment.
-    pub sections: Vec<(u64, u64)>,
+    pub size: u64,
+    pub alignment: u64,
     likeness: Likeness,
 }
 
@@ -65,18 +65,29 @@ impl Image {
                 }
             }
         }
-        // Naming a symbol moves every section that has it, so a shared name serves only if all of them are still free.
+        // Naming a symbol moves every section that has it, in no fixed order. So a shared name serves only if all
+        // of them are alike and still free.
         let mut taken = vec![false; map.sections.len()];
         let mut pieces = Vec::new();
         for shared in [false, true] {
             for section in &map.sections {
-                let is_free = |other: &usize| !taken[*other] && map.sections[*other].region == section.region;
-                let usable = |(symbol, _): &&(String, u64)| (shared || holders[symbol.as_str()].len() == 1) && holders[symbol.as_str()].iter().all(is_free);
+                let shape = |section: &Section| (section.region, section.size, section.alignment);
+                let is_free = |other: &usize| !taken[*other] && shape(&map.sections[*other]) == shape(section);
+                let usable = |(symbol, _): &&(String, u64)| {
+                    (shared || holders[symbol.as_str()].len() == 1) && holders[symbol.as_str()].iter().all(is_free)
+                };
                 let Some((symbol, address)) = section.symbols.iter().find(usable) else { continue };
                 let holders = &holders[symbol.as_str()];
                 holders.iter().for_each(|holder| taken[*holder] = true);
-                let sections = holders.iter().map(|holder| (map.sections[*holder].size, map.sections[*holder].alignment)).collect();
-                pieces.push(Piece { symbol: symbol.clone(), offset: address - section.address, region: section.region, sections, likeness: likenesses[holders[0]] });
+                let size = section.size.next_multiple_of(section.alignment) * (holders.len() as u64 - 1) + section.size;
+                pieces.push(Piece {
+                    symbol: symbol.clone(),
+                    offset: address - section.address,
+                    region: section.region,
+                    size,
+                    alignment: section.alignment,
+                    likeness: likenesses[holders[0]],
+                });
             }
         }
         Ok(Image { architecture: file.architecture(), base: map.start & !0xfff, pieces, room })
@@ -86,8 +97,10 @@ impl Image {
 fn likenesses(file: &object::File<'_>, sections: &[Section]) -> Result<Vec<Likeness>> {
     // Merged functions have several names, in no fixed order.
     let name = |section: &Section| digest::of(&section.symbols.iter().map(|(symbol, _)| plain_name(symbol)).min());
-    let mut likenesses: Vec<Likeness> =
-        sections.iter().map(|section| Likeness { name: name(section), contents: section.size, ..Likeness::default() }).collect();
+    let mut likenesses: Vec<Likeness> = sections
+        .iter()
+        .map(|section| Likeness { name: name(section), contents: section.size, ..Likeness::default() })
+        .collect();
     let Some(text) = file.section_by_name(Region::Code.section()) else { return Ok(likenesses) };
     let code: Vec<usize> = (0..sections.len()).filter(|index| sections[*index].region == Region::Code).collect();
     let holder = |address: u64| {
@@ -98,21 +111,27 @@ fn likenesses(file: &object::File<'_>, sections: &[Section]) -> Result<Vec<Liken
     let mut references: Vec<Vec<(u64, Option<usize>)>> = vec![Vec::new(); sections.len()];
     for (address, relocation) in text.relocations() {
         let RelocationTarget::Symbol(symbol) = relocation.target() else { continue };
-        let target = file.symbol_by_index(symbol).ok().map(|symbol| symbol.address().wrapping_add_signed(relocation.addend() + 4));
+        let target = file
+            .symbol_by_index(symbol)
+            .ok()
+            .map(|symbol| symbol.address().wrapping_add_signed(relocation.addend() + 4));
         if let Some(from) = holder(address) {
             references[from].push((address - sections[from].address, target.and_then(holder)));
         }
     }
     for &index in &code {
         // The start of a function is enough to tell it from its namesakes, and keeps a huge one out of memory.
-        let mut bytes = text.data_range(sections[index].address, sections[index].size.min(512))?.unwrap_or_default().to_vec();
+        let mut bytes =
+            text.data_range(sections[index].address, sections[index].size.min(512))?.unwrap_or_default().to_vec();
         for (offset, _) in &references[index] {
             bytes.iter_mut().skip(*offset as usize).take(4).for_each(|byte| *byte = 0);
         }
         likenesses[index].contents = digest::of(&(bytes, sections[index].size));
     }
     let deepen = |names: &[u64]| -> Vec<u64> {
-        let callees = |index: usize| references[index].iter().filter_map(|(_, callee)| callee.map(|callee| names[callee])).collect::<Vec<u64>>();
+        let callees = |index: usize| {
+            references[index].iter().filter_map(|(_, callee)| callee.map(|callee| names[callee])).collect::<Vec<u64>>()
+        };
         (0..names.len()).map(|index| digest::of(&(names[index], callees(index)))).collect()
     };
     let callees = deepen(&likenesses.iter().map(|likeness| likeness.name).collect::<Vec<_>>());
@@ -142,7 +161,8 @@ pub fn slots(images: &Sides<Image>) -> Vec<Slot> {
         for side in Side::BOTH {
             for index in std::mem::take(&mut single[side]) {
                 let piece = &images[side].pieces[index];
-                alike.entry((piece.region as usize, piece.likeness.name, test(&piece.likeness))).or_default()[side].push(index);
+                alike.entry((piece.region as usize, piece.likeness.name, test(&piece.likeness))).or_default()[side]
+                    .push(index);
             }
         }
         for group in alike.into_values() {
@@ -162,6 +182,6 @@ pub fn slots(images: &Sides<Image>) -> Vec<Slot> {
 impl Piece {
     pub fn code(symbol: &str, size: u64) -> Piece {
         let likeness = Likeness { name: digest::of(symbol), contents: size, ..Likeness::default() };
-        Piece { symbol: symbol.into(), offset: 0, region: Region::Code, sections: vec![(size, 16)], likeness }
+        Piece { symbol: symbol.into(), offset: 0, region: Region::Code, size, alignment: 16, likeness }
     }
 }

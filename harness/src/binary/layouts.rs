@@ -7,7 +7,10 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use flagcost_reports::model::{Side, Sides};
 use object::write::{Object as Written, Symbol, SymbolSection};
-use object::{BinaryFormat, Endianness, Object, ObjectSymbol, SectionFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf};
+use object::{
+    BinaryFormat, Endianness, Object, ObjectSymbol, SectionFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope,
+    elf,
+};
 
 use super::arrange::{Arrangement, Entry, arrange};
 use super::image::{self, Image, Slot};
@@ -43,7 +46,8 @@ impl Layouts {
         let mut sides = process::in_parallel(&Side::BOTH, |&side| -> Result<(Linker, Image)> {
             let linker = Linker::new(records[side], file(&stems[side], "arguments"))?;
             let (plain, map) = (file(&stems[side], "plain"), file(&stems[side], "map"));
-            linker.link(&plain, &["--emit-relocs".into(), "--no-demangle".into(), format!("--Map={}", map.display())])?;
+            linker
+                .link(&plain, &["--emit-relocs".into(), "--no-demangle".into(), format!("--Map={}", map.display())])?;
             Ok((linker, Image::read(&plain, &map)?))
         });
         let (on, off) = (sides.remove(1)?, sides.remove(0)?);
@@ -67,8 +71,11 @@ impl Layouts {
         let arrangements: Vec<Arrangement> = numbers.iter().map(|number| self.arrangement(*number)).collect();
         let sides = if self.identical { &Side::BOTH[..1] } else { &Side::BOTH };
         let path = |place: usize, side| file(&self.stems[side], &place.to_string());
-        let jobs: Vec<(usize, Side)> = (0..numbers.len()).flat_map(|place| sides.iter().map(move |side| (place, *side))).collect();
-        let linked = process::in_parallel(&jobs, |&(place, side)| self.link_side(&arrangements[place], side, numbers[place], &path(place, side)));
+        let jobs: Vec<(usize, Side)> =
+            (0..numbers.len()).flat_map(|place| sides.iter().map(move |side| (place, *side))).collect();
+        let linked = process::in_parallel(&jobs, |&(place, side)| {
+            self.link_side(&arrangements[place], side, numbers[place], &path(place, side))
+        });
         linked.into_iter().collect::<Result<()>>()?;
         let shared = |side| if self.identical { Side::Off } else { side };
         Ok((0..numbers.len()).map(|place| Sides::new(|side| path(place, shared(side)))).collect())
@@ -80,7 +87,8 @@ impl Layouts {
         for side in Side::BOTH {
             let bytes = super::bytes(&paths[side])?;
             let file = object::File::parse(&*bytes)?;
-            let found: HashSet<(&str, u64)> = file.symbols().filter_map(|symbol| Some((symbol.name().ok()?, symbol.address()))).collect();
+            let found: HashSet<(&str, u64)> =
+                file.symbols().filter_map(|symbol| Some((symbol.name().ok()?, symbol.address()))).collect();
             let in_place: Vec<bool> = arrangement.entries[side]
                 .iter()
                 .filter_map(|entry| match *entry {
@@ -92,7 +100,11 @@ impl Layouts {
                 })
                 .collect();
             let share = in_place.iter().filter(|is| **is).count() as f64 / in_place.len().max(1) as f64;
-            ensure!(share >= LEAST_IN_PLACE, "the linker put only {:.0}% of the symbols where they were asked for", share * 100.0);
+            ensure!(
+                share >= LEAST_IN_PLACE,
+                "the linker put only {:.0}% of the symbols where they were asked for",
+                share * 100.0
+            );
         }
         Ok(())
     }
@@ -118,7 +130,8 @@ impl Layouts {
         std::fs::write(&order_file, order)?;
         std::fs::write(&pads_file, pads.write()?)?;
 
-        let mut arguments = vec![pads_file.display().to_string(), format!("--symbol-ordering-file={}", order_file.display())];
+        let mut arguments =
+            vec![pads_file.display().to_string(), format!("--symbol-ordering-file={}", order_file.display())];
         arguments.extend(["--no-warn-symbol-ordering", "-zseparate-code"].map(String::from));
         // What has no name cannot be matched, so it is shuffled. To lld, a seed of 0 or below means something else.
         let shuffle = crate::digest::of(&(self.seed, number)) % 0x7fff_fff0 + 1;
@@ -139,7 +152,8 @@ fn add_pad(pads: &mut Written<'_>, region: Region, size: u64, number: usize) -> 
         Region::Zeroed => (SectionKind::UninitializedData, elf::SHF_WRITE),
     };
     let section = pads.add_section(Vec::new(), format!("{}.pad", region.section()).into_bytes(), kind);
-    pads.section_mut(section).flags = SectionFlags::Elf { sh_flags: u64::from(elf::SHF_ALLOC | elf::SHF_GNU_RETAIN | access) };
+    pads.section_mut(section).flags =
+        SectionFlags::Elf { sh_flags: u64::from(elf::SHF_ALLOC | elf::SHF_GNU_RETAIN | access) };
     if region == Region::Zeroed {
         pads.append_section_bss(section, size, 1);
     } else {

@@ -55,13 +55,18 @@ fn unquote(text: &str) -> Result<(String, &str)> {
                 Some(c @ ('\\' | '"' | '\'')) => c,
                 Some('u') => {
                     let digits: String = chars.by_ref().skip(1).take_while(|c| *c != '}').collect();
-                    u32::from_str_radix(&digits, 16).ok().and_then(char::from_u32).context("the link command has a bad escape")?
+                    u32::from_str_radix(&digits, 16)
+                        .ok()
+                        .and_then(char::from_u32)
+                        .context("the link command has a bad escape")?
                 }
                 // Debug for a C string writes bytes, which must add up to UTF-8.
                 Some('x') => {
                     let run = format!("\\x{}", chars.as_str());
                     let escapes = run.as_bytes().chunks_exact(4).take_while(|escape| escape.starts_with(b"\\x"));
-                    let bytes: Vec<u8> = escapes.map_while(|escape| u8::from_str_radix(str::from_utf8(&escape[2..]).ok()?, 16).ok()).collect();
+                    let bytes: Vec<u8> = escapes
+                        .map_while(|escape| u8::from_str_radix(str::from_utf8(&escape[2..]).ok()?, 16).ok())
+                        .collect();
                     chars.nth((bytes.len() * 4).checked_sub(3).context("the link command has a bad escape")?);
                     word += &String::from_utf8(bytes).context("the link command has a path that is not UTF-8")?;
                     continue;
@@ -93,7 +98,11 @@ impl Linker {
             let mut driver = Command::new(&words[0]);
             driver.args(&words[1..]).arg("-###").envs(variables).current_dir(&record.directory);
             let told = process::run(&mut driver, None)?.stderr.text()?;
-            let line = told.lines().filter(|line| line.starts_with(' ')).filter_map(shlex::split).rfind(|words| words.iter().any(|word| word == "-o"));
+            let line = told
+                .lines()
+                .filter(|line| line.starts_with(' '))
+                .filter_map(shlex::split)
+                .rfind(|words| words.iter().any(|word| word == "-o"));
             line.with_context(|| format!("`{}` does not say how it calls the linker", words[0]))?.split_off(1)
         };
         let quoted = for_lld(words).map(|word| format!("\"{}\"\n", word.replace('\\', "\\\\").replace('"', "\\\"")));
@@ -106,7 +115,13 @@ impl Linker {
         let mut lld = Command::new(&self.lld);
         lld.args(["-flavor", "gnu"]).arg(format!("@{}", self.arguments.display()));
         // Whole links run side by side, which is quicker than threads within one.
-        lld.args(["--strip-debug", "--threads=1", "--build-id=none", "--no-call-graph-profile-sort", "--no-fatal-warnings"]);
+        lld.args([
+            "--strip-debug",
+            "--threads=1",
+            "--build-id=none",
+            "--no-call-graph-profile-sort",
+            "--no-fatal-warnings",
+        ]);
         process::read(lld.args(more).arg("-o").arg(output).current_dir(&self.directory)).map(drop)
     }
 }
@@ -115,7 +130,10 @@ impl Linker {
 fn for_lld(words: Vec<String>) -> impl Iterator<Item = String> {
     let mut is_value = false;
     words.into_iter().filter(move |word| {
-        let dropped = is_value || matches!(word.as_str(), "-s" | "--strip-all") || word.starts_with("-plugin-opt=") || word.starts_with("-fuse-ld=");
+        let dropped = is_value
+            || matches!(word.as_str(), "-s" | "--strip-all")
+            || word.starts_with("-plugin-opt=")
+            || word.starts_with("-fuse-ld=");
         is_value = !is_value && matches!(word.as_str(), "-o" | "-plugin");
         !dropped && !is_value
     })

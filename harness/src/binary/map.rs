@@ -51,7 +51,8 @@ pub fn parse(text: impl BufRead) -> Result<Map> {
     let mut movable = false;
     for line in text.split(b'\n').skip(1) {
         let line = line?;
-        let (address, size, alignment, rest) = columns(&String::from_utf8_lossy(&line)).context("lld's map is of an unknown form")?;
+        let (address, size, alignment, rest) =
+            columns(&String::from_utf8_lossy(&line)).context("lld's map is of an unknown form")?;
         if map.start == 0 {
             map.start = address;
         }
@@ -65,7 +66,10 @@ pub fn parse(text: impl BufRead) -> Result<Map> {
             }
             // `$x` and `$d` mark code and data in every section on Arm; `#` would start a comment in the ordering file.
             (16, Some(_)) if movable && !name.is_empty() && !name.starts_with(['$', '#']) => {
-                map.sections.last_mut().into_iter().for_each(|section| section.symbols.push((name.to_owned(), address)));
+                map.sections
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|section| section.symbols.push((name.to_owned(), address)));
             }
             _ => {}
         }
@@ -99,7 +103,13 @@ mod tests {
   1000   1000   22  16         a b.o:(.text.f)
   1000   1000   22   1                 f
 ";
-        let section = Section { region: Region::Code, address: 0x1000, size: 0x22, alignment: 16, symbols: vec![("f".into(), 0x1000)] };
+        let section = Section {
+            region: Region::Code,
+            address: 0x1000,
+            size: 0x22,
+            alignment: 16,
+            symbols: vec![("f".into(), 0x1000)],
+        };
         assert_eq!(parse(text.as_bytes()).unwrap(), Map { start: 0x2e0, sections: vec![section] });
     }
 

@@ -63,7 +63,9 @@ pub fn code_digests(folder: &Path) -> BTreeSet<u64> {
     let code = |path: &Path| {
         let bytes = bytes(path).ok()?;
         let file = object::File::parse(&*bytes).ok().filter(|file| file.kind() != ObjectKind::Relocatable)?;
-        let counts = |section: &object::Section<'_, '_>| matches!(section.name(), Ok(".text" | ".rodata" | ".data" | "__text" | "__const" | "__data"));
+        let counts = |section: &object::Section<'_, '_>| {
+            matches!(section.name(), Ok(".text" | ".rodata" | ".data" | "__text" | "__const" | "__data"))
+        };
         Some(crate::digest::of(&file.sections().filter(counts).map(|section| section.data().ok()).collect::<Vec<_>>()))
     };
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();

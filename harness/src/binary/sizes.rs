@@ -52,7 +52,10 @@ fn is_loaded(section: &object::Section<'_, '_>) -> bool {
     match (section.kind(), section.flags()) {
         (SectionKind::UninitializedData | SectionKind::UninitializedTls, _) => false,
         (_, SectionFlags::Elf { sh_flags }) => sh_flags & u64::from(elf::SHF_ALLOC) != 0,
-        (kind, _) => matches!(kind, SectionKind::Text | SectionKind::Data | SectionKind::ReadOnlyData | SectionKind::ReadOnlyString),
+        (kind, _) => matches!(
+            kind,
+            SectionKind::Text | SectionKind::Data | SectionKind::ReadOnlyData | SectionKind::ReadOnlyString
+        ),
     }
 }
 

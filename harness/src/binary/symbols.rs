@@ -38,23 +38,34 @@ impl Functions {
     pub fn read(path: &Path) -> Result<Functions> {
         let bytes = super::bytes(path)?;
         let file = object::File::parse(&*bytes)?;
-        let symbols = file.symbols().chain(file.dynamic_symbols()).filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
-        let mut functions: Vec<_> =
-            symbols.filter_map(|symbol| Some((symbol.address(), symbol.address() + symbol.size(), symbol.name().ok()?.to_owned()))).collect();
+        let symbols = file
+            .symbols()
+            .chain(file.dynamic_symbols())
+            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
+        let mut functions: Vec<_> = symbols
+            .filter_map(|symbol| {
+                Some((symbol.address(), symbol.address() + symbol.size(), symbol.name().ok()?.to_owned()))
+            })
+            .collect();
         functions.sort();
-        let segments = file.segments().map(|segment| (segment.file_range().0, segment.file_range().1, segment.address())).collect();
+        let segments = file
+            .segments()
+            .map(|segment| (segment.file_range().0, segment.file_range().1, segment.address()))
+            .collect();
         Ok(Functions { functions, segments, entry: file.entry() })
     }
 
     /// The plain name of the function that holds `address`.
     pub fn at(&self, address: u64) -> Option<String> {
-        let (_, end, symbol) = &self.functions[self.functions.partition_point(|(start, ..)| *start <= address).checked_sub(1)?];
+        let (_, end, symbol) =
+            &self.functions[self.functions.partition_point(|(start, ..)| *start <= address).checked_sub(1)?];
         (address < *end).then(|| plain_name(symbol))
     }
 
     /// The plain name of the function at this offset in the file.
     pub fn at_offset(&self, offset: u64) -> Option<String> {
-        let (start, _, address) = self.segments.iter().find(|(start, size, _)| (*start..start + size).contains(&offset))?;
+        let (start, _, address) =
+            self.segments.iter().find(|(start, size, _)| (*start..start + size).contains(&offset))?;
         self.at(offset - start + address)
     }
 }
@@ -86,7 +97,12 @@ impl Traits {
         let dynamic = file.section_by_name(".interp").is_some_and(|section| section.size() > 0);
         let mut traits = Traits { dynamic, ..Traits::default() };
         let (mut rust_allocator, mut default_allocator) = (false, false);
-        for name in file.symbols().chain(file.dynamic_symbols()).filter(|symbol| !symbol.is_undefined()).filter_map(|symbol| symbol.name().ok()) {
+        for name in file
+            .symbols()
+            .chain(file.dynamic_symbols())
+            .filter(|symbol| !symbol.is_undefined())
+            .filter_map(|symbol| symbol.name().ok())
+        {
             let known = ALLOCATORS.iter().find(|(start, _)| name.starts_with(start)).map(|(_, allocator)| *allocator);
             traits.allocator = known.or(traits.allocator).or((name == "malloc").then_some("a malloc of its own"));
             rust_allocator |= name.ends_with("__rust_alloc");

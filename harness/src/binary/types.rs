@@ -29,10 +29,14 @@ pub fn add_sizes(path: &Path, crates: &BTreeSet<String>, sizes: &mut BTreeMap<St
             let Some(section) = file.section_by_name(id.name()) else { return Ok(Default::default()) };
             // Only these two hold offsets that lead to names. Others may have relocations that cannot be applied here.
             let needed = matches!(id, gimli::SectionId::DebugInfo | gimli::SectionId::DebugStrOffsets);
-            Ok((section.uncompressed_data()?, if needed { relocations(file, &section) } else { Relocations::default() }))
+            Ok((
+                section.uncompressed_data()?,
+                if needed { relocations(file, &section) } else { Relocations::default() },
+            ))
         })?;
         let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-        let dwarf = sections.borrow(|(bytes, relocations)| RelocateReader::new(EndianSlice::new(bytes, endian), relocations));
+        let dwarf =
+            sections.borrow(|(bytes, relocations)| RelocateReader::new(EndianSlice::new(bytes, endian), relocations));
         let mut units = dwarf.units();
         while let Some(header) = units.next()? {
             let unit = dwarf.unit(header)?;
@@ -62,8 +66,15 @@ fn visit<R: Reader>(
     let mut children = node.children();
     while let Some(child) = children.next()? {
         let entry = child.entry();
-        let is_type = matches!(entry.tag(), gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type | gimli::DW_TAG_enumeration_type);
-        let Some(name) = entry.attr_value(gimli::DW_AT_name)?.filter(|_| is_type || entry.tag() == gimli::DW_TAG_namespace) else { continue };
+        let is_type = matches!(
+            entry.tag(),
+            gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type | gimli::DW_TAG_enumeration_type
+        );
+        let Some(name) =
+            entry.attr_value(gimli::DW_AT_name)?.filter(|_| is_type || entry.tag() == gimli::DW_TAG_namespace)
+        else {
+            continue;
+        };
         let name = unit.attr_string(name)?.to_string_lossy()?.into_owned();
         if path.is_empty() {
             if !is_type && crates.contains(&name) {

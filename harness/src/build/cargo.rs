@@ -41,8 +41,15 @@ pub struct Messages {
 }
 
 impl<'a> Cargo<'a> {
-    pub fn new(workspace: &'a Workspace, package: &'a Package, options: &'a Build, folder: PathBuf, mut orders: Orders) -> Result<Cargo<'a>> {
-        let config = cargo_config2::Config::load_with_cwd(workspace.manifest.parent().unwrap_or(workspace.root())).context("cannot read cargo's configuration")?;
+    pub fn new(
+        workspace: &'a Workspace,
+        package: &'a Package,
+        options: &'a Build,
+        folder: PathBuf,
+        mut orders: Orders,
+    ) -> Result<Cargo<'a>> {
+        let config = cargo_config2::Config::load_with_cwd(workspace.manifest.parent().unwrap_or(workspace.root()))
+            .context("cannot read cargo's configuration")?;
         orders.chained = config.build.rustc_wrapper.clone().filter(|wrapper| !wrapper.as_os_str().is_empty());
         let cargo = Cargo { workspace, package, options, config, folder, orders };
         cargo.claim_folder()?;
@@ -52,9 +59,13 @@ impl<'a> Cargo<'a> {
     /// Cargo takes two checkouts of a package for one, so what another checkout built here is made stale.
     fn claim_folder(&self) -> Result<()> {
         let file = self.folder.join("checkouts.json");
-        let mut owners: BTreeMap<String, PathBuf> = fs::read(&file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+        let mut owners: BTreeMap<String, PathBuf> =
+            fs::read(&file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
         for member in self.workspace.members() {
-            if owners.insert(member.name.to_string(), self.workspace.root().into()).is_some_and(|owner| owner != self.workspace.root()) {
+            if owners
+                .insert(member.name.to_string(), self.workspace.root().into())
+                .is_some_and(|owner| owner != self.workspace.root())
+            {
                 self.make_stale(&member.name);
             }
         }
@@ -66,7 +77,11 @@ impl<'a> Cargo<'a> {
         let children = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let profiles = children(self.folder.clone()).flat_map(|folder| children(folder.clone()).chain([folder]));
         for fingerprint in profiles.flat_map(|profile| children(profile.join(".fingerprint"))) {
-            if fingerprint.file_name().and_then(|name| name.to_str()?.rsplit_once('-')).is_some_and(|(name, _)| name == package) {
+            if fingerprint
+                .file_name()
+                .and_then(|name| name.to_str()?.rsplit_once('-'))
+                .is_some_and(|(name, _)| name == package)
+            {
                 let _ = fs::remove_dir_all(fingerprint);
             }
         }
@@ -76,7 +91,9 @@ impl<'a> Cargo<'a> {
     pub fn command(&self, subcommand: &str, selection: &Selection) -> Result<Command> {
         let mut cargo = workspace::cargo(&self.workspace.manifest, subcommand);
         cargo.env("CARGO_TARGET_DIR", &self.folder).env("CARGO_BUILD_BUILD_DIR", &self.folder);
-        cargo.env("RUSTC_WRAPPER", std::env::current_exe()?).env(wrapper::VARIABLE, serde_json::to_string(&self.orders)?);
+        cargo
+            .env("RUSTC_WRAPPER", std::env::current_exe()?)
+            .env(wrapper::VARIABLE, serde_json::to_string(&self.orders)?);
         // A dependency may have the package's name, and then only the version tells them apart.
         cargo.arg("-p").arg(format!("{}@{}", self.package.name, self.package.version)).args(selection.arguments());
         cargo.args(self.options.locked.then_some("--locked")).args(self.options.offline.then_some("--offline"));
@@ -118,9 +135,7 @@ impl<'a> Cargo<'a> {
 
     /// The toolchain's folder for the host's libraries and tools.
     pub fn toolchain(&self) -> Result<PathBuf> {
-        let mut rustc = Command::new(self.config.build.rustc.as_deref().unwrap_or(Path::new("rustc")));
-        let libraries = process::read(rustc.args(["--print", "target-libdir"]).current_dir(self.workspace.root()))?;
-        Ok(Path::new(libraries.trim()).parent().unwrap_or(Path::new("/")).to_owned())
+        toolchain(self.config.build.rustc.as_deref().unwrap_or(Path::new("rustc")), self.workspace.root())
     }
 
     /// How `executable` was linked, if the wrapper's record and the objects that it names are still there.
@@ -128,10 +143,21 @@ impl<'a> Cargo<'a> {
         let text = fs::read_to_string(compiled_file(executable)?.with_extension(wrapper::RECORD)).ok()?;
         let words = binary::link::parse(&text).ok()?.words;
         let directory = self.workspace.root().to_owned();
-        let objects_remain = words.iter().filter(|word| word.ends_with(".o") && word.starts_with('/')).all(|word| Path::new(word).exists());
-        let lld = Some(toolchain.join("bin/rust-lld")).filter(|lld| lld.exists()).or_else(|| executable::on_path("ld.lld"));
-        objects_remain.then_some(Record { text, directory, lld })
+        let objects_remain = words
+            .iter()
+            .filter(|word| word.ends_with(".o") && word.starts_with('/'))
+            .all(|word| Path::new(word).exists());
+        objects_remain.then_some(Record { text, directory, lld: lld(toolchain) })
     }
+}
+
+pub fn toolchain(rustc: &Path, directory: &Path) -> Result<PathBuf> {
+    let libraries = process::read(Command::new(rustc).args(["--print", "target-libdir"]).current_dir(directory))?;
+    Ok(Path::new(libraries.trim()).parent().unwrap_or(Path::new("/")).to_owned())
+}
+
+pub fn lld(toolchain: &Path) -> Option<PathBuf> {
+    Some(toolchain.join("bin/rust-lld")).filter(|lld| lld.exists()).or_else(|| executable::on_path("ld.lld"))
 }
 
 /// The file that rustc wrote. Cargo reports programs under a plain name, which both sides share.
@@ -140,11 +166,18 @@ fn compiled_file(executable: &Path) -> Option<PathBuf> {
         return Some(executable.to_owned());
     }
     let (folder, reported) = (executable.parent()?, executable.metadata().ok()?);
-    let files = [folder.join("deps"), folder.to_owned()].into_iter().filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
-    let recorded = files.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|ending| ending == wrapper::RECORD));
+    let files = [folder.join("deps"), folder.to_owned()]
+        .into_iter()
+        .filter_map(|folder| fs::read_dir(folder).ok())
+        .flatten()
+        .flatten();
+    let recorded =
+        files.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|ending| ending == wrapper::RECORD));
     recorded.map(|record| record.with_extension("")).find(|compiled| {
         let same_bytes = || binary::digest(compiled).ok() == binary::digest(executable).ok();
-        compiled.metadata().is_ok_and(|file| file.ino() == reported.ino() || (file.len() == reported.len() && same_bytes()))
+        compiled
+            .metadata()
+            .is_ok_and(|file| file.ino() == reported.ino() || (file.len() == reported.len() && same_bytes()))
     })
 }
 
@@ -159,19 +192,24 @@ impl Messages {
     /// The libraries and executables of the build, without what only ran during it.
     pub fn linked(&self) -> impl Iterator<Item = &Artifact> {
         // Build scripts' dependencies are compiled without optimisation, and may have features of their own.
-        let optimised = self.artifacts.iter().any(|artifact| artifact.executable.is_some() && artifact.profile.opt_level != "0");
+        let optimised =
+            self.artifacts.iter().any(|artifact| artifact.executable.is_some() && artifact.profile.opt_level != "0");
         let has_optimised_twin = move |artifact: &Artifact| {
             self.artifacts.iter().any(|other| other.package_id == artifact.package_id && other.profile.opt_level != "0")
         };
         self.artifacts.iter().filter(move |artifact| {
-            !artifact.target.is_custom_build() && !(optimised && artifact.profile.opt_level == "0" && has_optimised_twin(artifact))
+            let is_for_host = optimised && artifact.profile.opt_level == "0" && has_optimised_twin(artifact);
+            !artifact.target.is_custom_build() && !is_for_host
         })
     }
 
     pub fn units(&self) -> Units {
         let mut units = Units::new();
         for artifact in self.linked() {
-            units.entry(name_and_version(&artifact.package_id).0.to_owned()).or_default().extend(artifact.features.iter().cloned());
+            units
+                .entry(name_and_version(&artifact.package_id).0.to_owned())
+                .or_default()
+                .extend(artifact.features.iter().cloned());
         }
         units
     }
@@ -211,7 +249,11 @@ mod tests {
 
     #[test]
     fn package_ids_of_every_source_give_name_and_version() {
-        for repr in ["registry+https://example.org/index#a-b@1.0.0", "path+file:///x/a-b#1.0.0", "git+https://example.org/a-b?branch=c/d#1.0.0"] {
+        for repr in [
+            "registry+https://example.org/index#a-b@1.0.0",
+            "path+file:///x/a-b#1.0.0",
+            "git+https://example.org/a-b?branch=c/d#1.0.0",
+        ] {
             assert_eq!(name_and_version(&PackageId { repr: repr.into() }), ("a-b", "1.0.0"));
         }
     }

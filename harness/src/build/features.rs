@@ -35,7 +35,9 @@ pub fn implies(table: &Table, entry: &str, feature: &str) -> bool {
         if seen.insert(entry) {
             open.extend(table.get(entry).into_iter().flatten().map(String::as_str));
             // `dependency/feature` also turns on the feature that is named after the dependency.
-            open.extend(entry.split_once('/').map(|(dependency, _)| dependency).filter(|name| table.contains_key(*name)));
+            open.extend(
+                entry.split_once('/').map(|(dependency, _)| dependency).filter(|name| table.contains_key(*name)),
+            );
         }
     }
     false
@@ -49,7 +51,9 @@ pub fn select(table: &Table, requested: &Selection, switched: &BTreeMap<String, 
     for feature in with(false) {
         if let Some(cause) = selection.features.iter().find(|entry| implies(table, entry, feature)) {
             let how = if cause == feature { "it is".to_owned() } else { format!("`{cause}` turns it on, and is") };
-            bail!("`{feature}` would be on in both builds: {how} among the requested features. Leave `{cause}` out of them");
+            bail!(
+                "`{feature}` would be on in both builds: {how} among the requested features. Leave `{cause}` out of them"
+            );
         }
     }
     let is_dropped = |entry: &str| with(false).any(|feature| implies(table, entry, feature));
@@ -75,9 +79,20 @@ mod tests {
     use super::*;
 
     fn without(feature: &str, requested: &[&str]) -> Result<String> {
-        let table = [("default", "std full"), ("full", "x y log/kv dep:z"), ("x", "part"), ("y", ""), ("std", ""), ("part", ""), ("other", "")];
-        let table = table.map(|(name, entries)| (name.to_owned(), entries.split_whitespace().map(String::from).collect())).into();
-        let requested = Selection { no_default: false, features: requested.iter().map(|name| name.to_string()).collect() };
+        let table = [
+            ("default", "std full"),
+            ("full", "x y log/kv dep:z"),
+            ("x", "part"),
+            ("y", ""),
+            ("std", ""),
+            ("part", ""),
+            ("other", ""),
+        ];
+        let table = table
+            .map(|(name, entries)| (name.to_owned(), entries.split_whitespace().map(String::from).collect()))
+            .into();
+        let requested =
+            Selection { no_default: false, features: requested.iter().map(|name| name.to_string()).collect() };
         Ok(select(&table, &requested, &[(feature.to_owned(), false)].into())?.arguments().join(" "))
     }
 

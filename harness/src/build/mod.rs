@@ -63,11 +63,26 @@ enum Purpose {
 /// Whether cargo builds the sides of `plan`.
 pub fn uses_cargo(plan: &Plan) -> bool {
     let is_command = |program: &Program| matches!(program.source, Source::Command(_));
-    let only_commands = plan.work.benches.as_ref().is_some_and(Vec::is_empty) && plan.work.programs.iter().all(is_command);
+    let only_commands =
+        plan.work.benches.as_ref().is_some_and(Vec::is_empty) && plan.work.programs.iter().all(is_command);
     let variant = &plan.sides.off;
-    let names_folder = plan.work.programs.iter().any(|program| matches!(&program.source, Source::Command(line) if line.contains("{dir}")));
+    let names_folder = plan
+        .work
+        .programs
+        .iter()
+        .any(|program| matches!(&program.source, Source::Command(line) if line.contains("{dir}")));
     let switches_build = !variant.features.is_empty() || !variant.cfgs.is_empty() || !plan.build.features.is_empty();
     plan.build.command.is_none() && (!only_commands || switches_build || names_folder)
+}
+
+/// Whether the package's default features turn on `feature`.
+pub fn is_default_feature(package: &cargo_metadata::Package, feature: &str) -> bool {
+    features::implies(&package.features, "default", feature)
+}
+
+/// Whether there is an lld to link layouts with.
+pub fn has_lld() -> bool {
+    cargo::toolchain(Path::new("rustc"), Path::new(".")).ok().and_then(|toolchain| cargo::lld(&toolchain)).is_some()
 }
 
 /// Whether the plan's working tree is built just as it would be if no flag were named.
@@ -77,7 +92,7 @@ pub fn is_plain_build(plan: &Plan) -> bool {
         let workspace = Workspace::load(&workspace::manifest(&plan.build)?)?;
         let package = workspace.package(plan.build.package.as_deref(), &[name], &plan.work)?;
         let is_usual_package = workspace.package(plan.build.package.as_deref(), &[], &plan.work)?.id == package.id;
-        Ok(!is_usual_package || features::implies(&package.features, "default", &workspace.feature(package, name)?.spelling))
+        Ok(!is_usual_package || is_default_feature(package, &workspace.feature(package, name)?.spelling))
     };
     variant.value.is_none() && variant.features.iter().all(|(name, on)| !on && is_default(name).is_ok_and(|is| !is))
 }
@@ -102,9 +117,17 @@ impl<'a> Builder<'a> {
                 executable.preload(Path::new(library));
                 proof::preloaded(executable, library)?;
             }
-            for (name, value) in plan.sides[side.other()].env.iter().filter(|(name, _)| !variant.env.contains_key(*name)) {
-                let same = executable.environment.get(std::ffi::OsStr::new(name)).is_some_and(|inherited| inherited == value.as_str());
-                ensure!(!same, "{name}={value} is set on both sides, by the environment or cargo's configuration. Unset it there");
+            for (name, value) in
+                plan.sides[side.other()].env.iter().filter(|(name, _)| !variant.env.contains_key(*name))
+            {
+                let same = executable
+                    .environment
+                    .get(std::ffi::OsStr::new(name))
+                    .is_some_and(|inherited| inherited == value.as_str());
+                ensure!(
+                    !same,
+                    "{name}={value} is set on both sides, by the environment or cargo's configuration. Unset it there"
+                );
             }
         }
         Ok(built)
@@ -116,17 +139,22 @@ impl<'a> Builder<'a> {
         let mut built = if let Some(command) = &plan.build.command {
             let folder = match variant.revision {
                 Some(_) => self.home.scratch()?,
-                None => self.home.cache(&format!("side-{:016x}", digest::of(&(command, &variant.value, &directory))))?,
+                None => {
+                    self.home.cache(&format!("side-{:016x}", digest::of(&(command, &variant.value, &directory))))?
+                }
             };
             run_build_command(command, variant, &directory, folder)?
         } else if uses_cargo(plan) {
             let folder = self.home.scratch()?;
             let lenient = plan.sides.off.revision != plan.sides.on.revision;
-            self.with_cargo(plan, side, Purpose::Measuring, |cargo| package::build(cargo, variant, &plan.work, &folder, lenient))?
+            self.with_cargo(plan, side, Purpose::Measuring, |cargo| {
+                package::build(cargo, variant, &plan.work, &folder, lenient)
+            })?
         } else {
             Built::default()
         };
-        let (programs, measured): (Vec<_>, _) = std::mem::take(&mut built.executables).into_iter().partition(|found| found.role == Role::Shell);
+        let (programs, measured): (Vec<_>, _) =
+            std::mem::take(&mut built.executables).into_iter().partition(|found| found.role == Role::Shell);
         built.executables = measured;
         for program in &plan.work.programs {
             if let Source::Command(line) = &program.source {
@@ -157,22 +185,32 @@ impl<'a> Builder<'a> {
             let features = Features::new(cargo, &plan.sides[side])?;
             let messages = shipped::build(cargo, &features, &[])?;
             proof::flags(cargo, &plan.sides[side], &features, &features.selection, &messages)?;
-            Ok(Built { units: messages.units(), commands: vec![messages.command], log: messages.log, ..Built::default() })
+            Ok(Built {
+                units: messages.units(),
+                commands: vec![messages.command],
+                log: messages.log,
+                ..Built::default()
+            })
         })
     }
 
     /// The files whose size a user of this side pays.
     pub fn shipped(&mut self, plan: &Plan, side: Side) -> Result<Shipped> {
         let folder = self.home.scratch()?;
-        let has_programs = self.with_cargo(plan, side, Purpose::Measuring, |cargo| Ok(!shipped::programs(cargo).is_empty()))?;
+        let has_programs =
+            self.with_cargo(plan, side, Purpose::Measuring, |cargo| Ok(!shipped::programs(cargo).is_empty()))?;
         let purpose = if has_programs { Purpose::Measuring } else { Purpose::Inspecting };
-        self.with_cargo(plan, side, purpose, |cargo| shipped::for_size(cargo, &Features::new(cargo, &plan.sides[side])?, &folder))
+        self.with_cargo(plan, side, purpose, |cargo| {
+            shipped::for_size(cargo, &Features::new(cargo, &plan.sides[side])?, &folder)
+        })
     }
 
     /// The files that describe this side's types.
     pub fn described(&mut self, plan: &Plan, side: Side) -> Result<Described> {
         let folder = self.home.scratch()?;
-        self.with_cargo(plan, side, Purpose::Inspecting, |cargo| shipped::for_types(cargo, &Features::new(cargo, &plan.sides[side])?, &folder))
+        self.with_cargo(plan, side, Purpose::Inspecting, |cargo| {
+            shipped::for_types(cargo, &Features::new(cargo, &plan.sides[side])?, &folder)
+        })
     }
 
     /// How long this side takes to build from nothing.
@@ -191,7 +229,13 @@ impl<'a> Builder<'a> {
         })
     }
 
-    fn with_cargo<T>(&mut self, plan: &Plan, side: Side, purpose: Purpose, work: impl FnOnce(&Cargo<'_>) -> Result<T>) -> Result<T> {
+    fn with_cargo<T>(
+        &mut self,
+        plan: &Plan,
+        side: Side,
+        purpose: Purpose,
+        work: impl FnOnce(&Cargo<'_>) -> Result<T>,
+    ) -> Result<T> {
         ensure!(uses_cargo(plan), "it needs a build by cargo");
         let variant = &plan.sides[side];
         let workspace = self.workspace(plan, variant)?;
@@ -199,8 +243,13 @@ impl<'a> Builder<'a> {
         let cfgs: Vec<String> = variant.cfgs.iter().filter(|(_, on)| **on).map(|(cfg, _)| cfg.clone()).collect();
         let folder = match purpose {
             Purpose::Timing => self.home.scratch()?,
-            Purpose::Measuring => self.home.cache(&format!("build-{:016x}", digest::of(&(probe::patch::version(), &cfgs, variant.revision.is_some()))))?,
-            Purpose::Inspecting => self.home.cache(&format!("inspect-{:016x}", digest::of(&(&cfgs, variant.revision.is_some()))))?,
+            Purpose::Measuring => self.home.cache(&format!(
+                "build-{:016x}",
+                digest::of(&(probe::patch::version(), &cfgs, variant.revision.is_some()))
+            ))?,
+            Purpose::Inspecting => {
+                self.home.cache(&format!("inspect-{:016x}", digest::of(&(&cfgs, variant.revision.is_some()))))?
+            }
         };
         // A revision without a lock file gets the working tree's versions, so that only the project differs.
         let current = self.workspace(plan, &Variant::default())?;
@@ -210,7 +259,12 @@ impl<'a> Builder<'a> {
         }
         let _lock_file = (!plan.build.locked).then(|| LockFile::guard(&workspace, kept));
         let orders = Orders { cfgs, keep_unused: purpose == Purpose::Inspecting, chained: None };
-        let options = Build { directory: self.locate(plan, variant, &plan.build.directory).unwrap_or_else(|_| plan.build.directory.clone()), ..plan.build.clone() };
+        let options = Build {
+            directory: self
+                .locate(plan, variant, &plan.build.directory)
+                .unwrap_or_else(|_| plan.build.directory.clone()),
+            ..plan.build.clone()
+        };
         work(&Cargo::new(&workspace, package, &options, folder, orders)?)
     }
 
@@ -248,7 +302,10 @@ fn fill(line: &str, variant: &Variant, folder: &Path) -> String {
 
 fn run_build_command(line: &str, variant: &Variant, directory: &Path, folder: PathBuf) -> Result<Built> {
     let line = fill(line, variant, &folder);
-    let output = process::run(Command::new("sh").args(["-c", &line]).current_dir(directory).env_clear().envs(executable::inherited()), None)?;
+    let output = process::run(
+        Command::new("sh").args(["-c", &line]).current_dir(directory).env_clear().envs(executable::inherited()),
+        None,
+    )?;
     if !output.exit.success() {
         return Err(Fault::new(format!("the build failed: `{line}` {}", output.exit), output.tail()).into());
     }
@@ -256,7 +313,14 @@ fn run_build_command(line: &str, variant: &Variant, directory: &Path, folder: Pa
 }
 
 /// The executable for a `--run` command. One of the package's own `programs` keeps its link record.
-fn command(program: &Program, line: &str, variant: &Variant, directory: &Path, folder: &Path, programs: &[Executable]) -> Result<Executable> {
+fn command(
+    program: &Program,
+    line: &str,
+    variant: &Variant,
+    directory: &Path,
+    folder: &Path,
+    programs: &[Executable],
+) -> Result<Executable> {
     let filled = fill(line, variant, folder);
     let mut executable = Executable {
         name: program.name.clone(),
@@ -272,7 +336,10 @@ fn command(program: &Program, line: &str, variant: &Variant, directory: &Path, f
         executable.prepend("PATH", folder);
         let words = shlex::split(line).unwrap_or_default();
         if !line.contains("{dir}") && !programs.iter().any(|program| words.contains(&program.name)) {
-            bail!("the command `{line}` runs none of the programs that were built. Write `{{dir}}/{}` in it", programs[0].name);
+            bail!(
+                "the command `{line}` runs none of the programs that were built. Write `{{dir}}/{}` in it",
+                programs[0].name
+            );
         }
     }
     if let Some(words) = template::plain_words(&filled)

@@ -22,7 +22,8 @@ pub struct Features {
 impl Features {
     pub fn new(cargo: &Cargo<'_>, variant: &Variant) -> Result<Features> {
         let resolve = |name: &String| cargo.workspace.feature(cargo.package, name);
-        let switched: Vec<_> = variant.features.iter().map(|(name, on)| Ok((resolve(name)?, *on))).collect::<Result<_>>()?;
+        let switched: Vec<_> =
+            variant.features.iter().map(|(name, on)| Ok((resolve(name)?, *on))).collect::<Result<_>>()?;
         let features = cargo.options.features.iter().map(|name| Ok(resolve(name)?.spelling)).collect::<Result<_>>()?;
         let requested = Selection { no_default: cargo.options.no_default_features, features };
         let states = switched.iter().map(|(feature, on)| (feature.spelling.clone(), *on)).collect();
@@ -56,12 +57,18 @@ pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, l
     let mut wanted = Vec::new();
     let each_bench = work.benches.as_ref().map_or(vec![None], |names| names.chunks(1).map(Some).collect());
     for named in each_bench {
-        let targets = workspace::bench_targets(cargo.package, named).or_else(|error| if lenient { Ok(Vec::new()) } else { Err(error) })?;
-        wanted.extend(targets.into_iter().map(|target| (Role::Bench, Wanted { target, name: &target.name, arguments: &[] })));
+        let targets = workspace::bench_targets(cargo.package, named)
+            .or_else(|error| if lenient { Ok(Vec::new()) } else { Err(error) })?;
+        wanted.extend(
+            targets.into_iter().map(|target| (Role::Bench, Wanted { target, name: &target.name, arguments: &[] })),
+        );
     }
     for program in &work.programs {
-        let target = workspace::program_target(cargo.package, &program.source).or_else(|error| if lenient { Ok(None) } else { Err(error) })?;
-        wanted.extend(target.map(|target| (Role::Program, Wanted { target, name: &program.name, arguments: &program.arguments })));
+        let target = workspace::program_target(cargo.package, &program.source)
+            .or_else(|error| if lenient { Ok(None) } else { Err(error) })?;
+        wanted.extend(
+            target.map(|target| (Role::Program, Wanted { target, name: &program.name, arguments: &program.arguments })),
+        );
     }
     // A command may run any of the package's programs. They are built, and not measured by themselves.
     if work.programs.iter().any(|program| matches!(program.source, Source::Command(_))) {
@@ -88,7 +95,15 @@ pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, l
         proof::flags(cargo, variant, &features, selection, &messages)?;
         for wanted in group {
             let compiled = compiled(&messages, *role, wanted.target)?;
-            let path = folder.join(if wanted.target.is_bin() { "" } else if *role == Role::Bench { "deps" } else { "examples" }).join(&wanted.target.name);
+            let path = folder
+                .join(if wanted.target.is_bin() {
+                    ""
+                } else if *role == Role::Bench {
+                    "deps"
+                } else {
+                    "examples"
+                })
+                .join(&wanted.target.name);
             super::link_or_copy(&compiled, &path)?;
             let mut executable = Executable {
                 name: wanted.name.to_owned(),
@@ -98,31 +113,55 @@ pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, l
                 directory: cargo.options.directory.clone(),
                 environment: executable::inherited(),
                 link: cargo.link_record(&compiled, &toolchain),
-                libraries: messages.artifacts.iter().map(|artifact| name_and_version(&artifact.package_id)).map(|(name, version)| (name.into(), version.into())).collect(),
+                libraries: messages
+                    .artifacts
+                    .iter()
+                    .map(|artifact| name_and_version(&artifact.package_id))
+                    .map(|(name, version)| (name.into(), version.into()))
+                    .collect(),
             };
             as_under_cargo(&mut executable, cargo, &messages, &compiled, &toolchain);
             built.executables.push(executable);
         }
-        messages.units().into_iter().for_each(|(package, features)| built.units.entry(package).or_default().extend(features));
+        messages
+            .units()
+            .into_iter()
+            .for_each(|(package, features)| built.units.entry(package).or_default().extend(features));
         built.commands.push(messages.command);
         built.log += &messages.log;
     }
     Ok(built)
 }
 
-fn compile(cargo: &Cargo<'_>, role: Role, selection: &Selection, group: &[Wanted<'_>], toolchain: &Path) -> Result<Messages> {
+fn compile(
+    cargo: &Cargo<'_>,
+    role: Role,
+    selection: &Selection,
+    group: &[Wanted<'_>],
+    toolchain: &Path,
+) -> Result<Messages> {
     let run = || {
         let (subcommand, profile) = if role == Role::Bench { ("bench", "bench") } else { ("build", "release") };
         let mut command = cargo.compile(subcommand, selection, profile, &[])?;
         command.args((role == Role::Bench).then_some("--no-run"));
         for Wanted { target, .. } in group {
-            command.arg(if target.is_bench() { "--bench" } else if target.is_bin() { "--bin" } else { "--example" }).arg(&target.name);
+            command
+                .arg(if target.is_bench() {
+                    "--bench"
+                } else if target.is_bin() {
+                    "--bin"
+                } else {
+                    "--example"
+                })
+                .arg(&target.name);
         }
         cargo.run(&mut command)
     };
     let messages = run()?;
     let was_fresh = messages.artifacts.iter().any(|artifact| artifact.fresh && artifact.executable.is_some());
-    let is_recorded = |wanted: &Wanted<'_>| compiled(&messages, role, wanted.target).is_ok_and(|path| cargo.link_record(&path, toolchain).is_some());
+    let is_recorded = |wanted: &Wanted<'_>| {
+        compiled(&messages, role, wanted.target).is_ok_and(|path| cargo.link_record(&path, toolchain).is_some())
+    };
     if !was_fresh || group.iter().all(is_recorded) {
         return Ok(messages);
     }
@@ -133,11 +172,19 @@ fn compile(cargo: &Cargo<'_>, role: Role, selection: &Selection, group: &[Wanted
 fn compiled(messages: &Messages, role: Role, target: &Target) -> Result<PathBuf> {
     let is_it = |artifact: &&Artifact| artifact.target.name == target.name && artifact.target.kind == target.kind;
     let path = messages.artifacts.iter().filter(is_it).find_map(|artifact| artifact.executable.clone());
-    Ok(path.with_context(|| format!("cargo built no executable for the {role:?} `{}`; check its crate-type", target.name))?.into())
+    Ok(path
+        .with_context(|| format!("cargo built no executable for the {role:?} `{}`; check its crate-type", target.name))?
+        .into())
 }
 
 /// Gives `executable` the directory and the variables that `cargo bench` or `cargo run` would.
-fn as_under_cargo(executable: &mut Executable, cargo: &Cargo<'_>, messages: &Messages, compiled: &Path, toolchain: &Path) {
+fn as_under_cargo(
+    executable: &mut Executable,
+    cargo: &Cargo<'_>,
+    messages: &Messages,
+    compiled: &Path,
+    toolchain: &Path,
+) {
     let package = cargo.package;
     let root = package.manifest_path.parent().unwrap_or(&package.manifest_path);
     if executable.role == Role::Bench {
@@ -151,7 +198,8 @@ fn as_under_cargo(executable: &mut Executable, cargo: &Cargo<'_>, messages: &Mes
     }
     let version = &package.version;
     let optional = |text: &Option<String>| text.clone().unwrap_or_default();
-    let path = |path: &Option<cargo_metadata::camino::Utf8PathBuf>| path.as_ref().map(ToString::to_string).unwrap_or_default();
+    let path =
+        |path: &Option<cargo_metadata::camino::Utf8PathBuf>| path.as_ref().map(ToString::to_string).unwrap_or_default();
     let variables = [
         ("MANIFEST_DIR", root.to_string()),
         ("MANIFEST_PATH", package.manifest_path.to_string()),
@@ -179,8 +227,13 @@ fn as_under_cargo(executable: &mut Executable, cargo: &Cargo<'_>, messages: &Mes
     let profile = compiled.ancestors().skip(1).find(|folder| folder.join("deps").is_dir()).unwrap_or(&cargo.folder);
     executable.prepend(search, profile.join("deps"));
     for script in &messages.scripts {
-        let searched = script.linked_paths.iter().map(|path| path.as_str().split_once('=').map_or(path.as_str(), |(_, path)| path));
-        searched.filter(|path| Path::new(path).starts_with(&cargo.folder)).for_each(|path| executable.prepend(search, path));
+        let searched = script
+            .linked_paths
+            .iter()
+            .map(|path| path.as_str().split_once('=').map_or(path.as_str(), |(_, path)| path));
+        searched
+            .filter(|path| Path::new(path).starts_with(&cargo.folder))
+            .for_each(|path| executable.prepend(search, path));
         if script.package_id == package.id {
             executable.set("OUT_DIR", &script.out_dir);
             script.env.iter().for_each(|(name, value)| executable.set(name, value));
@@ -188,6 +241,8 @@ fn as_under_cargo(executable: &mut Executable, cargo: &Cargo<'_>, messages: &Mes
     }
     for program in messages.artifacts.iter().filter(|artifact| artifact.target.is_bin()) {
         let own = program.executable.as_ref().map(|path| wrapper::own_program(compiled, path.as_std_path()));
-        own.filter(|own| own.exists()).into_iter().for_each(|own| executable.set(&format!("CARGO_BIN_EXE_{}", program.target.name), own));
+        own.filter(|own| own.exists())
+            .into_iter()
+            .for_each(|own| executable.set(&format!("CARGO_BIN_EXE_{}", program.target.name), own));
     }
 }

@@ -17,7 +17,13 @@ use crate::plan::Variant;
 use crate::process;
 
 /// Fails unless the variant's features and cfgs are as it asks, in a build with `selection`.
-pub fn flags(cargo: &Cargo<'_>, variant: &Variant, features: &Features, selection: &Selection, messages: &Messages) -> Result<()> {
+pub fn flags(
+    cargo: &Cargo<'_>,
+    variant: &Variant,
+    features: &Features,
+    selection: &Selection,
+    messages: &Messages,
+) -> Result<()> {
     let units = messages.units();
     features.switched.iter().try_for_each(|(switched, on)| feature(cargo, selection, &units, switched, *on))?;
     variant.cfgs.iter().try_for_each(|(switched, on)| cfg(cargo, messages, switched, *on))
@@ -27,13 +33,23 @@ pub fn flags(cargo: &Cargo<'_>, variant: &Variant, features: &Features, selectio
 fn feature(cargo: &Cargo<'_>, selection: &Selection, units: &Units, feature: &Feature, on: bool) -> Result<()> {
     let Feature { spelling, owner, name } = feature;
     match (units.get(owner).is_some_and(|features| features.contains(name)), on) {
-        (false, true) => bail!("`{spelling}` is off in both builds: what is measured does not use {owner} with it. Check the package and the target"),
+        (false, true) => bail!(
+            "`{spelling}` is off in both builds: what is measured does not use {owner} with it. Check the package and the target"
+        ),
         (true, false) => {
             let mut tree = cargo.command("tree", selection)?;
-            let tree = process::read(tree.args(["--edges=features,normal,dev", "--prefix=depth", "--no-dedupe", "--invert", owner]));
+            let tree = process::read(tree.args([
+                "--edges=features,normal,dev",
+                "--prefix=depth",
+                "--no-dedupe",
+                "--invert",
+                owner,
+            ]));
             let causes = causes(&tree.unwrap_or_default(), owner, name);
             let by = if causes.is_empty() { "a dependency".into() } else { Vec::from_iter(causes).join(" and by ") };
-            bail!("`{spelling}` is on in both builds: it is turned on by {by}. Use `default-features = false` there, or leave the feature out")
+            bail!(
+                "`{spelling}` is on in both builds: it is turned on by {by}. Use `default-features = false` there, or leave the feature out"
+            )
         }
         _ => Ok(()),
     }
@@ -66,17 +82,32 @@ fn causes(tree: &str, owner: &str, feature: &str) -> BTreeSet<String> {
 fn cfg(cargo: &Cargo<'_>, messages: &Messages, cfg: &str, on: bool) -> Result<()> {
     let name = cfg.split('=').next().unwrap_or(cfg);
     if on {
-        let word = regex::bytes::Regex::new(&format!(r"\b{}\b|CARGO_CFG_{}\b", regex::escape(name), regex::escape(&name.to_uppercase())))?;
-        let packages: BTreeSet<_> = messages.artifacts.iter().filter_map(|artifact| artifact.manifest_path.parent()).collect();
+        let word = regex::bytes::Regex::new(&format!(
+            r"\b{}\b|CARGO_CFG_{}\b",
+            regex::escape(name),
+            regex::escape(&name.to_uppercase())
+        ))?;
+        let packages: BTreeSet<_> =
+            messages.artifacts.iter().filter_map(|artifact| artifact.manifest_path.parent()).collect();
         let mentioned = packages.iter().any(|folder| mentions(folder.as_std_path(), &word));
-        ensure!(mentioned, "no source file of the build mentions `{name}`, so both sides are the same. Check its spelling");
+        ensure!(
+            mentioned,
+            "no source file of the build mentions `{name}`, so both sides are the same. Check its spelling"
+        );
         return Ok(());
     }
     let flags = cargo.config.rustflags(cargo.config.host_triple()?)?.unwrap_or_default().flags;
     let in_flags = flags.windows(2).any(|two| two == ["--cfg", cfg]) || flags.contains(&format!("--cfg={cfg}"));
     ensure!(!in_flags, "`{cfg}` is set in both builds, by RUSTFLAGS or cargo's configuration. Take it out there");
-    let by_script = messages.scripts.iter().any(|script| script.package_id == cargo.package.id && script.cfgs.iter().any(|found| found == cfg));
-    ensure!(!by_script, "`{cfg}` is set in both builds, by the build script of {}. Switch what the script reads instead", cargo.package.name);
+    let by_script = messages
+        .scripts
+        .iter()
+        .any(|script| script.package_id == cargo.package.id && script.cfgs.iter().any(|found| found == cfg));
+    ensure!(
+        !by_script,
+        "`{cfg}` is set in both builds, by the build script of {}. Switch what the script reads instead",
+        cargo.package.name
+    );
     Ok(())
 }
 
@@ -95,12 +126,21 @@ fn mentions(folder: &Path, word: &regex::bytes::Regex) -> bool {
 pub fn preloaded(executable: &Executable, library: &str) -> Result<()> {
     ensure!(cfg!(target_env = "gnu"), "flagcost can prove a preload only on Linux with glibc");
     let is_static = Traits::read(&executable.path).is_some_and(|traits| !traits.dynamic);
-    ensure!(!is_static, "{} is linked statically, so `{library}` cannot be preloaded. Link it dynamically", executable.name);
+    ensure!(
+        !is_static,
+        "{} is linked statically, so `{library}` cannot be preloaded. Link it dynamically",
+        executable.name
+    );
     // With this variable the loader lists what it loaded, and stops before the program runs.
-    let output = process::run(executable.command().env("LD_TRACE_LOADED_OBJECTS", "1"), Some(std::time::Duration::from_secs(30)))?;
+    let output = process::run(
+        executable.command().env("LD_TRACE_LOADED_OBJECTS", "1"),
+        Some(std::time::Duration::from_secs(30)),
+    )?;
     let file = Path::new(library).file_name();
     let listed = output.stdout.text()?;
-    if !listed.lines().any(|line| Path::new(line.trim().split(" =>").next().unwrap_or("").split(" (0x").next().unwrap_or("")).file_name() == file) {
+    if !listed.lines().any(|line| {
+        Path::new(line.trim().split(" =>").next().unwrap_or("").split(" (0x").next().unwrap_or("")).file_name() == file
+    }) {
         let reason = format!("`{library}` was not loaded. Give the path of a shared library for this machine");
         return Err(Fault::new(reason, output.stderr.tail()).into());
     }
@@ -111,7 +151,8 @@ pub fn preloaded(executable: &Executable, library: &str) -> Result<()> {
 pub fn differences(units: Sides<&Units>) -> Vec<FeatureChange> {
     let packages: BTreeSet<&String> = units.off.keys().chain(units.on.keys()).collect();
     let change = |package: &String| {
-        let Sides { off, on } = units.map(|units| units.get(package).map(|features| features.iter().cloned().collect()));
+        let Sides { off, on } =
+            units.map(|units| units.get(package).map(|features| features.iter().cloned().collect()));
         (off != on).then(|| FeatureChange { package: package.clone(), off, on })
     };
     packages.into_iter().filter_map(change).collect()

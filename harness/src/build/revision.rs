@@ -22,21 +22,32 @@ fn git(directory: &Path) -> Command {
     git
 }
 
-fn top(directory: &Path) -> Result<PathBuf> {
+/// The root of the repository around `directory`.
+pub fn top(directory: &Path) -> Result<PathBuf> {
     let top = process::read(git(directory).args(["rev-parse", "--show-toplevel"]));
-    Ok(top.with_context(|| format!("--base needs a git repository, and {} is in none", directory.display()))?.trim_end_matches('\n').into())
+    Ok(top
+        .with_context(|| format!("--base needs a git repository, and {} is in none", directory.display()))?
+        .trim_end_matches('\n')
+        .into())
 }
 
 /// The commit that `revision` names in the repository around `directory`.
 pub fn commit(directory: &Path, revision: &str) -> Result<String> {
     let repository = top(directory)?;
-    let found = process::read(git(&repository).args(["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")]));
+    let found = process::read(git(&repository).args([
+        "rev-parse",
+        "--verify",
+        "--end-of-options",
+        &format!("{revision}^{{commit}}"),
+    ]));
     if let Ok(commit) = found {
         return Ok(commit.trim().to_owned());
     }
     process::carry_on()?;
     if process::read(git(&repository).args(["rev-parse", "--is-shallow-repository"]))?.trim() == "true" {
-        bail!("this is a shallow clone, and it lacks `{revision}`. Run `git fetch --unshallow`, or check out with `fetch-depth: 0` on GitHub or `GIT_DEPTH: 0` on GitLab");
+        bail!(
+            "this is a shallow clone, and it lacks `{revision}`. Run `git fetch --unshallow`, or check out with `fetch-depth: 0` on GitHub or `GIT_DEPTH: 0` on GitLab"
+        );
     }
     bail!("git knows no commit `{revision}`. Check its spelling, or fetch it with `git fetch origin`")
 }
@@ -57,11 +68,19 @@ pub fn fingerprint(directory: &Path) -> Option<u64> {
 impl Checkout {
     pub fn new(directory: &Path, revision: &str) -> Result<Checkout> {
         let commit = commit(directory, revision)?;
-        let checkout = Checkout { folder: tempfile::Builder::new().prefix("flagcost-").tempdir()?, repository: top(directory)? };
+        let checkout =
+            Checkout { folder: tempfile::Builder::new().prefix("flagcost-").tempdir()?, repository: top(directory)? };
         let tree = checkout.locate(&checkout.repository)?;
         checkout.extract(&checkout.repository, &commit, &tree)?;
         // Path dependencies beside the repository are found beside the copy too.
-        for neighbour in checkout.repository.parent().and_then(|parent| std::fs::read_dir(parent).ok()).into_iter().flatten().flatten() {
+        for neighbour in checkout
+            .repository
+            .parent()
+            .and_then(|parent| std::fs::read_dir(parent).ok())
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             if neighbour.path().is_dir() {
                 let _ = std::os::unix::fs::symlink(neighbour.path(), tree.with_file_name(neighbour.file_name()));
             }
@@ -72,15 +91,27 @@ impl Checkout {
     /// Where `path`, which is in the working tree, is in this revision.
     pub fn locate(&self, path: &Path) -> Result<PathBuf> {
         let path = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
-        let inside = path.strip_prefix(&self.repository).with_context(|| format!("{} is outside the git repository", path.display()))?;
-        Ok(self.folder.path().canonicalize()?.join("tree").join(self.repository.file_name().unwrap_or("root".as_ref())).join(inside))
+        let inside = path
+            .strip_prefix(&self.repository)
+            .with_context(|| format!("{} is outside the git repository", path.display()))?;
+        Ok(self
+            .folder
+            .path()
+            .canonicalize()?
+            .join("tree")
+            .join(self.repository.file_name().unwrap_or("root".as_ref()))
+            .join(inside))
     }
 
     fn extract(&self, repository: &Path, commit: &str, to: &Path) -> Result<()> {
         let index = self.folder.path().join("index");
         let with_own_index = |arguments: &[&str]| {
             let mut git = git(repository);
-            process::read(git.env("GIT_INDEX_FILE", &index).args(["-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"]).args(arguments))
+            process::read(
+                git.env("GIT_INDEX_FILE", &index)
+                    .args(["-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"])
+                    .args(arguments),
+            )
         };
         std::fs::create_dir_all(to)?;
         with_own_index(&["read-tree", commit])?;
@@ -91,7 +122,8 @@ impl Checkout {
             // A submodule that the working tree does without is not needed to build either.
             if repository.join(path).join(".git").exists() {
                 let commit = details.split(' ').next().unwrap_or_default();
-                self.extract(&repository.join(path), commit, &to.join(path)).with_context(|| format!("submodule {path} lacks {commit}; fetch it there"))?;
+                self.extract(&repository.join(path), commit, &to.join(path))
+                    .with_context(|| format!("submodule {path} lacks {commit}; fetch it there"))?;
             }
         }
         Ok(())

@@ -33,15 +33,21 @@ pub fn programs<'a>(cargo: &Cargo<'a>) -> Vec<&'a Target> {
 }
 
 pub fn build(cargo: &Cargo<'_>, features: &Features, settings: &[&str]) -> Result<Messages> {
-    let builds = |target: &Target| !(target.is_bench() || target.is_example() || target.is_test() || target.is_custom_build());
+    let builds =
+        |target: &Target| !(target.is_bench() || target.is_example() || target.is_test() || target.is_custom_build());
     ensure!(cargo.package.targets.iter().any(builds), "{} has no library or program", cargo.package.name);
     cargo.run(&mut cargo.compile("build", &features.selection, "release", settings)?)
 }
 
 /// The artifact's library, or a copy in `folder` of what the other side's build would replace.
 fn keep(artifact: &Artifact, folder: &Path) -> Result<Option<PathBuf>> {
-    let is_library = |file: &&cargo_metadata::camino::Utf8PathBuf| matches!(file.extension(), Some("rlib" | "so" | "a" | "dylib"));
-    let file = artifact.executable.as_ref().or(artifact.filenames.iter().find(is_library)).filter(|_| !artifact.target.is_proc_macro());
+    let is_library =
+        |file: &&cargo_metadata::camino::Utf8PathBuf| matches!(file.extension(), Some("rlib" | "so" | "a" | "dylib"));
+    let file = artifact
+        .executable
+        .as_ref()
+        .or(artifact.filenames.iter().find(is_library))
+        .filter(|_| !artifact.target.is_proc_macro());
     let Some(file) = file else { return Ok(None) };
     let copy = folder.join(file.file_name().unwrap_or_default());
     super::link_or_copy(file.as_std_path(), &copy)?;
@@ -52,22 +58,31 @@ pub fn for_size(cargo: &Cargo<'_>, features: &Features, folder: &Path) -> Result
     let programs = programs(cargo);
     // Under LTO a library holds no machine code yet.
     let messages = build(cargo, features, if programs.is_empty() { &["lto=false"] } else { &[] })?;
-    let mut shipped = Shipped { unlinked: programs.is_empty(), crates: messages.units().into_keys().collect(), ..Shipped::default() };
-    let own_level = messages.linked().find(|artifact| artifact.package_id == cargo.package.id).map(|artifact| &artifact.profile.opt_level);
+    let mut shipped =
+        Shipped { unlinked: programs.is_empty(), crates: messages.units().into_keys().collect(), ..Shipped::default() };
+    let own_level = messages
+        .linked()
+        .find(|artifact| artifact.package_id == cargo.package.id)
+        .map(|artifact| &artifact.profile.opt_level);
     // What was optimised less than the package itself only ran during the build.
-    for artifact in messages.linked().filter(|artifact| artifact.profile.opt_level != "0" || own_level.is_some_and(|level| level == "0")) {
-        let product = match programs.iter().find(|program| artifact.target.is_bin() && program.name == artifact.target.name) {
-            Some(program) => &program.name,
-            None if shipped.unlinked && artifact.executable.is_none() => cargo.package.name.as_str(),
-            None => continue,
-        };
+    for artifact in messages
+        .linked()
+        .filter(|artifact| artifact.profile.opt_level != "0" || own_level.is_some_and(|level| level == "0"))
+    {
+        let product =
+            match programs.iter().find(|program| artifact.target.is_bin() && program.name == artifact.target.name) {
+                Some(program) => &program.name,
+                None if shipped.unlinked && artifact.executable.is_none() => cargo.package.name.as_str(),
+                None => continue,
+            };
         shipped.products.entry(product.to_owned()).or_default().extend(keep(artifact, folder)?);
     }
     Ok(shipped)
 }
 
 pub fn for_types(cargo: &Cargo<'_>, features: &Features, folder: &Path) -> Result<Described> {
-    let messages = build(cargo, features, &["opt-level=0", "debug=2", "lto=false", "strip=false", "split-debuginfo='off'"])?;
+    let messages =
+        build(cargo, features, &["opt-level=0", "debug=2", "lto=false", "strip=false", "split-debuginfo='off'"])?;
     let mut described = Described::default();
     for artifact in messages.linked().filter(|artifact| artifact.package_id.repr.starts_with("path+")) {
         described.crates.insert(artifact.target.name.replace('-', "_"));

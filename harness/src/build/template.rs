@@ -30,7 +30,8 @@ pub fn fill(command: &str, placeholders: &[(&str, &str)]) -> String {
 /// The words of a command that needs no shell: one without expansions, redirections or further commands.
 pub fn plain_words(command: &str) -> Option<Vec<String>> {
     let needs_shell = command.contains(|c| "|&;<>()$`*?[~#\n".contains(c));
-    shlex::split(command).filter(|words| !needs_shell && words.first().is_some_and(|first| !first.contains('=') || first.contains('/')))
+    shlex::split(command)
+        .filter(|words| !needs_shell && words.first().is_some_and(|first| !first.contains('=') || first.contains('/')))
 }
 
 #[cfg(test)]
@@ -41,12 +42,18 @@ mod tests {
     fn a_value_stays_text_inside_and_outside_quotes() {
         let value = "a b'$(x)\"";
         let filled = fill(r#"run -D{flag} "x {flag}" 'y {flag}' \"{flag}"#, &[("{flag}", value)]);
-        assert_eq!(shlex::split(&filled).unwrap(), ["run".into(), format!("-D{value}"), format!("x {value}"), format!("y {value}"), format!("\"{value}")]);
+        assert_eq!(
+            shlex::split(&filled).unwrap(),
+            ["run".into(), format!("-D{value}"), format!("x {value}"), format!("y {value}"), format!("\"{value}")]
+        );
     }
 
     #[test]
     fn only_simple_commands_go_without_a_shell() {
         assert_eq!(plain_words("./a 'b c'").unwrap(), ["./a", "b c"]);
-        assert_eq!([plain_words("a | b"), plain_words("X=1 a"), plain_words("a $B"), plain_words("")], [None, None, None, None]);
+        assert_eq!(
+            [plain_words("a | b"), plain_words("X=1 a"), plain_words("a $B"), plain_words("")],
+            [None, None, None, None]
+        );
     }
 }

@@ -27,7 +27,9 @@ pub struct Feature {
 /// The manifest that `build` names, or the nearest one.
 pub fn manifest(build: &Build) -> Result<PathBuf> {
     let nearest = || build.directory.ancestors().map(|folder| folder.join("Cargo.toml")).find(|path| path.is_file());
-    let missing = || format!("there is no Cargo.toml in or above {}. Give --manifest-path, or use --run", build.directory.display());
+    let missing = || {
+        format!("there is no Cargo.toml in or above {}. Give --manifest-path, or use --run", build.directory.display())
+    };
     build.manifest_path.clone().or_else(nearest).with_context(missing)
 }
 
@@ -52,9 +54,16 @@ pub fn cargo(manifest: &Path, subcommand: &str) -> Command {
 
 impl Workspace {
     pub fn load(manifest: &Path) -> Result<Workspace> {
-        let manifest = manifest.canonicalize().with_context(|| format!("cannot read {}; check --manifest-path", manifest.display()))?;
-        let text = process::read(cargo(&manifest, "metadata").args(["--no-deps", "--format-version=1", "--manifest-path"]).arg(&manifest))?;
-        Ok(Workspace { metadata: serde_json::from_str(&text).context("cargo's metadata is of an unknown form")?, manifest })
+        let manifest = manifest
+            .canonicalize()
+            .with_context(|| format!("cannot read {}; check --manifest-path", manifest.display()))?;
+        let text = process::read(
+            cargo(&manifest, "metadata").args(["--no-deps", "--format-version=1", "--manifest-path"]).arg(&manifest),
+        )?;
+        Ok(Workspace {
+            metadata: serde_json::from_str(&text).context("cargo's metadata is of an unknown form")?,
+            manifest,
+        })
     }
 
     pub fn root(&self) -> &Path {
@@ -73,7 +82,9 @@ impl Workspace {
     pub fn package(&self, named: Option<&str>, features: &[&String], work: &Work) -> Result<&Package> {
         let names = || self.members().iter().map(|package| package.name.as_str());
         if let Some(name) = named {
-            return self.member(name).with_context(|| format!("the workspace has no package `{name}`. {}", nearest(name, names())));
+            return self
+                .member(name)
+                .with_context(|| format!("the workspace has no package `{name}`. {}", nearest(name, names())));
         }
         let here = self.members().iter().find(|package| package.manifest_path == self.manifest);
         let working: Vec<&Package> = self.members().iter().filter(|package| has_work(package, work)).collect();
@@ -103,7 +114,9 @@ impl Workspace {
 
     /// What `wanted` means in `package`: its own feature, `dependency/feature`, or that of a member that it depends on.
     pub fn feature(&self, package: &Package, wanted: &str) -> Result<Feature> {
-        let key = |dependency: &cargo_metadata::Dependency| dependency.rename.clone().unwrap_or_else(|| dependency.name.clone());
+        let key = |dependency: &cargo_metadata::Dependency| {
+            dependency.rename.clone().unwrap_or_else(|| dependency.name.clone())
+        };
         let own = wanted.strip_prefix(&format!("{}/", package.name)).or(wanted.strip_prefix("dep:")).unwrap_or(wanted);
         if package.features.contains_key(own) {
             return Ok(Feature { spelling: own.into(), owner: package.name.to_string(), name: own.into() });
@@ -111,32 +124,60 @@ impl Workspace {
         if let Some((through, name)) = own.split_once('/') {
             let through = through.trim_end_matches('?');
             let dependencies = || package.dependencies.iter();
-            let Some(dependency) = dependencies().find(|found| key(found) == through).or(dependencies().find(|found| found.name == through)) else {
+            let Some(dependency) = dependencies()
+                .find(|found| key(found) == through)
+                .or(dependencies().find(|found| found.name == through))
+            else {
                 let keys: Vec<String> = dependencies().map(key).collect();
-                bail!("{} has no dependency `{through}`. {}", package.name, nearest(through, keys.iter().map(String::as_str)));
+                bail!(
+                    "{} has no dependency `{through}`. {}",
+                    package.name,
+                    nearest(through, keys.iter().map(String::as_str))
+                );
             };
-            if let Some(member) = self.member(&dependency.name).filter(|member| dependency.path.is_some() && !member.features.contains_key(name)) {
+            if let Some(member) = self
+                .member(&dependency.name)
+                .filter(|member| dependency.path.is_some() && !member.features.contains_key(name))
+            {
                 return Err(no_such_feature(member, name));
             }
-            return Ok(Feature { spelling: format!("{}/{name}", key(dependency)), owner: dependency.name.clone(), name: name.into() });
+            return Ok(Feature {
+                spelling: format!("{}/{name}", key(dependency)),
+                owner: dependency.name.clone(),
+                name: name.into(),
+            });
         }
         let has_it = |member: &&Package| member.features.contains_key(own);
-        let mut through = package.dependencies.iter().filter(|found| found.path.is_some() && self.member(&found.name).as_ref().is_some_and(has_it));
+        let mut through = package
+            .dependencies
+            .iter()
+            .filter(|found| found.path.is_some() && self.member(&found.name).as_ref().is_some_and(has_it));
         match (through.next(), self.members().iter().find(has_it)) {
-            (Some(dependency), _) if through.all(|other| other.name == dependency.name) => self.feature(package, &format!("{}/{own}", key(dependency))),
-            (_, Some(other)) => bail!("{} has no feature `{own}`, but {1} has. Use -p {1}, or --feature {1}/{own}", package.name, other.name),
+            (Some(dependency), _) if through.all(|other| other.name == dependency.name) => {
+                self.feature(package, &format!("{}/{own}", key(dependency)))
+            }
+            (_, Some(other)) => bail!(
+                "{} has no feature `{own}`, but {1} has. Use -p {1}, or --feature {1}/{own}",
+                package.name,
+                other.name
+            ),
             _ => Err(no_such_feature(package, own)),
         }
     }
 }
 
 fn no_such_feature(package: &Package, name: &str) -> anyhow::Error {
-    anyhow::anyhow!("{} has no feature `{name}`. {}", package.name, nearest(name, package.features.keys().map(String::as_str)))
+    anyhow::anyhow!(
+        "{} has no feature `{name}`. {}",
+        package.name,
+        nearest(name, package.features.keys().map(String::as_str))
+    )
 }
 
 fn has_work(package: &Package, work: &Work) -> bool {
     let program = |source: &Source| program_target(package, source).is_ok();
-    let benches = bench_targets(package, work.benches.as_deref()).is_ok_and(|found| work.benches.is_some() || !found.is_empty());
+    let benches =
+        bench_targets(package, work.benches.as_deref()).is_ok_and(|found| work.benches.is_some() || !found.is_empty());
     benches && work.programs.iter().all(|found| program(&found.source))
 }
 
@@ -160,20 +201,32 @@ pub fn bench_targets<'a>(package: &'a Package, named: Option<&[String]>) -> Resu
     let manifest: toml::Table = text.parse().with_context(|| format!("cannot read {}", package.manifest_path))?;
     let setting = |target: &Target, key: &str| {
         let tables = manifest.get(if target.is_bench() { "bench" } else { "example" })?.as_array()?;
-        tables.iter().find(|table| table.get("name").and_then(toml::Value::as_str) == Some(&target.name))?.get(key)?.as_bool()
+        tables
+            .iter()
+            .find(|table| table.get("name").and_then(toml::Value::as_str) == Some(&target.name))?
+            .get(key)?
+            .as_bool()
     };
     let targets = || {
         let of_kind = |is_kind: fn(&Target) -> bool| package.targets.iter().filter(move |target| is_kind(target));
         of_kind(Target::is_bench).chain(of_kind(Target::is_example))
     };
     let Some(named) = named else {
-        let runs = |target: &&Target| setting(target, "harness") == Some(false) && setting(target, "bench").unwrap_or(target.is_bench());
+        let runs = |target: &&Target| {
+            setting(target, "harness") == Some(false) && setting(target, "bench").unwrap_or(target.is_bench())
+        };
         return Ok(targets().filter(runs).collect());
     };
     let find = |name: &String| match targets().find(|target| target.name == *name) {
         Some(target) if setting(target, "harness") == Some(false) => Ok(target),
-        Some(_) => bail!("`{name}` uses the built-in test harness. Give it `harness = false` in Cargo.toml, or use --example"),
-        None => bail!("{} has no bench target `{name}`. {}", package.name, nearest(name, targets().map(|target| target.name.as_str()))),
+        Some(_) => {
+            bail!("`{name}` uses the built-in test harness. Give it `harness = false` in Cargo.toml, or use --example")
+        }
+        None => bail!(
+            "{} has no bench target `{name}`. {}",
+            package.name,
+            nearest(name, targets().map(|target| target.name.as_str()))
+        ),
     };
     named.iter().map(find).collect()
 }

@@ -35,7 +35,8 @@ struct Call {
 }
 
 pub fn main(orders: &str) -> Result<ExitCode> {
-    let orders: Orders = serde_json::from_str(orders).with_context(|| format!("{VARIABLE} is flagcost's own variable; unset it"))?;
+    let orders: Orders =
+        serde_json::from_str(orders).with_context(|| format!("{VARIABLE} is flagcost's own variable; unset it"))?;
     let mut call = Call { arguments: std::env::args_os().skip(1).collect(), variables: Vec::new() };
     for cfg in &orders.cfgs {
         call.add(["--cfg", cfg]);
@@ -44,7 +45,9 @@ pub fn main(orders: &str) -> Result<ExitCode> {
     let kind = call.value("--crate-type");
     let is_executable = kind.as_deref().is_none_or(|kind| kind == "bin");
     let is_build_script = call.value("--crate-name").is_some_and(|name| name.starts_with("build_script_"));
-    let measured = stem.as_ref().filter(|_| is_executable && !is_build_script && std::env::var_os("CARGO_PRIMARY_PACKAGE").is_some());
+    let measured = stem
+        .as_ref()
+        .filter(|_| is_executable && !is_build_script && std::env::var_os("CARGO_PRIMARY_PACKAGE").is_some());
     if let Some(stem) = measured {
         call.record_link(stem)?;
     } else if let Some(stem) = stem.as_ref().filter(|_| !is_executable) {
@@ -86,7 +89,8 @@ impl Call {
         remove_temporaries(stem, "o");
         self.add(["-Csave-temps", "-Cstrip=none", "--print", &format!("link-args={}", record.display())]);
         // Both sides' programs are built at one path, so a benchmark that starts one needs a copy of its own side's.
-        for (name, path) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CARGO_BIN_EXE_")) {
+        for (name, path) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CARGO_BIN_EXE_"))
+        {
             let copy = own_program(stem, Path::new(&path));
             if Path::new(&path).is_file() {
                 super::link_or_copy(Path::new(&path), &copy)?;
@@ -124,7 +128,9 @@ fn forget_link(record: &Path) {
 fn remove_temporaries(stem: &Path, ending: &str) {
     let start = format!("{}.", stem.file_name().unwrap_or_default().display());
     for entry in stem.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(&start) && entry.path().extension().is_some_and(|found| found == ending) {
+        if entry.file_name().to_string_lossy().starts_with(&start)
+            && entry.path().extension().is_some_and(|found| found == ending)
+        {
             let _ = fs::remove_file(entry.path());
         }
     }

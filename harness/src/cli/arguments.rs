@@ -339,5 +339,7 @@ pub struct Doctor {
 
 fn shard(text: &str) -> Result<(usize, usize), String> {
     let numbers = text.split_once('/').and_then(|(index, count)| Some((index.parse().ok()?, count.parse().ok()?)));
-    numbers.filter(|(index, count)| (1..=*count).contains(index) && *count <= 1000).ok_or_else(|| "write it as I/N, where I is from 1 to N and N is at most 1000".into())
+    numbers
+        .filter(|(index, count)| (1..=*count).contains(index) && *count <= 1000)
+        .ok_or_else(|| "write it as I/N, where I is from 1 to N and N is at most 1000".into())
 }

@@ -18,13 +18,23 @@ use crate::run::Job;
 pub fn job(arguments: &Check) -> Result<Job> {
     let setting = Setting::new(&arguments.project, &Build::default(), &Work::default(), &arguments.answer)?;
     let config = &setting.config;
-    let (file, text) = config.source.as_ref().with_context(|| format!("there is no {FILE_NAME} here or above. Write one with `cargo flagcost init`"))?;
+    let (file, text) = config
+        .source
+        .as_ref()
+        .with_context(|| format!("there is no {FILE_NAME} here or above. Write one with `cargo flagcost init`"))?;
     let names = || config.flags.iter().map(|listed| listed.name.as_str());
     if let Some(name) = arguments.flag.iter().find(|name| !names().any(|listed| listed == *name)) {
         bail!("{FILE_NAME} has no flag `{name}`. {}", nearest(name, names()));
     }
-    let chosen: Vec<&Listed> = config.flags.iter().filter(|listed| arguments.flag.is_empty() || arguments.flag.contains(&listed.name)).collect();
-    let mut plans = chosen.iter().map(|listed| setting.options(Some(listed)).plan(listed.name.clone(), &listed.flag, &setting.here)).collect::<Result<Vec<_>>>()?;
+    let chosen: Vec<&Listed> = config
+        .flags
+        .iter()
+        .filter(|listed| arguments.flag.is_empty() || arguments.flag.contains(&listed.name))
+        .collect();
+    let mut plans = chosen
+        .iter()
+        .map(|listed| setting.options(Some(listed)).plan(listed.name.clone(), &listed.flag, &setting.here))
+        .collect::<Result<Vec<_>>>()?;
     let directory = file.parent().unwrap_or(file);
     let mut notes = Vec::new();
     let mut base_commit = None;
@@ -42,7 +52,8 @@ pub fn job(arguments: &Check) -> Result<Job> {
         job.must_match.dedup_by_key(|rule| format!("{rule:?}"));
     }
     job.shard = arguments.shard.map(|(index, count)| {
-        let asked: Vec<String> = job.plans.iter().map(|plan| format!("{} {:?} {:?}", plan.name, plan.work, plan.answer)).collect();
+        let asked: Vec<String> =
+            job.plans.iter().map(|plan| format!("{} {:?} {:?}", plan.name, plan.work, plan.answer)).collect();
         let plan = digest::of(&(env!("CARGO_PKG_VERSION"), text, asked, base_commit, revision::fingerprint(directory)));
         Shard { index, count, plan: format!("{plan:016x}") }
     });
@@ -70,7 +81,8 @@ fn revision_plans(setting: &Setting, flags: &[&Listed], base: &str) -> Result<Ve
             plan = options.plan(format!("{} with flags off", revision.name()), &revision, &setting.here)?;
             plan.may_be_new = true;
         }
-        let measures = |plan: &Plan| (plan.sides.clone(), plan.build.clone(), plan.work.clone(), format!("{:?}", plan.answer));
+        let measures =
+            |plan: &Plan| (plan.sides.clone(), plan.build.clone(), plan.work.clone(), format!("{:?}", plan.answer));
         if !plans.iter().any(|other| measures(other) == measures(&plan)) {
             if plans.iter().any(|other| other.name == plan.name) {
                 plan.name = format!("{} with {} off", revision.name(), listed.name);
@@ -85,7 +97,12 @@ fn revision_plans(setting: &Setting, flags: &[&Listed], base: &str) -> Result<Ve
 fn changed_flags(config: &Config, file: &Path, base: &str) -> Vec<String> {
     let before = revision::file_at(file, base).and_then(|text| Config::parse(file, text).ok()).unwrap_or_default();
     let only_in = |one: &Config, other: &Config, what: &str| {
-        let names: Vec<&str> = one.flags.iter().map(|listed| listed.name.as_str()).filter(|name| !other.flags.iter().any(|listed| listed.name == *name)).collect();
+        let names: Vec<&str> = one
+            .flags
+            .iter()
+            .map(|listed| listed.name.as_str())
+            .filter(|name| !other.flags.iter().any(|listed| listed.name == *name))
+            .collect();
         (!names.is_empty()).then(|| format!("Flags that are {what} since {base}: {}.", names.join(", ")))
     };
     [only_in(config, &before, "new"), only_in(&before, config, "gone")].into_iter().flatten().collect()

@@ -25,8 +25,11 @@ pub fn job(arguments: &Compare) -> Result<Job> {
     ];
     let flag = flags.into_iter().flatten().next().context("name the flag, such as with --feature")?;
     // Two values say nothing about what they are values of, once the commands are typed.
-    let is_listed = |listed: &&Listed| listed.flag == flag && !(matches!(flag, Flag::Values(_)) && arguments.common.work.run.is_some());
+    let is_listed = |listed: &&Listed| {
+        listed.flag == flag && !(matches!(flag, Flag::Values(_)) && arguments.common.work.run.is_some())
+    };
     let listed = setting.config.flags.iter().find(is_listed);
-    let plan = setting.options(listed).plan(listed.map_or(flag.name(), |listed| listed.name.clone()), &flag, &setting.here)?;
+    let plan =
+        setting.options(listed).plan(listed.map_or(flag.name(), |listed| listed.name.clone()), &flag, &setting.here)?;
     Ok(setting.job(RunKind::Compare, vec![plan], &arguments.common.answer, &arguments.common.output))
 }

@@ -31,14 +31,19 @@ fn words() -> impl Iterator<Item = OsString> {
 pub fn main() -> Result<ExitCode> {
     let Arguments { command } = Arguments::parse_from(words());
     process::reaper::start()?;
-    let measure = |job: Result<run::Job>| job.and_then(|job| process::catch_interrupts().and_then(|()| run::execute(&job)));
+    let measure =
+        |job: Result<run::Job>| job.and_then(|job| process::catch_interrupts().and_then(|()| run::execute(&job)));
     match command {
-        Command::Compare(compare) => judge(measure(compare::job(&compare)), RunKind::Compare, compare.common.output.format),
+        Command::Compare(compare) => {
+            judge(measure(compare::job(&compare)), RunKind::Compare, compare.common.output.format)
+        }
         Command::Check(check) => judge(measure(check::job(&check)), RunKind::Check, check.output.format),
         Command::Sweep(sweep) => judge(measure(sweep::job(&sweep)), RunKind::Sweep, sweep.common.output.format),
         Command::Analyze(analyze) => judge(saved::analyze(&analyze), RunKind::Analyze, analyze.output.format),
         Command::Merge(merge) => judge(saved::merge(&merge), RunKind::Check, merge.output.format),
-        Command::Report(report) => saved::report(&report).and_then(|(results, folder)| show(&results, &folder, report.format)).map(|()| ExitCode::SUCCESS),
+        Command::Report(report) => saved::report(&report)
+            .and_then(|(results, folder)| show(&results, &folder, report.format))
+            .map(|()| ExitCode::SUCCESS),
         Command::List(list) => print_text(list::list(&list)),
         Command::Doctor(doctor) => print_text(doctor::doctor(&doctor)),
         Command::Init(project) => print_text(init::init(&project)),
@@ -55,7 +60,10 @@ pub fn main() -> Result<ExitCode> {
 /// Shows a run, and turns its verdict into the exit code. A program that asked for JSON gets it even for an error.
 fn judge(run: Result<(Results, PathBuf)>, kind: RunKind, format: Format) -> Result<ExitCode> {
     if let (Err(error), Format::Json) = (&run, format) {
-        print(&flagcost_reports::json(&Results { errors: vec![format!("{error:#}")], ..run::begin(kind, &setting::command_line(Vec::new())) }))?;
+        print(&flagcost_reports::json(&Results {
+            errors: vec![format!("{error:#}")],
+            ..run::begin(kind, &setting::command_line(Vec::new()))
+        }))?;
     }
     let (results, folder) = run?;
     show(&results, &folder, format)?;
@@ -69,15 +77,27 @@ fn judge(run: Result<(Results, PathBuf)>, kind: RunKind, format: Format) -> Resu
 
 fn show(results: &Results, folder: &Path, format: Format) -> Result<()> {
     let report = folder.join("report.html");
-    let shown = std::env::current_dir().ok().and_then(|here| report.strip_prefix(here).ok().map(Path::to_owned)).unwrap_or(report);
+    let shown = std::env::current_dir()
+        .ok()
+        .and_then(|here| report.strip_prefix(here).ok().map(Path::to_owned))
+        .unwrap_or(report);
     let pointer = terminal_text(&format!("Report: {}", shown.display()));
-    let wants_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let wants_colour =
+        std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let for_terminal = |colour| format!("{}\n{pointer}\n", flagcost_reports::terminal(results, colour));
     // Whoever reads standard error learns of a broken run even when standard output goes to a program.
     if results.verdict == Outcome::Error && !(format == Format::Terminal && std::io::stdout().is_terminal()) {
         let failures = results.comparisons.iter().flat_map(|comparison| &comparison.failed);
-        let causes = failures.map(|failure| format!("{}{}\n{}", failure.side.map_or(String::new(), |side| format!("flag {side}: ")), failure.reason, failure.output));
-        let cause = results.errors.iter().cloned().chain(causes).next().unwrap_or_else(|| "the run is incomplete".into());
+        let causes = failures.map(|failure| {
+            format!(
+                "{}{}\n{}",
+                failure.side.map_or(String::new(), |side| format!("flag {side}: ")),
+                failure.reason,
+                failure.output
+            )
+        });
+        let cause =
+            results.errors.iter().cloned().chain(causes).next().unwrap_or_else(|| "the run is incomplete".into());
         let _ = writeln!(std::io::stderr(), "error: {}", terminal_text(cause.trim_end()));
     }
     print(&match format {

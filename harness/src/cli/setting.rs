@@ -22,15 +22,38 @@ pub struct Setting {
 impl Setting {
     pub fn new(project: &Project, build: &Build, work: &Work, answer: &Answer) -> Result<Setting> {
         let here = std::env::current_dir().context("the current directory is gone; change to another")?;
-        let manifest_path = project.manifest_path.as_ref().map(|path| here.join(path)).map(|path| if path.is_dir() { path.join("Cargo.toml") } else { path });
-        let manifest_path = manifest_path.map(|path| path.canonicalize().with_context(|| format!("cannot read {}; check --manifest-path", path.display()))).transpose()?;
+        let manifest_path = project
+            .manifest_path
+            .as_ref()
+            .map(|path| here.join(path))
+            .map(|path| if path.is_dir() { path.join("Cargo.toml") } else { path });
+        let manifest_path = manifest_path
+            .map(|path| {
+                path.canonicalize().with_context(|| format!("cannot read {}; check --manifest-path", path.display()))
+            })
+            .transpose()?;
         let start = manifest_path.as_deref().and_then(Path::parent).unwrap_or(&here);
-        let config = project.config.clone().or_else(|| Config::find(start)).map(|path| Config::load(&path)).transpose()?.unwrap_or_default();
+        let config = project
+            .config
+            .clone()
+            .or_else(|| Config::find(start))
+            .map(|path| Config::load(&path))
+            .transpose()?
+            .unwrap_or_default();
 
         let arguments = work.arguments.clone();
-        let own = |name: &String, source: fn(String) -> Source| Program { name: name.clone(), source: source(name.clone()), arguments: arguments.clone() };
+        let own = |name: &String, source: fn(String) -> Source| Program {
+            name: name.clone(),
+            source: source(name.clone()),
+            arguments: arguments.clone(),
+        };
         let mut programs = work.program.iter().map(|name| config.program(name)).collect::<Result<Vec<_>>>()?;
-        programs.extend(work.bin.iter().map(|name| own(name, Source::Bin)).chain(work.example.iter().map(|name| own(name, Source::Example))));
+        programs.extend(
+            work.bin
+                .iter()
+                .map(|name| own(name, Source::Bin))
+                .chain(work.example.iter().map(|name| own(name, Source::Example))),
+        );
         programs.extend(work.run.iter().map(|line| own(line, Source::Command)));
         // Paths in what is typed are relative to where it is typed, and those in the file to the file.
         let is_typed = work.bin.is_some() || work.example.is_some() || work.run.is_some() || build.build.is_some();
@@ -46,7 +69,8 @@ impl Setting {
             offline: project.offline.then_some(true),
             build: build.build.clone(),
             environment: Vec::new(),
-            work: (!programs.is_empty() || !work.bench.is_empty()).then(|| plan::Work { benches: Some(work.bench.clone()), programs }),
+            work: (!programs.is_empty() || !work.bench.is_empty())
+                .then(|| plan::Work { benches: Some(work.bench.clone()), programs }),
             filter: answer.filter.clone(),
             metrics: (!answer.metrics.is_empty()).then(|| answer.metrics.clone()),
             budgets: answer.budget.clone(),
@@ -57,7 +81,8 @@ impl Setting {
         let mut setting = Setting { here, config, given };
         // In a member's own folder, that member is meant unless the file names a package.
         if setting.config.defaults.package.is_none() && setting.config.defaults.manifest_path.is_none() {
-            setting.config.defaults.manifest_path = crate::build::workspace::manifest(&Options::default().to_build(&setting.here)).ok();
+            setting.config.defaults.manifest_path =
+                crate::build::workspace::manifest(&Options::default().to_build(&setting.here)).ok();
         }
         Ok(setting)
     }
@@ -84,7 +109,15 @@ impl Setting {
         // Small enough for every JSON reader to keep whole.
         let seed = answer.seed.unwrap_or_else(|| u64::from(fastrand::u32(..)));
         let seeded = if answer.seed.is_some() { Vec::new() } else { vec!["--seed".to_owned(), seed.to_string()] };
-        Job { kind, command: command_line(seeded), plans, seed, out: output.out.clone(), must_match: answer.budget.clone(), ..Job::default() }
+        Job {
+            kind,
+            command: command_line(seeded),
+            plans,
+            seed,
+            out: output.out.clone(),
+            must_match: answer.budget.clone(),
+            ..Job::default()
+        }
     }
 }
 
@@ -92,8 +125,15 @@ impl Setting {
 pub fn command_line(more: Vec<String>) -> String {
     let words: Vec<String> = super::words().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let (ours, programs) = words.split_at(words.iter().position(|word| word == "--").unwrap_or(words.len()));
-    let is_out = |at: usize| ours[at] == "--out" || ours[at].starts_with("--out=") || (at > 0 && ours[at - 1] == "--out");
+    let is_out =
+        |at: usize| ours[at] == "--out" || ours[at].starts_with("--out=") || (at > 0 && ours[at - 1] == "--out");
     let kept = (0..ours.len()).filter(|at| !is_out(*at)).map(|at| ours[at].clone());
-    let name = if std::env::var("CARGO_PKG_NAME").is_ok_and(|name| name == env!("CARGO_PKG_NAME")) { "xtask" } else { "flagcost" };
-    process::shell_line(["cargo".into(), name.into()].into_iter().chain(kept).chain(more).chain(programs.iter().cloned()))
+    let name = if std::env::var("CARGO_PKG_NAME").is_ok_and(|name| name == env!("CARGO_PKG_NAME")) {
+        "xtask"
+    } else {
+        "flagcost"
+    };
+    process::shell_line(
+        ["cargo".into(), name.into()].into_iter().chain(kept).chain(more).chain(programs.iter().cloned()),
+    )
 }

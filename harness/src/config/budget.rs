@@ -37,7 +37,9 @@ impl FromStr for Rule {
 
     /// `[METRIC=]LIMIT`.
     fn from_str(text: &str) -> Result<Rule, String> {
-        let (metric, rest) = text.rsplit_once('=').map_or(Ok((Metric::Time, text)), |(metric, rest)| metric.parse().map(|metric| (metric, rest)))?;
+        let (metric, rest) = text
+            .rsplit_once('=')
+            .map_or(Ok((Metric::Time, text)), |(metric, rest)| metric.parse().map(|metric| (metric, rest)))?;
         Ok(Rule { limit: limit(&metric, rest)?, metric, benchmark: None })
     }
 }
@@ -60,8 +62,11 @@ pub fn limit(metric: &Metric, text: &str) -> Result<Option<Limit>, String> {
         Unit::Bytes => "4KiB",
         _ => "10",
     };
-    let is_finite = |limit: &Limit| matches!(limit, Limit::Relative(value) | Limit::Absolute(value) if value.is_finite());
-    read.filter(is_finite).map(Some).ok_or_else(|| format!("`{text}` is not a budget for {metric}; write `2%`, `{example}` or `none`"))
+    let is_finite =
+        |limit: &Limit| matches!(limit, Limit::Relative(value) | Limit::Absolute(value) if value.is_finite());
+    read.filter(is_finite)
+        .map(Some)
+        .ok_or_else(|| format!("`{text}` is not a budget for {metric}; write `2%`, `{example}` or `none`"))
 }
 
 impl Budgets {
@@ -72,8 +77,17 @@ impl Budgets {
 
     /// The metrics to which a rule gives a budget.
     pub fn metrics(&self) -> BTreeSet<Metric> {
-        let lifted = |at: usize, rule: &Rule| self.rules[at..].iter().any(|later| later.metric == rule.metric && later.benchmark.is_none() && later.limit.is_none());
-        self.rules.iter().enumerate().filter(|(at, rule)| rule.limit.is_some() && !lifted(*at, rule)).map(|(_, rule)| rule.metric.clone()).collect()
+        let lifted = |at: usize, rule: &Rule| {
+            self.rules[at..]
+                .iter()
+                .any(|later| later.metric == rule.metric && later.benchmark.is_none() && later.limit.is_none())
+        };
+        self.rules
+            .iter()
+            .enumerate()
+            .filter(|(at, rule)| rule.limit.is_some() && !lifted(*at, rule))
+            .map(|(_, rule)| rule.metric.clone())
+            .collect()
     }
 
     /// Whether a rule gives any row of `metric` a budget.
@@ -111,7 +125,8 @@ mod tests {
     #[test]
     fn the_last_matching_rule_decides_and_only_time_has_a_default() {
         let slow = Rule { benchmark: Regex::new("^slow").ok(), ..Rule::from_str("10%").unwrap() };
-        let budgets = Budgets { rules: vec![slow, "allocations=0".parse().unwrap(), "allocations=none".parse().unwrap()] };
+        let budgets =
+            Budgets { rules: vec![slow, "allocations=0".parse().unwrap(), "allocations=none".parse().unwrap()] };
         assert_eq!(budgets.limit(&Metric::Time, "slow/1"), Some(Limit::Relative(0.1)));
         assert_eq!(budgets.limit(&Metric::Time, "quick"), Some(DEFAULT));
         assert_eq!(budgets.limit(&Metric::Allocations, "quick"), None);

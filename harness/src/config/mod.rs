@@ -50,7 +50,8 @@ impl Config {
             if folder.join(FILE_NAME).is_file() {
                 return Some(folder.join(FILE_NAME));
             }
-            let is_workspace = std::fs::read_to_string(folder.join("Cargo.toml")).is_ok_and(|text| text.lines().any(|line| line.trim() == "[workspace]"));
+            let is_workspace = std::fs::read_to_string(folder.join("Cargo.toml"))
+                .is_ok_and(|text| text.lines().any(|line| line.trim() == "[workspace]"));
             // A project that was unpacked into a target directory does not belong to the one around it.
             if is_workspace || folder.join(".git").exists() || folder.join("CACHEDIR.TAG").exists() {
                 break;
@@ -65,13 +66,17 @@ impl Config {
     }
 
     pub fn parse(path: &Path, text: String) -> Result<Config> {
-        let file: file::File = toml::from_str(&text).map_err(|error| anyhow!("{}: {}", path.display(), error.to_string().trim_end()))?;
+        let file: file::File =
+            toml::from_str(&text).map_err(|error| anyhow!("{}: {}", path.display(), error.to_string().trim_end()))?;
         let reader = Reader { path, text: &text };
         let mut config = Config { never_together: file.never_together, ..Config::default() };
         for entry in &file.program {
             let program = reader.program(entry)?;
             if config.programs.iter().any(|other| other.name == program.name) {
-                return Err(reader.error(entry.span(), format!("there are two programs called `{}`; give one another `name`", program.name)));
+                return Err(reader.error(
+                    entry.span(),
+                    format!("there are two programs called `{}`; give one another `name`", program.name),
+                ));
             }
             config.programs.push(program);
         }
@@ -84,11 +89,16 @@ impl Config {
         config.defaults.directory = Some(reader.directory().to_owned());
         for entry in &file.flag {
             let Ok([flag]) = <[Flag; 1]>::try_from(reader.flags(entry.get_ref())?) else {
-                return Err(reader.error(entry.span(), "a [[flag]] needs exactly one of `feature`, `cfg`, `env`, `preload` and `values`"));
+                return Err(reader.error(
+                    entry.span(),
+                    "a [[flag]] needs exactly one of `feature`, `cfg`, `env`, `preload` and `values`",
+                ));
             };
             let name = entry.get_ref().name.clone().unwrap_or_else(|| flag.name());
             if config.flags.iter().any(|other| other.name == name) {
-                return Err(reader.error(entry.span(), format!("there are two flags called `{name}`; give one another `name`")));
+                return Err(
+                    reader.error(entry.span(), format!("there are two flags called `{name}`; give one another `name`"))
+                );
             }
             config.flags.push(Listed { name, flag, options: reader.options(entry.get_ref(), &config.programs)? });
         }
@@ -101,7 +111,11 @@ impl Config {
             for name in &names.get_ref().0 {
                 let hint = nearest(name, config.flags.iter().map(|listed| listed.name.as_str()));
                 let listed = config.flags.iter_mut().find(|listed| listed.name == *name);
-                listed.ok_or_else(|| reader.error(names.span(), format!("the file has no flag `{name}`. {hint}")))?.options.budgets.push(rule.clone());
+                listed
+                    .ok_or_else(|| reader.error(names.span(), format!("the file has no flag `{name}`. {hint}")))?
+                    .options
+                    .budgets
+                    .push(rule.clone());
             }
         }
         config.source = Some((path.to_owned(), text));
@@ -115,7 +129,12 @@ impl Config {
 
 fn program_called(programs: &[Program], name: &str) -> Result<Program, String> {
     let found = programs.iter().find(|program| program.name == name).cloned();
-    found.ok_or_else(|| format!("{FILE_NAME} has no [[program]] called `{name}`. {}", nearest(name, programs.iter().map(|program| program.name.as_str()))))
+    found.ok_or_else(|| {
+        format!(
+            "{FILE_NAME} has no [[program]] called `{name}`. {}",
+            nearest(name, programs.iter().map(|program| program.name.as_str()))
+        )
+    })
 }
 
 /// Checks a file's entries, and says on which line one is wrong.
@@ -136,10 +155,18 @@ impl Reader<'_> {
     }
 
     fn checked<T>(&self, value: &Option<Value>, check: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
-        value.as_ref().map(|value| check(&value.get_ref().0).map_err(|message| self.error(value.span(), message))).transpose()
+        value
+            .as_ref()
+            .map(|value| check(&value.get_ref().0).map_err(|message| self.error(value.span(), message)))
+            .transpose()
     }
 
-    fn each<T>(&self, place: Range<usize>, items: &[String], check: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>> {
+    fn each<T>(
+        &self,
+        place: Range<usize>,
+        items: &[String],
+        check: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Vec<T>> {
         items.iter().map(|item| check(item).map_err(|message| self.error(place.clone(), message))).collect()
     }
 
@@ -149,7 +176,10 @@ impl Reader<'_> {
             _ => Err(self.error(values.span(), "`values` takes two: the one for off, then the one for on")),
         });
         // A library that is not there yet is an error only once its flag is compared.
-        let library = |text: &str| Ok(options::library(text, self.directory()).unwrap_or_else(|_| self.directory().join(text).display().to_string()));
+        let library = |text: &str| {
+            Ok(options::library(text, self.directory())
+                .unwrap_or_else(|_| self.directory().join(text).display().to_string()))
+        };
         let flags = [
             entry.feature.clone().map(Flag::Feature),
             self.checked(&entry.cfg, options::cfg)?.map(Flag::Cfg),
@@ -161,12 +191,18 @@ impl Reader<'_> {
     }
 
     fn options(&self, entry: &Entry, programs: &[Program]) -> Result<Options> {
-        let named = entry.programs.as_ref().map(|names| self.each(names.span(), &names.get_ref().0, |name| program_called(programs, name)));
+        let named = entry
+            .programs
+            .as_ref()
+            .map(|names| self.each(names.span(), &names.get_ref().0, |name| program_called(programs, name)));
         let mut programs = named.transpose()?.unwrap_or_default();
         programs.extend(entry.run.as_deref().map(Program::command));
         let benches = entry.benches.as_ref().map(|names| names.0.clone());
         let has_work = benches.is_some() || !programs.is_empty();
-        let metrics = entry.metrics.as_ref().map(|names| self.each(names.span(), &options::names(&names.get_ref().0), str::parse));
+        let metrics = entry
+            .metrics
+            .as_ref()
+            .map(|names| self.each(names.span(), &options::names(&names.get_ref().0), str::parse));
         let budgets = entry.budget.as_ref().map(|rules| {
             let texts: Vec<String> = rules.get_ref().0.iter().map(|rule| rule.0.clone()).collect();
             self.each(rules.span(), &texts, str::parse)
@@ -198,16 +234,21 @@ impl Reader<'_> {
         let arguments = entry.args.iter().map(|argument| argument.0.clone()).collect();
         let program = match (&entry.bin, &entry.example, &entry.run) {
             (Some(name), None, None) => Program { name: name.clone(), source: Source::Bin(name.clone()), arguments },
-            (None, Some(name), None) => Program { name: name.clone(), source: Source::Example(name.clone()), arguments },
+            (None, Some(name), None) => {
+                Program { name: name.clone(), source: Source::Example(name.clone()), arguments }
+            }
             (None, None, Some(line)) => Program { arguments, ..Program::command(line) },
-            _ => return Err(self.error(spanned.span(), "a [[program]] needs exactly one of `bin`, `example` and `run`")),
+            _ => {
+                return Err(self.error(spanned.span(), "a [[program]] needs exactly one of `bin`, `example` and `run`"));
+            }
         };
         Ok(Program { name: entry.name.clone().unwrap_or(program.name), ..program })
     }
 
     fn rule(&self, entry: &BudgetEntry) -> Result<Rule> {
         let metric: Metric = self.checked(&entry.metric, str::parse)?.unwrap_or_default();
-        let limit = budget::limit(&metric, &entry.limit.get_ref().0).map_err(|message| self.error(entry.limit.span(), message))?;
+        let limit = budget::limit(&metric, &entry.limit.get_ref().0)
+            .map_err(|message| self.error(entry.limit.span(), message))?;
         Ok(Rule { metric, benchmark: self.checked(&entry.benchmark, options::pattern)?, limit })
     }
 }

@@ -94,15 +94,19 @@ impl Options {
 
     /// The plan for two sides that `switch` sets apart.
     pub fn plan_variants(&self, name: String, here: &Path, switch: impl Fn(&mut Variant, Side)) -> Result<Plan> {
-        let sides = Sides::new(|side| {
-            let mut variant = Variant { env: self.environment.iter().cloned().collect(), ..Variant::default() };
-            switch(&mut variant, side);
-            variant
-        });
-        ensure!(sides.off != sides.on, "`{name}` is the same on both sides. Give the sides different values");
+        let mut plan = self.plan_one_side(here);
+        Side::BOTH.into_iter().for_each(|side| switch(&mut plan.sides[side], side));
+        ensure!(plan.sides.off != plan.sides.on, "`{name}` is the same on both sides. Give the sides different values");
+        check_commands(&plan)?;
+        Ok(Plan { name, ..plan })
+    }
+
+    /// A plan that switches nothing.
+    pub fn plan_one_side(&self, here: &Path) -> Plan {
         let budgets = Budgets { rules: self.budgets.clone() };
         let named = self.metrics.iter().flatten().cloned().chain(budgets.metrics()).collect();
-        let timeout = self.time_limit.map_or(DEFAULT_TIMEOUT, |limit| limit.clamp(SHORTEST_DEFAULT_TIMEOUT, DEFAULT_TIMEOUT));
+        let timeout =
+            self.time_limit.map_or(DEFAULT_TIMEOUT, |limit| limit.clamp(SHORTEST_DEFAULT_TIMEOUT, DEFAULT_TIMEOUT));
         let answer = Answer {
             filter: self.filter.clone(),
             metrics: Metrics { named, defaults: self.metrics.is_none() },
@@ -111,9 +115,15 @@ impl Options {
             time_limit: self.time_limit,
             timeout: self.timeout.unwrap_or(timeout),
         };
-        let plan = Plan { name, sides, build: self.to_build(here), work: self.work.clone().unwrap_or_default(), answer, may_be_new: false };
-        check_commands(&plan)?;
-        Ok(plan)
+        let sides = Sides::new(|_| Variant { env: self.environment.iter().cloned().collect(), ..Variant::default() });
+        Plan {
+            name: String::new(),
+            sides,
+            build: self.to_build(here),
+            work: self.work.clone().unwrap_or_default(),
+            answer,
+            may_be_new: false,
+        }
     }
 }
 
@@ -124,8 +134,14 @@ fn check_commands(plan: &Plan) -> Result<()> {
     let Variant { features, cfgs, value, .. } = &plan.sides.on;
     let mentions = |placeholder| plan.build.command.iter().chain(&runs).any(|line| line.contains(placeholder));
     match value {
-        Some(_) => ensure!(mentions("{flag}"), "no command has `{{flag}}` in it, so both sides would be the same. Write it where the value goes"),
-        None => ensure!(!mentions("{flag}"), "`{{flag}}` stands for one of --values, and none were given. Add --values OFF,ON"),
+        Some(_) => ensure!(
+            mentions("{flag}"),
+            "no command has `{{flag}}` in it, so both sides would be the same. Write it where the value goes"
+        ),
+        None => ensure!(
+            !mentions("{flag}"),
+            "`{{flag}}` stands for one of --values, and none were given. Add --values OFF,ON"
+        ),
     }
     let Some(build) = &plan.build.command else { return Ok(()) };
     if !features.is_empty() || !cfgs.is_empty() {
@@ -135,7 +151,10 @@ fn check_commands(plan: &Plan) -> Result<()> {
     // Otherwise the second build would replace the first.
     let is_apart = |line: &String| line.contains("{dir}") || line.contains("{flag}");
     let builds_differ = build.contains("{flag}") && plan.sides.off.value != plan.sides.on.value;
-    ensure!(!builds_differ || runs.iter().all(is_apart), "both sides would run the same file. Build into `{{dir}}`, and run from there");
+    ensure!(
+        !builds_differ || runs.iter().all(is_apart),
+        "both sides would run the same file. Build into `{{dir}}`, and run from there"
+    );
     Ok(())
 }
 
@@ -149,9 +168,13 @@ pub fn variable(text: &str) -> Result<(String, String), String> {
 
 /// `name` or `name="value"`, where the quotes may be left out.
 pub fn cfg(text: &str) -> Result<String, String> {
-    let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value.trim().trim_matches('"'))));
+    let (name, value) =
+        text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value.trim().trim_matches('"'))));
     let name = name.trim();
-    if name.is_empty() || name.starts_with(|c: char| c.is_ascii_digit()) || !name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+    if name.is_empty()
+        || name.starts_with(|c: char| c.is_ascii_digit())
+        || !name.chars().all(|c| c.is_alphanumeric() || c == '_')
+    {
         return Err(format!("`{text}` is not a cfg; write `name` or `name=value`, with underscores and no hyphens"));
     }
     Ok(value.map_or(name.to_owned(), |value| format!("{name}={value:?}")))
@@ -167,7 +190,9 @@ pub fn library(text: &str, directory: &Path) -> Result<String, String> {
 }
 
 pub fn pattern(text: &str) -> Result<Regex, String> {
-    Regex::new(text).map_err(|error| format!("`{text}` is not a regular expression: {}", error.to_string().lines().last().unwrap_or_default()))
+    Regex::new(text).map_err(|error| {
+        format!("`{text}` is not a regular expression: {}", error.to_string().lines().last().unwrap_or_default())
+    })
 }
 
 /// The names in lists such as `a,b c`.

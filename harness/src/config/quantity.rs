@@ -41,10 +41,13 @@ pub fn bytes_in(unit: &str) -> Option<f64> {
 
 /// A length of time such as `90s`, `1m 30s` or `90`, which is seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let simple = split(text).and_then(|(value, unit)| Some(value * if unit.is_empty() { 1e9 } else { nanoseconds_in(unit)? } / 1e9));
+    let simple = split(text)
+        .and_then(|(value, unit)| Some(value * if unit.is_empty() { 1e9 } else { nanoseconds_in(unit)? } / 1e9));
     let seconds = simple.or_else(|| humantime::parse_duration(text).ok().map(|duration| duration.as_secs_f64()));
     let sound = seconds.filter(|seconds| *seconds > 0.0 && *seconds < 1e7);
-    sound.map(Duration::from_secs_f64).ok_or_else(|| format!("`{text}` is not a length of time; write it as `60s` or `5m`"))
+    sound
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| format!("`{text}` is not a length of time; write it as `60s` or `5m`"))
 }
 
 /// A positive percentage, as a share.

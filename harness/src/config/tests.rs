@@ -41,7 +41,14 @@ limit = "3ns"
 #[test]
 fn a_flag_takes_the_defaults_and_its_own_budgets() {
     let config = parse(FILE).unwrap();
-    let plan = |at: usize| config.flags[at].options.clone().over(&config.defaults).plan("n".into(), &config.flags[at].flag, Path::new("/")).unwrap();
+    let plan = |at: usize| {
+        config.flags[at]
+            .options
+            .clone()
+            .over(&config.defaults)
+            .plan("n".into(), &config.flags[at].flag, Path::new("/"))
+            .unwrap()
+    };
     let (x, logging) = (plan(0), plan(1));
     assert_eq!(x.work.benches.unwrap(), ["micro"]);
     assert_eq!(x.work.programs[0].arguments, ["--size", "3"]);

@@ -42,7 +42,10 @@ pub fn less(amounts: &Amounts, base: &Amounts) -> Amounts {
 /// Both sides' amounts under each name.
 pub fn matched(sides: &Sides<Amounts>) -> Vec<Share> {
     let names: BTreeSet<&String> = sides.off.keys().chain(sides.on.keys()).collect();
-    names.into_iter().map(|name| Share { name: name.clone(), off: sides.off.get(name).copied(), on: sides.on.get(name).copied() }).collect()
+    names
+        .into_iter()
+        .map(|name| Share { name: name.clone(), off: sides.off.get(name).copied(), on: sides.on.get(name).copied() })
+        .collect()
 }
 
 /// The names whose amounts differ, the largest difference first.
@@ -65,7 +68,13 @@ pub fn signed(difference: f64) -> String {
 }
 
 /// Records one launch's instructions. The `first` launch also gives the evidence.
-pub fn record_instructions(benchmark: &str, stacks: &Sides<Amounts>, first: bool, settings: &Settings, found: &mut Findings) {
+pub fn record_instructions(
+    benchmark: &str,
+    stacks: &Sides<Amounts>,
+    first: bool,
+    settings: &Settings,
+    found: &mut Findings,
+) {
     // Sums of fractions depend on their order, and an exact count must not.
     let totals = stacks.map(|stacks| (total(stacks).max(0.0) * 1e4).round() / 1e4);
     found.count(benchmark, Metric::Instructions, totals);
@@ -74,18 +83,23 @@ pub fn record_instructions(benchmark: &str, stacks: &Sides<Amounts>, first: bool
     }
     let functions = all_changed(&stacks.map(|stacks| {
         let mut functions = Amounts::new();
-        stacks.iter().for_each(|(stack, count)| *functions.entry(stack.lines().last().unwrap_or_default().to_owned()).or_default() += count);
+        stacks.iter().for_each(|(stack, count)| {
+            *functions.entry(stack.lines().last().unwrap_or_default().to_owned()).or_default() += count
+        });
         functions
     }));
     let mut stacks = matched(stacks);
     found.stacks.insert(benchmark.to_owned(), stacks.clone());
     if functions.is_empty() {
         let text = "Both sides run the same functions, with the same instruction counts: the benchmark does not reach the flag's code.";
-        [Metric::Time, Metric::Instructions].into_iter().for_each(|metric| found.note(Some(benchmark), Some(metric), text));
+        [Metric::Time, Metric::Instructions]
+            .into_iter()
+            .for_each(|metric| found.note(Some(benchmark), Some(metric), text));
         return;
     }
     let size = |share: &Share| share.off.unwrap_or(0.0).max(share.on.unwrap_or(0.0));
-    let weight = |share: &Share| size(share) / totals.off.max(1.0) + share.difference().abs() / functions[0].difference().abs();
+    let weight =
+        |share: &Share| size(share) / totals.off.max(1.0) + share.difference().abs() / functions[0].difference().abs();
     stacks.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
     stacks.truncate(MOST_STACKS);
     let evidence = found.evidence(benchmark);
@@ -103,14 +117,24 @@ fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool) ->
         (_, None) => " (only with the flag off)",
         _ => "",
     };
-    let share = if totals.off > 0.0 { format!(", {:.1}% of the benchmark", net.abs() / totals.off * 100.0) } else { String::new() };
+    let share = if totals.off > 0.0 {
+        format!(", {:.1}% of the benchmark", net.abs() / totals.off * 100.0)
+    } else {
+        String::new()
+    };
     let place = match functions {
         [_] => format!("all in {}{only}", leading.name),
         _ => format!("most in {}{only} ({})", leading.name, signed(leading.difference())),
     };
     let mut sentences = vec![format!("{} instructions{share}, {place}.", signed(net))];
     let moved = |shares: &[Share]| shares.iter().map(|share| share.difference().abs()).sum::<f64>();
-    if functions.len() >= SPREAD.0 && moved(&functions[..3]) < SPREAD.1 * moved(functions) && !one_codegen_unit {
+    // More of the same work is spread too, but moves every function the same way.
+    let goes_both_ways = moved(functions) > 1.5 * net.abs();
+    if goes_both_ways
+        && functions.len() >= SPREAD.0
+        && moved(&functions[..3]) < SPREAD.1 * moved(functions)
+        && !one_codegen_unit
+    {
         let count = functions.len();
         sentences.push(format!("The change is spread over {count} functions, as when the compiler splits its work differently. Try --codegen-units 1."));
     }
@@ -132,19 +156,30 @@ mod tests {
     use super::*;
 
     fn said(off: &[(&str, f64)], on: &[(&str, f64)]) -> Vec<String> {
-        let sides = Sides { off, on }.map(|amounts| amounts.iter().map(|(name, amount)| (name.to_string(), *amount)).collect::<Amounts>());
+        let sides = Sides { off, on }
+            .map(|amounts| amounts.iter().map(|(name, amount)| (name.to_string(), *amount)).collect::<Amounts>());
         sentences(&all_changed(&sides), sides.map(total), false)
     }
 
     #[test]
     fn the_sentence_names_the_function_and_its_share() {
-        assert_eq!(said(&[("add", 736.0)], &[("add", 736.0), ("infer", 14.0)]), ["+14 instructions, 1.9% of the benchmark, all in infer (only with the flag on)."]);
-        assert_eq!(said(&[("a", 50.0), ("b", 50.0)], &[("a", 20.0), ("b", 60.0)]), ["-20 instructions, 20.0% of the benchmark, most in a (-30)."]);
+        assert_eq!(
+            said(&[("add", 736.0)], &[("add", 736.0), ("infer", 14.0)]),
+            ["+14 instructions, 1.9% of the benchmark, all in infer (only with the flag on)."]
+        );
+        assert_eq!(
+            said(&[("a", 50.0), ("b", 50.0)], &[("a", 20.0), ("b", 60.0)]),
+            ["-20 instructions, 20.0% of the benchmark, most in a (-30)."]
+        );
     }
 
     #[test]
     fn a_change_in_many_functions_suggests_one_codegen_unit() {
         let names = ["a", "b", "c", "d", "e", "f", "g"];
-        assert!(said(&names.map(|name| (name, 10.0)), &names.map(|name| (name, 11.0)))[1].contains("--codegen-units 1"));
+        let off = names.map(|name| (name, 10.0));
+        assert!(
+            said(&off, &names.map(|name| (name, if name < "e" { 11.0 } else { 9.0 })))[1].contains("--codegen-units 1")
+        );
+        assert_eq!(said(&off, &names.map(|name| (name, 11.0))).len(), 1);
     }
 }

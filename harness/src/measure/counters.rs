@@ -39,7 +39,11 @@ impl Tally {
         }
         let scale = self.enabled as f64 / self.running as f64;
         if scale > 1.01 {
-            found.note(Some(benchmark), Some(metric.clone()), "The counter was multiplexed, so its count is scaled up. Ask for fewer counters with --metrics.");
+            found.note(
+                Some(benchmark),
+                Some(metric.clone()),
+                "The counter was multiplexed, so its count is scaled up. Ask for fewer counters with --metrics.",
+            );
             return Some(self.count as f64 * scale);
         }
         Some(self.count as f64)
@@ -72,7 +76,11 @@ pub fn available(wanted: &BTreeSet<Metric>, found: &mut Findings) -> Vec<Metric>
         obstacle(metric).into_iter().for_each(|reason| found.lack(None, [metric.clone()], reason));
     }
     // Hardware events come last, so that they are switched on last and see the least of the switching.
-    SOFTWARE.into_iter().chain(HARDWARE).filter(|metric| wanted.contains(metric) && obstacle(metric).is_none()).collect()
+    SOFTWARE
+        .into_iter()
+        .chain(HARDWARE)
+        .filter(|metric| wanted.contains(metric) && obstacle(metric).is_none())
+        .collect()
 }
 
 #[cfg(target_os = "linux")]

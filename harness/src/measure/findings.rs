@@ -55,7 +55,10 @@ pub enum Taken {
     Pairs(Vec<Sides<f64>>),
     LongPairs(Vec<Sides<f64>>),
     /// A long block from a harness that gives only summaries.
-    LongAverages { median: Sides<f64>, mean: Sides<f64> },
+    LongAverages {
+        median: Sides<f64>,
+        mean: Sides<f64>,
+    },
 }
 
 /// A row that was counted in a few launches, and not in blocks.
@@ -104,7 +107,12 @@ impl Findings {
             }
             launch(number, &open, self)?;
             let is_open = |count: &&Count| number + 1 < Count::LAUNCHES_TO_AGREE || !count.is_exact();
-            open.retain(|name| self.counts.iter().filter(is_open).any(|count| count.label.benchmark == *name && metrics.contains(&count.label.metric)));
+            open.retain(|name| {
+                self.counts
+                    .iter()
+                    .filter(is_open)
+                    .any(|count| count.label.benchmark == *name && metrics.contains(&count.label.metric))
+            });
         }
         Ok(())
     }
@@ -118,15 +126,24 @@ impl Findings {
     }
 
     pub fn notes(&self, label: &Label) -> Vec<String> {
-        let notes = [None, Some(label.benchmark.clone())].into_iter().filter_map(|benchmark| self.notes.get(&benchmark)).flatten();
-        notes.filter(|(metric, _)| metric.as_ref().is_none_or(|metric| *metric == label.metric)).map(|(_, text)| text.clone()).collect()
+        let notes = [None, Some(label.benchmark.clone())]
+            .into_iter()
+            .filter_map(|benchmark| self.notes.get(&benchmark))
+            .flatten();
+        notes
+            .filter(|(metric, _)| metric.as_ref().is_none_or(|metric| *metric == label.metric))
+            .map(|(_, text)| text.clone())
+            .collect()
     }
 
     /// Marks metrics as not to be had for one benchmark or all, and voids what was counted of them.
     pub fn lack(&mut self, benchmark: Option<&str>, metrics: impl IntoIterator<Item = Metric>, reason: &str) {
         for metric in metrics {
-            self.counts.retain(|count| count.label.metric != metric || benchmark.is_some_and(|name| name != count.label.benchmark));
-            let (lacking, benchmark) = (self.unavailable.entry((metric, reason.to_owned())).or_default(), benchmark.map(String::from));
+            self.counts.retain(|count| {
+                count.label.metric != metric || benchmark.is_some_and(|name| name != count.label.benchmark)
+            });
+            let (lacking, benchmark) =
+                (self.unavailable.entry((metric, reason.to_owned())).or_default(), benchmark.map(String::from));
             if !lacking.contains(&benchmark) {
                 lacking.push(benchmark);
             }
@@ -147,6 +164,8 @@ impl Findings {
     }
 
     pub fn evidence(&mut self, benchmark: &str) -> &mut Evidence {
-        self.evidence.entry(benchmark.to_owned()).or_insert_with(|| Evidence { benchmark: benchmark.to_owned(), ..Evidence::default() })
+        self.evidence
+            .entry(benchmark.to_owned())
+            .or_insert_with(|| Evidence { benchmark: benchmark.to_owned(), ..Evidence::default() })
     }
 }

@@ -20,7 +20,8 @@ pub const METRICS: [Metric; 3] = [Metric::Allocations, Metric::AllocatedBytes, M
 /// The numbers in one record of the library's report.
 const RECORD: usize = 22;
 /// The starts of the names of functions that only pass an allocation on.
-const PLUMBING: [&str; 8] = ["alloc::", "core::", "std::", "hashbrown::", "__rust", "__rdl", "operator new", "__gnu_cxx::"];
+const PLUMBING: [&str; 8] =
+    ["alloc::", "core::", "std::", "hashbrown::", "__rust", "__rdl", "operator new", "__gnu_cxx::"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counts {
@@ -79,11 +80,17 @@ impl Heap {
     /// Records one launch's counts. Returns whether the sides allocate differently.
     pub fn record(&self, benchmark: &str, counts: Sides<Counts>, found: &mut Findings) -> bool {
         if let Some(side) = Side::BOTH.into_iter().find(|side| counts[*side].blind) {
-            let reason = format!("with the flag {side}, memory also comes from an allocator other than malloc, so a count would be partial. See page-faults");
+            let reason = format!(
+                "with the flag {side}, memory also comes from an allocator other than malloc, so a count would be partial. See page-faults"
+            );
             found.lack(Some(benchmark), self.metrics.iter().cloned(), &reason);
             return false;
         }
-        let values = [counts.map(|counts| counts.allocations), counts.map(|counts| counts.bytes), counts.map(|counts| counts.peak)];
+        let values = [
+            counts.map(|counts| counts.allocations),
+            counts.map(|counts| counts.bytes),
+            counts.map(|counts| counts.peak),
+        ];
         for (metric, values) in METRICS.into_iter().zip(values).filter(|(metric, _)| self.metrics.contains(metric)) {
             found.count(benchmark, metric, values);
         }
@@ -92,7 +99,8 @@ impl Heap {
 
     /// Reads and removes a side's report. With several processes, counts are summed and the largest peak is taken.
     pub fn report(&self, side: Side, executable: &Executable) -> Result<Report> {
-        let bytes = std::fs::read(self.file(side)).context("the program ended without running its exit handlers, so nothing was counted")?;
+        let bytes = std::fs::read(self.file(side))
+            .context("the program ended without running its exit handlers, so nothing was counted")?;
         std::fs::remove_file(self.file(side))?;
         let numbers: Vec<u64> = bytes.as_chunks().0.iter().map(|bytes| u64::from_ne_bytes(*bytes)).collect();
         let functions = Functions::read(&executable.path).ok();
@@ -108,9 +116,16 @@ impl Heap {
                 continue;
             }
             // A return address is just past its call.
-            let name = |frame: &u64| functions.as_ref().and_then(|functions| functions.at(frame.wrapping_sub(entry + 1).wrapping_add(functions.entry)));
+            let name = |frame: &u64| {
+                functions
+                    .as_ref()
+                    .and_then(|functions| functions.at(frame.wrapping_sub(entry + 1).wrapping_add(functions.entry)))
+            };
             let site = record[2..].iter().filter_map(name).find(|name| !is_plumbing(name));
-            *report.sites.entry(site.map_or("(outside the executable)".into(), super::attribution::shown)).or_default() += record[1] as f64;
+            *report
+                .sites
+                .entry(site.map_or("(outside the executable)".into(), super::attribution::shown))
+                .or_default() += record[1] as f64;
         }
         Ok(report)
     }
@@ -124,12 +139,18 @@ fn is_plumbing(name: &str) -> bool {
 fn countable(settings: &Settings, sides: &Sides<Executable>) -> Result<()> {
     for side in Side::BOTH {
         let Some(traits) = Traits::read(&sides[side].path) else { continue };
-        ensure!(traits.dynamic, "allocations are counted by preloading, which needs a dynamically linked executable on Linux");
+        ensure!(
+            traits.dynamic,
+            "allocations are counted by preloading, which needs a dynamically linked executable on Linux"
+        );
         if let Some(allocator) = traits.allocator {
-            bail!("with the flag {side} the executable holds {allocator}, whose allocations cannot be seen. See page-faults and max-rss");
+            bail!(
+                "with the flag {side} the executable holds {allocator}, whose allocations cannot be seen. See page-faults and max-rss"
+            );
         }
     }
-    let is_allocator = |library: &&String| Traits::read(Path::new(library)).is_none_or(|traits| traits.allocator.is_some());
+    let is_allocator =
+        |library: &&String| Traits::read(Path::new(library)).is_none_or(|traits| traits.allocator.is_some());
     match settings.preloaded.iter().find(is_allocator) {
         Some(library) => bail!("counting would bypass the preloaded {library}. See page-faults and max-rss"),
         None => Ok(()),

@@ -26,7 +26,10 @@ pub const IAI_CALLGRIND: Family = Family { package: "iai-callgrind", variables: 
 pub const GUNGRAUN: Family = Family { package: "gungraun", variables: "GUNGRAUN" };
 
 /// Where a benchmark's instructions are in its JSON: in schema 6, then in schema 7.
-const INSTRUCTIONS: [&str; 2] = ["/profiles/0/summaries/total/summary/Callgrind/Ir/metrics/Left/Int", "/profiles/0/data/total/metrics/Ir/values/new"];
+const INSTRUCTIONS: [&str; 2] = [
+    "/profiles/0/summaries/total/summary/Callgrind/Ir/metrics/Left/Int",
+    "/profiles/0/data/total/metrics/Ir/values/new",
+];
 
 type Counts = BTreeMap<String, Option<f64>>;
 
@@ -45,11 +48,16 @@ impl Iai {
 
     /// The folder of a runner whose version equals the library's, as it must.
     fn runner(&self, executable: &Executable, found: &mut Findings) -> Result<PathBuf> {
-        let version = executable.libraries.get(self.family.package).with_context(|| format!("the build has no {}", self.family.package))?;
+        let version = executable
+            .libraries
+            .get(self.family.package)
+            .with_context(|| format!("the build has no {}", self.family.package))?;
         let name = format!("{}-runner", self.family.package);
         let fits = |runner: &PathBuf| {
             let told = process::run(Command::new(runner).arg("--version"), None).map(|output| output.tail());
-            told.is_ok_and(|told| told.split(|c: char| !c.is_ascii_digit() && c != '.').any(|word| word.trim_end_matches('.') == version))
+            told.is_ok_and(|told| {
+                told.split(|c: char| !c.is_ascii_digit() && c != '.').any(|word| word.trim_end_matches('.') == version)
+            })
         };
         if let Some(runner) = executable::on_path(&name).filter(fits) {
             return Ok(runner.with_file_name(""));
@@ -57,11 +65,30 @@ impl Iai {
         let root = self.settings.tools.join(format!("{name}-{version}"));
         if !root.join("bin").join(&name).exists() {
             let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-            cargo.args(["install", "--debug", "--config", "profile.dev.debug=false", &name, "--version", &format!("={version}"), "--root"]).arg(&root);
-            cargo.args(self.settings.offline.then_some("--offline")).env_remove("CARGO_TARGET_DIR").current_dir(&self.settings.tools);
-            process::read(&mut cargo).with_context(|| format!("cannot install {name} {version}; put it on PATH yourself"))?;
+            cargo
+                .args([
+                    "install",
+                    "--debug",
+                    "--config",
+                    "profile.dev.debug=false",
+                    &name,
+                    "--version",
+                    &format!("={version}"),
+                    "--root",
+                ])
+                .arg(&root);
+            cargo
+                .args(self.settings.offline.then_some("--offline"))
+                .env_remove("CARGO_TARGET_DIR")
+                .current_dir(&self.settings.tools);
+            process::read(&mut cargo)
+                .with_context(|| format!("cannot install {name} {version}; put it on PATH yourself"))?;
         }
-        found.note(None, None, format!("There is no {name} {version} on PATH, so flagcost installed one into its own folder."));
+        found.note(
+            None,
+            None,
+            format!("There is no {name} {version} on PATH, so flagcost installed one into its own folder."),
+        );
         Ok(root.join("bin"))
     }
 
@@ -71,9 +98,14 @@ impl Iai {
             let home = self.settings.scratch.join(format!("home-{}", side as usize));
             let _ = std::fs::remove_dir_all(&home);
             let mut command = sides[side].command();
-            command.env(format!("{}_HOME", self.family.variables), home).env(format!("{}_OUTPUT_FORMAT", self.family.variables), "json");
+            command
+                .env(format!("{}_HOME", self.family.variables), home)
+                .env(format!("{}_OUTPUT_FORMAT", self.family.variables), "json");
             let output = process::run(&mut command, Some(self.settings.answer.timeout * callgrind::SLOWDOWN))?;
-            ensure!(output.exit.success(), Fault::new(format!("the runner {}", output.exit), output.stderr.tail()).on(side));
+            ensure!(
+                output.exit.success(),
+                Fault::new(format!("the runner {}", output.exit), output.stderr.tail()).on(side)
+            );
             Ok(parse(&output.stdout.text()?))
         });
         Ok(Sides { on: counts.remove(1)?, off: counts.remove(0)? })
@@ -85,7 +117,10 @@ fn parse(text: &str) -> Counts {
         let name = summary["module_path"].as_str()?;
         let name = summary["id"].as_str().map_or(name.to_owned(), |id| format!("{name}::{id}"));
         // The runner reports 0 where it never found the benchmark's function.
-        Some((name, INSTRUCTIONS.iter().find_map(|place| summary.pointer(place)?.as_f64()).filter(|count| *count > 0.0)))
+        Some((
+            name,
+            INSTRUCTIONS.iter().find_map(|place| summary.pointer(place)?.as_f64()).filter(|count| *count > 0.0),
+        ))
     };
     text.lines().filter_map(|line| count(serde_json::from_str(line).ok()?)).collect()
 }
@@ -105,12 +140,19 @@ impl Measurer for Iai {
         }
         let plain = self.subject.for_counting(&self.settings.scratch);
         let sides = Sides::try_new(|side| -> Result<Executable> {
-            let mut executable = under_own_name(&plain[side], &self.subject.sides[side].path, side, &self.settings.scratch)?;
+            let mut executable =
+                under_own_name(&plain[side], &self.subject.sides[side].path, side, &self.settings.scratch)?;
             executable.prepend("PATH", self.runner(&executable, found).on_side(side)?);
             Ok(executable)
         })?;
         let counts = self.launch(&sides)?;
-        let selected = |counts: &Counts| counts.keys().filter(|name| self.settings.answer.selects(name)).map(|name| Listed { name: name.clone(), time: None }).collect();
+        let selected = |counts: &Counts| {
+            counts
+                .keys()
+                .filter(|name| self.settings.answer.selects(name))
+                .map(|name| Listed { name: name.clone(), time: None })
+                .collect()
+        };
         let listed = counts.map(selected);
         self.surveyed = Some((sides, counts));
         Ok(listed)
@@ -127,7 +169,11 @@ impl Measurer for Iai {
             for name in open {
                 match Sides::try_new(|side| counts[side].get(name).copied().flatten().ok_or(())) {
                     Ok(values) => found.count(name, Metric::Instructions, values),
-                    Err(()) => found.lack(Some(name), [Metric::Instructions], "the runner counted no instructions. Use Callgrind as its tool, and keep the symbols"),
+                    Err(()) => found.lack(
+                        Some(name),
+                        [Metric::Instructions],
+                        "the runner counted no instructions. Use Callgrind as its tool, and keep the symbols",
+                    ),
                 }
             }
             Ok(())
@@ -149,6 +195,9 @@ mod tests {
 a line that a benchmark printed
 {"module_path":"b::g::h","id":null,"profiles":[{"data":{"total":{"metrics":{"Ir":{"values":{"new":7}}}}}}]}
 {"module_path":"b::g::z","id":null,"profiles":[{"data":{"total":{"metrics":{"Ir":{"values":{"new":0}}}}}}]}"#;
-        assert_eq!(parse(text), [("b::g::f::x".into(), Some(415.0)), ("b::g::h".into(), Some(7.0)), ("b::g::z".into(), None)].into());
+        assert_eq!(
+            parse(text),
+            [("b::g::f::x".into(), Some(415.0)), ("b::g::h".into(), Some(7.0)), ("b::g::z".into(), None)].into()
+        );
     }
 }

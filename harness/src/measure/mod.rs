@@ -97,20 +97,39 @@ impl Settings {
 
 /// The measurer that suits what the executables hold.
 pub fn open(sides: Sides<Executable>, settings: Settings, found: &mut Findings) -> Result<Box<dyn Measurer>> {
-    let marks = [crate::probe::protocol::VARIABLE, "CRITERION_HOME", "DIVAN_SAMPLE_COUNT", "_ZN9benchmark22RunSpecifiedBenchmarks", "benchmark_list_tests", "iai-callgrind-runner", "gungraun-runner"];
+    let marks = [
+        crate::probe::protocol::VARIABLE,
+        "CRITERION_HOME",
+        "DIVAN_SAMPLE_COUNT",
+        "_ZN9benchmark22RunSpecifiedBenchmarks",
+        "benchmark_list_tests",
+        "iai-callgrind-runner",
+        "gungraun-runner",
+    ];
     let held = Sides::try_new(|side| binary::holds(&sides[side].path, marks))?;
-    let [probe, criterion, divan, google, google_linked_in, iai, gungraun] = std::array::from_fn(|mark| held.off[mark] && held.on[mark]);
+    let [probe, criterion, divan, google, google_linked_in, iai, gungraun] =
+        std::array::from_fn(|mark| held.off[mark] && held.on[mark]);
     let role = sides.on.role;
     let subject = Subject::new(sides, settings.seed);
     Ok(match role {
         Role::Bench if probe && criterion => Box::new(criterion::Criterion::new(subject, settings)),
-        Role::Bench if criterion => Box::new(launches::Launches::new(launches::UnprobedCriterion::new(&settings), subject, settings)),
+        Role::Bench if criterion => {
+            Box::new(launches::Launches::new(launches::UnprobedCriterion::new(&settings), subject, settings))
+        }
         Role::Bench if divan => Box::new(launches::Launches::new(launches::Divan, subject, settings)),
-        Role::Bench if iai || gungraun => Box::new(iai::Iai::new(if gungraun { iai::GUNGRAUN } else { iai::IAI_CALLGRIND }, subject, settings)),
-        Role::Program if google || google_linked_in => Box::new(launches::Launches::new(launches::Google::new(&settings), subject, settings)),
+        Role::Bench if iai || gungraun => {
+            Box::new(iai::Iai::new(if gungraun { iai::GUNGRAUN } else { iai::IAI_CALLGRIND }, subject, settings))
+        }
+        Role::Program if google || google_linked_in => {
+            Box::new(launches::Launches::new(launches::Google::new(&settings), subject, settings))
+        }
         _ => {
             if role == Role::Bench {
-                found.note(None, None, "It uses no harness that flagcost knows, so the whole executable is timed, set-up included.");
+                found.note(
+                    None,
+                    None,
+                    "It uses no harness that flagcost knows, so the whole executable is timed, set-up included.",
+                );
             }
             Box::new(program::Program::new(subject, settings))
         }

@@ -28,7 +28,8 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn attach(pid: i32) -> Result<Sampler> {
-        let mut sampler = Sampler { pid, threads: [(pid, Thread::attach(pid)?)].into(), hits: HashMap::new(), maps: String::new() };
+        let mut sampler =
+            Sampler { pid, threads: [(pid, Thread::attach(pid)?)].into(), hits: HashMap::new(), maps: String::new() };
         sampler.collect();
         Ok(sampler)
     }
@@ -44,7 +45,9 @@ impl Sampler {
                 self.threads.extend(Thread::attach(thread).ok().map(|sampled| (thread, sampled)));
             }
         }
-        if let Some(maps) = std::fs::read_to_string(format!("/proc/{}/maps", self.pid)).ok().filter(|maps| !maps.is_empty()) {
+        if let Some(maps) =
+            std::fs::read_to_string(format!("/proc/{}/maps", self.pid)).ok().filter(|maps| !maps.is_empty())
+        {
             self.maps = maps;
         }
     }
@@ -56,9 +59,13 @@ impl Sampler {
             let mut hits = self.hits.iter().filter(|(address, _)| range.contains(address)).peekable();
             let functions = hits.peek().and_then(|_| Functions::read(Path::new(path)).ok());
             for (address, count) in hits {
-                let function = functions.as_ref().and_then(|functions| functions.at_offset(address - range.start + offset));
-                let file = path.rsplit('/').next().unwrap_or(path).split(crate::executable::COPY_MARK).next().unwrap_or(path);
-                *times.entry(function.map_or_else(|| format!("(unnamed, in {file})"), attribution::shown)).or_default() += *count as f64 * PERIOD;
+                let function =
+                    functions.as_ref().and_then(|functions| functions.at_offset(address - range.start + offset));
+                let file =
+                    path.rsplit('/').next().unwrap_or(path).split(crate::executable::COPY_MARK).next().unwrap_or(path);
+                *times
+                    .entry(function.map_or_else(|| format!("(unnamed, in {file})"), attribution::shown))
+                    .or_default() += *count as f64 * PERIOD;
             }
         }
         let outside = (wall - attribution::total(&times)).max(0.0);
@@ -77,8 +84,11 @@ fn mapping(line: &str) -> Option<(std::ops::Range<u64>, u64, &str)> {
 
 /// Records the functions whose time changed, over `iterations` that took `wall` nanoseconds on each side.
 pub fn record(benchmark: &str, samplers: &Sides<Sampler>, wall: Sides<f64>, iterations: f64, found: &mut Findings) {
-    let mut shares = attribution::changed(&Sides::new(|side| attribution::divided(&samplers[side].times(wall[side]), iterations)));
-    let deviation = |share: &Share| ((share.off.unwrap_or(0.0) + share.on.unwrap_or(0.0)) * PERIOD / iterations).sqrt().max(PERIOD / iterations);
+    let mut shares =
+        attribution::changed(&Sides::new(|side| attribution::divided(&samplers[side].times(wall[side]), iterations)));
+    let deviation = |share: &Share| {
+        ((share.off.unwrap_or(0.0) + share.on.unwrap_or(0.0)) * PERIOD / iterations).sqrt().max(PERIOD / iterations)
+    };
     shares.retain(|share| share.difference().abs() > CLEARLY * deviation(share));
     let Some(leading) = shares.first() else { return };
     let share = |time: Option<f64>, wall: f64| time.unwrap_or(0.0) * iterations / wall * 100.0;

@@ -19,13 +19,18 @@ pub fn code_size(shipped: &Sides<Shipped>, found: &mut Findings) -> Result<Vec<C
             shipped[side].products[name].iter().try_for_each(|file| sizes.add(file))?;
             Ok(sizes)
         })?;
-        ensure!(sizes.off.total() + sizes.on.total() > 0.0, "{name} has no machine code of its own, as all of it is generic. Measure a program that uses it");
+        ensure!(
+            sizes.off.total() + sizes.on.total() > 0.0,
+            "{name} has no machine code of its own, as all of it is generic. Measure a program that uses it"
+        );
         found.count(name, Metric::CodeSize, sizes.map(Sizes::total));
         if shipped.on.unlinked {
             let text = "The library and its dependencies before linking. A program keeps only what it uses, and adds its own instances of generic code.";
             found.note(Some(name), Some(Metric::CodeSize), text);
         }
-        let changed = |amounts: fn(&Sizes) -> &attribution::Amounts| attribution::changed(&sizes.map(|sizes| amounts(sizes).clone()));
+        let changed = |amounts: fn(&Sizes) -> &attribution::Amounts| {
+            attribution::changed(&sizes.map(|sizes| amounts(sizes).clone()))
+        };
         let breakdown = CodeSize {
             target: name.clone(),
             sections: changed(|sizes| &sizes.sections),
@@ -44,14 +49,25 @@ pub fn code_size(shipped: &Sides<Shipped>, found: &mut Findings) -> Result<Vec<C
 pub fn type_sizes(described: &Sides<Described>, found: &mut Findings) -> Result<()> {
     let sizes = Sides::try_new(|side| -> Result<BTreeMap<String, f64>> {
         let mut sizes = BTreeMap::new();
-        described[side].files.iter().try_for_each(|file| types::add_sizes(file, &described[side].crates, &mut sizes))?;
+        described[side]
+            .files
+            .iter()
+            .try_for_each(|file| types::add_sizes(file, &described[side].crates, &mut sizes))?;
         Ok(sizes)
     })?;
-    let shared: Vec<(&String, Sides<f64>)> = sizes.off.iter().filter_map(|(name, off)| Some((name, Sides { off: *off, on: *sizes.on.get(name)? }))).collect();
+    let shared: Vec<(&String, Sides<f64>)> = sizes
+        .off
+        .iter()
+        .filter_map(|(name, off)| Some((name, Sides { off: *off, on: *sizes.on.get(name)? })))
+        .collect();
     ensure!(!shared.is_empty(), "the debug information shows no type of the project's own on both sides");
     let mut changed = shared.iter().filter(|(_, sizes)| sizes.off != sizes.on).peekable();
     if changed.peek().is_none() {
-        found.count("(all types)", Metric::TypeSize, Sides::new(|side| shared.iter().map(|(_, sizes)| sizes[side]).sum()));
+        found.count(
+            "(all types)",
+            Metric::TypeSize,
+            Sides::new(|side| shared.iter().map(|(_, sizes)| sizes[side]).sum()),
+        );
     }
     changed.for_each(|(name, sizes)| found.count(name, Metric::TypeSize, *sizes));
     Ok(())

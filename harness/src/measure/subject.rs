@@ -19,7 +19,8 @@ use crate::{digest, process};
 const FIRST_LONG_LAYOUT: usize = 1 << 20;
 const LARGEST_STACK_SHIFT: usize = 4096;
 /// The metrics that a layout can move.
-const MOVED_BY_LAYOUT: [Metric; 5] = [Metric::Time, Metric::CpuTime, Metric::Cycles, Metric::BranchMisses, Metric::CacheMisses];
+const MOVED_BY_LAYOUT: [Metric; 5] =
+    [Metric::Time, Metric::CpuTime, Metric::Cycles, Metric::BranchMisses, Metric::CacheMisses];
 
 pub struct Subject {
     /// As they were built.
@@ -59,7 +60,10 @@ impl Subject {
 
     /// Sets up matched layouts, if one can be linked and `works`; otherwise marks the rows. Returns the number of strata.
     pub fn match_layouts(&mut self, works: impl FnOnce(&Draw) -> Result<()>, found: &mut Findings) -> Result<usize> {
-        let Err(error) = self.link_first().and_then(|()| works(&self.draw(Block::Short(0))?).context("the relinked executable does not run")) else {
+        let Err(error) = self
+            .link_first()
+            .and_then(|()| works(&self.draw(Block::Short(0))?).context("the relinked executable does not run"))
+        else {
             return Ok(STRATA);
         };
         process::carry_on()?;
@@ -100,7 +104,8 @@ impl Subject {
         let mut sides = self.sides.clone();
         if let Some(layouts) = &self.layouts {
             if !self.ready.contains_key(&number) {
-                let ahead = if number < FIRST_LONG_LAYOUT { (process::system::cores() / 2).clamp(1, STRATA) } else { 1 };
+                let ahead =
+                    if number < FIRST_LONG_LAYOUT { (process::system::cores() / 2).clamp(1, STRATA) } else { 1 };
                 let numbers: Vec<usize> = (number..number + ahead).collect();
                 self.ready = numbers.iter().copied().zip(layouts.link(&numbers)?).collect();
             }
@@ -115,9 +120,16 @@ impl Subject {
 
     /// The sides for counting: the same in every run, and without the debug information that Valgrind can die on.
     pub fn for_counting(&self, scratch: &Path) -> Sides<Executable> {
-        let relinked = self.layouts.as_ref().map(Layouts::plain).or_else(|| self.read_layouts().ok().map(|layouts| layouts.plain()));
+        let relinked = self
+            .layouts
+            .as_ref()
+            .map(Layouts::plain)
+            .or_else(|| self.read_layouts().ok().map(|layouts| layouts.plain()));
         let mut sides = Sides::new(|side| {
-            let path = relinked.as_ref().map(|paths| paths[side].clone()).or_else(|| without_debug_information(&self.sides[side], side, scratch));
+            let path = relinked
+                .as_ref()
+                .map(|paths| paths[side].clone())
+                .or_else(|| without_debug_information(&self.sides[side], side, scratch));
             self.sides[side].at(&path.unwrap_or_else(|| self.sides[side].path.clone()))
         });
         level_stacks(&mut sides, 0);

@@ -24,7 +24,8 @@ pub fn version() -> u64 {
 /// Copies the criterion whose root file is `root` into `copy`, adds the probe, and returns the new root file.
 pub fn copy_with_probe(root: &Path, copy: &Path) -> Result<PathBuf> {
     let source = root.parent().context("criterion's root file has no folder")?;
-    let read = |name: &str| fs::read_to_string(source.join(name)).with_context(|| format!("criterion has no src/{name}"));
+    let read =
+        |name: &str| fs::read_to_string(source.join(name)).with_context(|| format!("criterion has no src/{name}"));
     let patched = [
         ("analysis/mod.rs", analysis(&read("analysis/mod.rs")?)?),
         ("bencher.rs", bencher(&read("bencher.rs")?)?),
@@ -75,7 +76,10 @@ fn bencher(text: &str) -> Result<String> {
              while turns.next(&mut {bencher}.iters) {{ {body} turns.done({bencher}.measurement.to_f64(&{bencher}.value)); }}"
         )
     });
-    ensure!(understood && methods > 0 && methods == text.matches(".iterated = true;").count(), "criterion's `iter` methods are of an unknown form");
+    ensure!(
+        understood && methods > 0 && methods == text.matches(".iterated = true;").count(),
+        "criterion's `iter` methods are of an unknown form"
+    );
     Ok(patched.into_owned())
 }
 
@@ -91,6 +95,9 @@ fn copy_folder(from: &Path, to: &Path) -> Result<()> {
 /// A source that is newer than the start of its compilation would make cargo compile it again next time.
 fn write_backdated(path: &Path, contents: &[u8]) -> Result<()> {
     flagcost_reports::write_atomically(path, contents)?;
-    File::options().write(true).open(path)?.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000))?;
+    File::options()
+        .write(true)
+        .open(path)?
+        .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000))?;
     Ok(())
 }

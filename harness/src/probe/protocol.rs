@@ -75,9 +75,15 @@ pub struct Batch {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {
     /// The process has reached a benchmark.
-    Arrived { id: String, wall_time: bool },
+    Arrived {
+        id: String,
+        wall_time: bool,
+    },
     /// The closure has ended, after this many calls of `iter`, the last in this style.
-    Ran { calls: u64, style: Style },
+    Ran {
+        calls: u64,
+        style: Style,
+    },
     Batch(Batch),
 }
 
@@ -134,7 +140,9 @@ impl Request {
             0 => Request::Skip,
             1 => Request::Once,
             2 => Request::Enter { call: n[1] },
-            3 => Request::Batch { mode: *MODES.get(n[1] as usize).ok_or_else(malformed)?, lead: n[2], iterations: n[3] },
+            3 => {
+                Request::Batch { mode: *MODES.get(n[1] as usize).ok_or_else(malformed)?, lead: n[2], iterations: n[3] }
+            }
             4 => Request::Leave,
             _ => return Err(malformed()),
         })
@@ -161,7 +169,15 @@ impl Reply {
             1 => Reply::Ran { calls: n[1], style: *STYLES.get(n[2] as usize).ok_or_else(malformed)? },
             2 => {
                 let counts = [n[7], n[8], n[9], n[10]];
-                Reply::Batch(Batch { timed: n[1], lead: n[2], wall: n[3], lost: n[4], others: n[5], regions: n[6], counts })
+                Reply::Batch(Batch {
+                    timed: n[1],
+                    lead: n[2],
+                    wall: n[3],
+                    lost: n[4],
+                    others: n[5],
+                    regions: n[6],
+                    counts,
+                })
             }
             _ => return Err(malformed()),
         })

@@ -67,8 +67,12 @@ impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Exit::Code(code) => write!(f, "exited with code {code}"),
-            Exit::Signal(signal) => write!(f, "was killed by {}", signal_hook::low_level::signal_name(*signal).unwrap_or("a signal")),
-            Exit::TimedOut(limit) => write!(f, "timed out after {:.0} s (raise --timeout if it is only slow)", limit.as_secs_f64()),
+            Exit::Signal(signal) => {
+                write!(f, "was killed by {}", signal_hook::low_level::signal_name(*signal).unwrap_or("a signal"))
+            }
+            Exit::TimedOut(limit) => {
+                write!(f, "timed out after {:.0} s (raise --timeout if it is only slow)", limit.as_secs_f64())
+            }
         }
     }
 }
@@ -85,7 +89,9 @@ impl Child {
         carry_on()?;
         reaper::enrol(command.stdin(Stdio::null()).process_group(0));
         let program = command.get_program().display().to_string();
-        let mut child = command.spawn().with_context(|| format!("cannot start `{program}`; check that it is installed and executable"))?;
+        let mut child = command
+            .spawn()
+            .with_context(|| format!("cannot start `{program}`; check that it is installed and executable"))?;
         let pid = child.id() as i32;
         // A thread waits, so that a wait can have a limit and still return at once.
         let (sender, status) = mpsc::channel();
@@ -230,8 +236,12 @@ pub fn describe(command: &Command) -> String {
 pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let share = items.len().div_ceil(system::cores()).max(1);
     std::thread::scope(|scope| {
-        let threads: Vec<_> = items.chunks(share).map(|chunk| scope.spawn(|| chunk.iter().map(&work).collect::<Vec<R>>())).collect();
-        threads.into_iter().flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+        let threads: Vec<_> =
+            items.chunks(share).map(|chunk| scope.spawn(|| chunk.iter().map(&work).collect::<Vec<R>>())).collect();
+        threads
+            .into_iter()
+            .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
     })
 }
 

@@ -12,10 +12,13 @@ pub fn cores() -> usize {
 
 /// Describes this machine, and tries what it allows.
 pub fn machine() -> Machine {
-    let ask = |program: &str, arguments: &[&str]| super::read(Command::new(program).args(arguments)).ok().map(|text| text.trim().to_owned());
+    let ask = |program: &str, arguments: &[&str]| {
+        super::read(Command::new(program).args(arguments)).ok().map(|text| text.trim().to_owned())
+    };
     let listed = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = listed.lines().filter_map(|line| line.split_once(':')).find(|(key, _)| key.trim() == "model name");
-    let cpu = model.map(|(_, name)| name.trim().to_owned()).or_else(|| ask("sysctl", &["-n", "machdep.cpu.brand_string"]));
+    let cpu =
+        model.map(|(_, name)| name.trim().to_owned()).or_else(|| ask("sysctl", &["-n", "machdep.cpu.brand_string"]));
     Machine {
         cpu: cpu.unwrap_or_else(|| std::env::consts::ARCH.into()),
         cores: cores(),
@@ -67,7 +70,9 @@ mod platform {
         /// Uses the core that the scheduler has chosen for this thread, which is the quieter one.
         pub fn together(threads: &[i32]) -> Option<Pinned> {
             // SAFETY: sched_getcpu takes no argument.
-            let core = usize::try_from(unsafe { libc::sched_getcpu() }).ok().filter(|core| *core < libc::CPU_SETSIZE as usize)?;
+            let core = usize::try_from(unsafe { libc::sched_getcpu() })
+                .ok()
+                .filter(|core| *core < libc::CPU_SETSIZE as usize)?;
             let mut one = no_cores();
             // SAFETY: `core` is within the set, as checked above.
             unsafe { libc::CPU_SET(core, &mut one) };

@@ -28,7 +28,10 @@ pub fn analyze(imported: Vec<Imported>, analysis: &Analysis, results: &mut Resul
     let rate = ErrorRate::RUN.shared(imported.iter().map(|imported| imported.benchmarks.len()).sum());
     let is_only = imported.len() == 1;
     for Imported { sides, unit, benchmarks, notes } in imported {
-        let rows = benchmarks.into_iter().map(|(benchmark, runs)| row(analysis, &benchmark, &unit, runs, rate)).collect::<Result<_>>()?;
+        let rows = benchmarks
+            .into_iter()
+            .map(|(benchmark, runs)| row(analysis, &benchmark, &unit, runs, rate))
+            .collect::<Result<_>>()?;
         let flag = if is_only { analysis.name.clone() } else { sides.on.clone() };
         let comparison = Comparison { flag, rows, sides, notes, ..Comparison::default() };
         results.comparisons.push(Comparison { verdict: super::outcome(&comparison), ..comparison });
@@ -39,10 +42,19 @@ pub fn analyze(imported: Vec<Imported>, analysis: &Analysis, results: &mut Resul
 
 fn row(analysis: &Analysis, benchmark: &str, unit: &Unit, mut runs: Sides<Runs>, rate: ErrorRate) -> Result<Row> {
     let benchmark = if benchmark.is_empty() { &analysis.name } else { benchmark };
-    let label = Label { unit: unit.clone(), higher_is_better: analysis.higher_is_better, ..Label::new(benchmark, analysis.metric.clone()) };
+    let label = Label {
+        unit: unit.clone(),
+        higher_is_better: analysis.higher_is_better,
+        ..Label::new(benchmark, analysis.metric.clone())
+    };
     let limit = analysis.budgets.limit(&label.metric, benchmark);
-    if matches!(limit, Some(Limit::Absolute(amount)) if amount != 0.0) && label.metric.unit() != Unit::Count && *unit != label.metric.unit() {
-        bail!("the budget is an amount, but the values have no unit of that kind. Use a percentage, or write the unit in the header, as in `off (ms)`");
+    if matches!(limit, Some(Limit::Absolute(amount)) if amount != 0.0)
+        && label.metric.unit() != Unit::Count
+        && *unit != label.metric.unit()
+    {
+        bail!(
+            "the budget is an amount, but the values have no unit of that kind. Use a percentage, or write the unit in the header, as in `off (ms)`"
+        );
     }
     let mut notes = Vec::new();
     if runs.off.len() == 1 || runs.on.len() == 1 {
@@ -56,7 +68,10 @@ fn row(analysis: &Analysis, benchmark: &str, unit: &Unit, mut runs: Sides<Runs>,
     }
     let correlation = runs.map(|runs| if let [only] = &runs[..] { unpaired::neighbour_correlation(only) } else { 0.0 });
     if correlation.off.max(correlation.on) > CORRELATED {
-        notes.push(format!("Neighbouring values are correlated ({:.2} off, {:.2} on), so they count as fewer independent ones.", correlation.off, correlation.on));
+        notes.push(format!(
+            "Neighbouring values are correlated ({:.2} off, {:.2} on), so they count as fewer independent ones.",
+            correlation.off, correlation.on
+        ));
     }
     let plotted = runs.map(|runs| {
         let count: usize = runs.iter().map(Vec::len).sum();

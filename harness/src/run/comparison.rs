@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use flagcost_reports::model::{Comparison, Evidence, Failure, Metric, OneSided, Outcome, Side, Sides, Unavailable};
+use flagcost_reports::model::{Comparison, Metric, OneSided, Side, Sides, Unavailable};
 
+use super::assembly::assemble;
 use super::target::Target;
 use super::{Context, explain, rounds, statics};
 use crate::build::{self, Built};
 use crate::executable::{Executable, Role};
 use crate::fault::{Fault, OnSide};
+use crate::home::Home;
 use crate::measure::{self, Findings, Listed, Settings};
 use crate::plan::Plan;
 use crate::stats::ErrorRate;
@@ -19,9 +21,15 @@ use crate::{binary, digest, process};
 /// Makes the comparison with this index, and saves it. Only a failure to save is an error.
 pub fn compare(context: &mut Context<'_>, plan: &Plan, index: usize) -> Result<()> {
     let count = context.job.plans.len();
-    context.progress.subject = if count > 1 { format!("[{}/{count}] {}: ", index + 1, plan.name) } else { format!("{}: ", plan.name) };
+    context.progress.subject =
+        if count > 1 { format!("[{}/{count}] {}: ", index + 1, plan.name) } else { format!("{}: ", plan.name) };
     let sides = Sides::new(|side| plan.sides[side].describe(&plan.sides[side.other()]));
-    let mut work = Work { plan, index, base: Comparison { flag: plan.name.clone(), sides, ..Comparison::default() }, targets: Vec::new() };
+    let mut work = Work {
+        plan,
+        index,
+        base: Comparison { flag: plan.name.clone(), sides, ..Comparison::default() },
+        targets: Vec::new(),
+    };
     let ended = work.run(context);
     let mut comparison = work.assemble(context.rate);
     match ended {
@@ -45,7 +53,9 @@ impl Work<'_> {
     fn run(&mut self, context: &mut Context<'_>) -> Result<()> {
         let plan = self.plan;
         if plan.may_be_new && !context.builder.has_flag(plan, Side::Off)? {
-            self.base.notes.push("The flag or its package is new, so the earlier revision has nothing to compare with.".into());
+            self.base
+                .notes
+                .push("The flag or its package is new, so the earlier revision has nothing to compare with.".into());
             return Ok(());
         }
         let built = self.build(context)?;
@@ -64,7 +74,12 @@ impl Work<'_> {
             for sides in pairs(&built) {
                 shared += self.survey(context, sides, &mut places)?;
             }
-            if shared == 0 && self.targets.iter().all(|target| target.found.failed.is_empty() && target.found.unavailable.keys().all(|(metric, _)| *metric != Metric::Instructions)) {
+            if shared == 0
+                && self.targets.iter().all(|target| {
+                    target.found.failed.is_empty()
+                        && target.found.unavailable.keys().all(|(metric, _)| *metric != Metric::Instructions)
+                })
+            {
                 bail!(nothing_to_compare(plan, !self.base.one_sided.is_empty()));
             }
         }
@@ -79,11 +94,21 @@ impl Work<'_> {
             return Ok(());
         }
         let Comparison { rows, failed, unavailable, .. } = self.assemble(context.rate);
-        let is_missing = |metric: &&Metric| !rows.iter().any(|row| row.metric == **metric) && !unavailable.iter().any(|entry| entry.metric == **metric);
-        let missing = |metric: &Metric| Unavailable { metric: metric.clone(), reason: "nothing that was measured has it".into(), benchmarks: Vec::new() };
-        self.base.unavailable.extend(plan.answer.metrics.named.iter().filter(|_| failed.is_empty()).filter(is_missing).map(missing));
+        let is_missing = |metric: &&Metric| {
+            !rows.iter().any(|row| row.metric == **metric) && !unavailable.iter().any(|entry| entry.metric == **metric)
+        };
+        let missing = |metric: &Metric| Unavailable {
+            metric: metric.clone(),
+            reason: "nothing that was measured has it".into(),
+            benchmarks: Vec::new(),
+        };
+        self.base
+            .unavailable
+            .extend(plan.answer.metrics.named.iter().filter(|_| failed.is_empty()).filter(is_missing).map(missing));
         if rows.is_empty() && failed.is_empty() {
-            bail!("nothing was measured: none of the metrics can be had here. Run `cargo flagcost doctor`, or choose other --metrics");
+            bail!(
+                "nothing was measured: none of the metrics can be had here. Run `cargo flagcost doctor`, or choose other --metrics"
+            );
         }
         Ok(())
     }
@@ -94,40 +119,44 @@ impl Work<'_> {
             context.progress.show(&format!("building with the flag {side}"));
             // Sizes and build times need no benchmark, so a crate without any can still be measured.
             let runs = needs_running(plan) || !build::uses_cargo(plan);
-            let built = if runs { context.builder.side(plan, side) } else { context.builder.as_shipped(plan, side) }.on_side(side)?;
+            let built = if runs { context.builder.side(plan, side) } else { context.builder.as_shipped(plan, side) }
+                .on_side(side)?;
             context.folder.add_log(&plan.name, side, &built.log)?;
             Ok(built)
         })?;
         self.base.commands = [built.off.commands.clone(), built.on.commands.clone()].concat();
         self.base.commands.dedup();
         self.base.features = build::differences(built.map(|built| &built.units));
-        if plan.build.command.as_ref().is_some_and(|command| command.contains("{flag}")) && built.off.folder != built.on.folder {
+        if plan.build.command.as_ref().is_some_and(|command| command.contains("{flag}"))
+            && built.off.folder != built.on.folder
+        {
             let code = built.map(|built| binary::code_digests(&built.folder));
             if !code.off.is_empty() && code.off == code.on {
-                self.base.warnings.push("The two sides' executables are identical. That usually means a misspelt option.".into());
+                self.base
+                    .warnings
+                    .push("The two sides' executables are identical. That usually means a misspelt option.".into());
             }
         }
         Ok(built)
     }
 
     /// Adds the target for one executable, and returns how many benchmarks both sides have.
-    fn survey(&mut self, context: &mut Context<'_>, sides: Sides<Option<&Executable>>, places: &mut impl Iterator<Item = bool>) -> Result<usize> {
+    fn survey(
+        &mut self,
+        context: &mut Context<'_>,
+        sides: Sides<Option<&Executable>>,
+        places: &mut impl Iterator<Item = bool>,
+    ) -> Result<usize> {
         // An executable that one side lacks stands in for both, to be listed and timed.
         let Some(present) = sides.on.or(sides.off) else { return Ok(0) };
         context.progress.show(&format!("listing {}", present.name));
-        let settings = Settings {
-            answer: self.plan.answer.clone(),
-            seed: digest::of(&(context.job.seed, self.index, self.targets.len())),
-            scratch: context.home.scratch()?,
-            tools: context.home.cache("tools")?,
-            offline: self.plan.build.offline,
-            one_codegen_unit: self.plan.build.codegen_units == Some(1),
-            preloaded: [self.plan.sides.off.preload.clone(), self.plan.sides.on.preload.clone()].concat(),
-        };
+        let settings =
+            settings(self.plan, context.home, digest::of(&(context.job.seed, self.index, self.targets.len())))?;
         let mut found = Findings::default();
         let measurer = measure::open(sides.map(|side| side.unwrap_or(present).clone()), settings, &mut found)?;
         let mut target = Target::new(&present.name, Some(measurer), found);
-        let mut listed: Sides<Vec<Listed>> = target.attempt(|measurer, found| measurer.survey(found))?.unwrap_or_default();
+        let mut listed: Sides<Vec<Listed>> =
+            target.attempt(|measurer, found| measurer.survey(found))?.unwrap_or_default();
         for side in Side::BOTH.into_iter().filter(|side| sides[*side].is_none()) {
             listed[side].clear();
             target.found.failed.retain(|failure| failure.side != Some(side));
@@ -136,12 +165,25 @@ impl Work<'_> {
         let names = listed.map(|listed| listed.iter().map(|benchmark| &benchmark.name).collect::<BTreeSet<_>>());
         for side in Side::BOTH {
             // A side that died early may have benchmarks that it never got to.
-            let other_is_cut_short = target.found.failed.iter().any(|failure| failure.benchmark.is_none() && failure.side == Some(side.other()));
-            let alone = listed[side].iter().filter(|benchmark| !names[side.other()].contains(&benchmark.name) && !other_is_cut_short);
-            self.base.one_sided.extend(alone.map(|Listed { name, time }| OneSided { target: present.name.clone(), benchmark: name.clone(), side, time: *time }));
+            let other_is_cut_short = target
+                .found
+                .failed
+                .iter()
+                .any(|failure| failure.benchmark.is_none() && failure.side == Some(side.other()));
+            let alone = listed[side]
+                .iter()
+                .filter(|benchmark| !names[side.other()].contains(&benchmark.name) && !other_is_cut_short);
+            self.base.one_sided.extend(alone.map(|Listed { name, time }| OneSided {
+                target: present.name.clone(),
+                benchmark: name.clone(),
+                side,
+                time: *time,
+            }));
         }
-        let shared: Vec<&String> = listed.off.iter().map(|benchmark| &benchmark.name).filter(|name| names.on.contains(name)).collect();
-        target.benchmarks = shared.iter().zip(places).filter(|(_, is_ours)| *is_ours).map(|(name, _)| (*name).clone()).collect();
+        let shared: Vec<&String> =
+            listed.off.iter().map(|benchmark| &benchmark.name).filter(|name| names.on.contains(name)).collect();
+        target.benchmarks =
+            shared.iter().zip(places).filter(|(_, is_ours)| *is_ours).map(|(name, _)| (*name).clone()).collect();
         self.targets.push(target);
         Ok(shared.len())
     }
@@ -150,12 +192,19 @@ impl Work<'_> {
         let mut targets = std::mem::take(&mut self.targets);
         let mut saved_at = usize::MAX;
         let ended = rounds::settle(&mut targets, &self.plan.answer, context.rate, |targets, status| {
-            context.progress.show(&format!("measuring, {} rows open, about {:.0} s to go", status.open_rows, status.remaining.as_secs_f64().ceil()));
+            context.progress.show(&format!(
+                "measuring, {} rows open, about {:.0} s to go",
+                status.open_rows,
+                status.remaining.as_secs_f64().ceil()
+            ));
             if status.open_rows != saved_at {
                 saved_at = status.open_rows;
                 context.folder.save(self.index, assemble(&self.base, self.plan, targets, context.rate))?;
             }
-            targets.iter_mut().filter(|target| target.unsaved.len() > 2000).try_for_each(|target| save_samples(context, &self.plan.name, target))
+            targets
+                .iter_mut()
+                .filter(|target| target.unsaved.len() > 2000)
+                .try_for_each(|target| save_samples(context, &self.plan.name, target))
         });
         self.targets = targets;
         if self.targets.iter().any(Target::was_watched) {
@@ -173,7 +222,9 @@ impl Work<'_> {
         for target in &mut self.targets {
             context.progress.show(&format!("sampling {}", target.name));
             explain::explain(target, &target.rows(&self.plan.answer, rate))?;
-            std::mem::take(&mut target.found.stacks).iter().try_for_each(|(benchmark, stacks)| context.folder.add_stacks(&self.plan.name, benchmark, stacks))?;
+            std::mem::take(&mut target.found.stacks)
+                .iter()
+                .try_for_each(|(benchmark, stacks)| context.folder.add_stacks(&self.plan.name, benchmark, stacks))?;
         }
         Ok(())
     }
@@ -183,8 +234,23 @@ impl Work<'_> {
     }
 
     fn save_samples(&mut self, context: &mut Context<'_>) -> Result<()> {
-        self.targets.iter_mut().filter(|target| !target.unsaved.is_empty()).try_for_each(|target| save_samples(context, &self.plan.name, target))
+        self.targets
+            .iter_mut()
+            .filter(|target| !target.unsaved.is_empty())
+            .try_for_each(|target| save_samples(context, &self.plan.name, target))
     }
+}
+
+pub fn settings(plan: &Plan, home: &Home, seed: u64) -> Result<Settings> {
+    Ok(Settings {
+        answer: plan.answer.clone(),
+        seed,
+        scratch: home.scratch()?,
+        tools: home.cache("tools")?,
+        offline: plan.build.offline,
+        one_codegen_unit: plan.build.codegen_units == Some(1),
+        preloaded: [plan.sides.off.preload.clone(), plan.sides.on.preload.clone()].concat(),
+    })
 }
 
 fn save_samples(context: &mut Context<'_>, flag: &str, target: &mut Target) -> Result<()> {
@@ -194,15 +260,18 @@ fn save_samples(context: &mut Context<'_>, flag: &str, target: &mut Target) -> R
 /// Whether any metric of the plan needs a benchmark or program to run.
 fn needs_running(plan: &Plan) -> bool {
     let metrics = &plan.answer.metrics;
-    metrics.defaults || metrics.named.iter().any(|metric| !matches!(metric, Metric::CodeSize | Metric::TypeSize | Metric::BuildTime))
+    metrics.defaults
+        || metrics.named.iter().any(|metric| !matches!(metric, Metric::CodeSize | Metric::TypeSize | Metric::BuildTime))
 }
 
 /// The sides' executables, matched by name.
 fn pairs(built: &Sides<Built>) -> Vec<Sides<Option<&Executable>>> {
     let key = |executable: &Executable| (executable.role == Role::Bench, executable.name.clone());
     let mut seen = BTreeSet::new();
-    let keys = built.on.executables.iter().chain(&built.off.executables).map(key).filter(|key| seen.insert(key.clone()));
-    keys.map(|wanted| built.map(|built| built.executables.iter().find(|executable| key(executable) == wanted))).collect()
+    let keys =
+        built.on.executables.iter().chain(&built.off.executables).map(key).filter(|key| seen.insert(key.clone()));
+    keys.map(|wanted| built.map(|built| built.executables.iter().find(|executable| key(executable) == wanted)))
+        .collect()
 }
 
 fn nothing_to_compare(plan: &Plan, has_one_sided: bool) -> String {
@@ -211,35 +280,4 @@ fn nothing_to_compare(plan: &Plan, has_one_sided: bool) -> String {
         Some(filter) => format!("no benchmark matches `{filter}`. See their names with `cargo flagcost list`"),
         None => "there are no benchmarks to measure. Check that the bench targets register some, and that --metrics suits them".into(),
     }
-}
-
-/// The comparison as it stands. Its verdict is `error` until it is finished.
-pub fn assemble(base: &Comparison, plan: &Plan, targets: &[Target], rate: ErrorRate) -> Comparison {
-    let mut comparison = Comparison { verdict: Outcome::Error, ..base.clone() };
-    let rate = rounds::row_rate(targets, rate);
-    for target in targets {
-        let found = &target.found;
-        comparison.rows.extend(target.rows(&plan.answer, rate));
-        comparison.failed.extend(found.failed.iter().map(|failure| Failure { target: Some(target.name.clone()), ..failure.clone() }));
-        comparison.warnings.extend(found.warnings.iter().cloned());
-        let evidence = target.benchmarks.iter().filter_map(|name| found.evidence.get(name));
-        comparison.evidence.extend(evidence.map(|evidence| Evidence { target: target.name.clone(), ..evidence.clone() }));
-    }
-    comparison.rows.sort_by(|a, b| a.metric.cmp(&b.metric));
-    for (target, ((metric, reason), names)) in targets.iter().flat_map(|target| target.found.unavailable.iter().map(move |entry| (target, entry))) {
-        let is_all = names.contains(&None);
-        let names: Vec<String> = if is_all { target.benchmarks.clone() } else { names.iter().flatten().cloned().collect() };
-        let budgets = &plan.answer.budgets;
-        if names.iter().any(|name| budgets.limit(metric, name).is_some()) || (names.is_empty() && budgets.gates(metric)) {
-            let failure = Failure { reason: format!("{metric} has a budget, but cannot be had: {reason}"), ..Failure::default() };
-            comparison.failed.extend((!comparison.failed.contains(&failure)).then_some(failure));
-        }
-        let names = if comparison.rows.iter().any(|row| row.metric == *metric) || !is_all { names } else { Vec::new() };
-        match comparison.unavailable.iter_mut().find(|entry| entry.metric == *metric && entry.reason == *reason) {
-            Some(entry) => entry.benchmarks.extend(names),
-            None => comparison.unavailable.push(Unavailable { metric: metric.clone(), reason: reason.clone(), benchmarks: names }),
-        }
-    }
-    comparison.unavailable.sort_by(|a, b| a.metric.cmp(&b.metric));
-    comparison
 }

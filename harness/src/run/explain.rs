@@ -17,10 +17,16 @@ pub fn explain(target: &mut Target, rows: &[Row]) -> Result<()> {
     for time in rows.iter().filter(|row| row.metric == Metric::Time && row.direction != Direction::None) {
         let counted = rows.iter().find(|row| row.metric == Metric::Instructions && row.benchmark == time.benchmark);
         let (moved, counted_change) = (time.change.unwrap_or(0.0), counted.and_then(|row| row.change).unwrap_or(0.0));
-        if counted.is_some_and(|row| row.direction != Direction::None && row.direction != time.direction) && counted_change.abs() >= 0.001 {
+        if counted.is_some_and(|row| row.direction != Direction::None && row.direction != time.direction)
+            && counted_change.abs() >= 0.001
+        {
             let (time_did, instructions_did) = if moved > 0.0 { ("rose", "fell") } else { ("fell", "rose") };
-            let text = format!("Time and instructions disagree: time {time_did} while instructions {instructions_did}. Instructions differ in cost, so go by the time.");
-            [Metric::Time, Metric::Instructions].into_iter().for_each(|metric| target.found.note(Some(&time.benchmark), Some(metric), &text));
+            let text = format!(
+                "Time and instructions disagree: time {time_did} while instructions {instructions_did}. Instructions differ in cost, so go by the time."
+            );
+            [Metric::Time, Metric::Instructions]
+                .into_iter()
+                .for_each(|metric| target.found.note(Some(&time.benchmark), Some(metric), &text));
         }
         if moved.abs() >= WORTH_SAMPLING && counted_change / moved < EXPLAINS {
             unexplained.push((moved.abs(), time.benchmark.clone()));

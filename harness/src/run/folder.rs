@@ -32,7 +32,11 @@ impl Folder {
     pub fn new(path: PathBuf, results: Results) -> Result<Folder> {
         for (part, ending) in PARTS {
             let files = std::fs::read_dir(path.join(part)).into_iter().flatten().flatten().map(|entry| entry.path());
-            let is_ours = |file: &PathBuf| file.file_name().and_then(|name| name.to_str()).is_some_and(|name| name.starts_with("flagcost-") && name.ends_with(ending));
+            let is_ours = |file: &PathBuf| {
+                file.file_name()
+                    .and_then(|name| name.to_str())
+                    .is_some_and(|name| name.starts_with("flagcost-") && name.ends_with(ending))
+            };
             files.filter(is_ours).for_each(|file| drop(std::fs::remove_file(file)));
         }
         flagcost_reports::save(&path, &results)?;
@@ -50,8 +54,12 @@ impl Folder {
     fn add(&mut self, part: usize, about: &str, contents: &str) -> Result<()> {
         let (folder, ending) = PARTS[part];
         self.files[part] += 1;
-        let about: String = about.chars().take(100).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
-        Ok(write_atomically(&self.path.join(folder).join(format!("flagcost-{:04}-{about}.{ending}", self.files[part])), contents.as_bytes())?)
+        let about: String =
+            about.chars().take(100).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
+        Ok(write_atomically(
+            &self.path.join(folder).join(format!("flagcost-{:04}-{about}.{ending}", self.files[part])),
+            contents.as_bytes(),
+        )?)
     }
 
     pub fn add_samples(&mut self, flag: &str, target: &str, samples: &[Sample]) -> Result<()> {

@@ -9,17 +9,32 @@ use flagcost_reports::model::{Comparison, Results, Shard};
 pub fn merge(mut parts: Vec<(PathBuf, Results)>) -> Result<Results> {
     let mut shards: Vec<(&PathBuf, &Shard)> = Vec::new();
     for (folder, part) in &parts {
-        let shard = part.run.shard.as_ref().with_context(|| format!("{} is not a shard. Give only results of `check --shard`", folder.display()))?;
+        let shard =
+            part.run.shard.as_ref().with_context(|| {
+                format!("{} is not a shard. Give only results of `check --shard`", folder.display())
+            })?;
         for (other_folder, other) in &shards {
             let (a, b) = (other_folder.display(), folder.display());
-            ensure!((&other.plan, other.count) == (&shard.plan, shard.count), "{a} and {b} are shards of different runs: their sources, configuration, options or counts differ");
-            ensure!(other.index != shard.index, "{a} and {b} are both shard {}/{}. Give each shard once", shard.index, shard.count);
+            ensure!(
+                (&other.plan, other.count) == (&shard.plan, shard.count),
+                "{a} and {b} are shards of different runs: their sources, configuration, options or counts differ"
+            );
+            ensure!(
+                other.index != shard.index,
+                "{a} and {b} are both shard {}/{}. Give each shard once",
+                shard.index,
+                shard.count
+            );
         }
         shards.push((folder, shard));
     }
     let count = shards.first().context("there is nothing to merge. Give the shards' folders")?.1.count;
     let missing = (1..=count).find(|index| !shards.iter().any(|(_, shard)| shard.index == *index));
-    ensure!(missing.is_none(), "shard {}/{count} is missing. Run it again, and give its folder too", missing.unwrap_or(0));
+    ensure!(
+        missing.is_none(),
+        "shard {}/{count} is missing. Run it again, and give its folder too",
+        missing.unwrap_or(0)
+    );
 
     parts.sort_by_key(|(_, part)| part.run.shard.as_ref().map(|shard| shard.index));
     let (_, mut merged) = parts.remove(0);
@@ -56,7 +71,9 @@ fn join(whole: &mut Comparison, part: Comparison) {
         }
     }
     for failure in part.failed {
-        if !whole.failed.iter().any(|other| (&other.target, &other.benchmark, &other.reason) == (&failure.target, &failure.benchmark, &failure.reason)) {
+        if !whole.failed.iter().any(|other| {
+            (&other.target, &other.benchmark, &other.reason) == (&failure.target, &failure.benchmark, &failure.reason)
+        }) {
             whole.failed.push(failure);
         }
     }

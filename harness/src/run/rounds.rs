@@ -26,9 +26,15 @@ pub fn row_rate(targets: &[Target], rate: ErrorRate) -> ErrorRate {
 }
 
 /// Calls `after_round` before the first round and after each.
-pub fn settle(targets: &mut [Target], answer: &Answer, rate: ErrorRate, mut after_round: impl FnMut(&mut [Target], Status) -> Result<()>) -> Result<()> {
+pub fn settle(
+    targets: &mut [Target],
+    answer: &Answer,
+    rate: ErrorRate,
+    mut after_round: impl FnMut(&mut [Target], Status) -> Result<()>,
+) -> Result<()> {
     let benchmarks: usize = targets.iter().map(|target| target.benchmarks.len()).sum();
-    let mut deadline = Instant::now() + answer.time_limit.unwrap_or(DEFAULT_LIMIT.0 + DEFAULT_LIMIT.1 * benchmarks as u32);
+    let mut deadline =
+        Instant::now() + answer.time_limit.unwrap_or(DEFAULT_LIMIT.0 + DEFAULT_LIMIT.1 * benchmarks as u32);
     loop {
         let rate = row_rate(targets, rate);
         let needs: Vec<Needs> = targets.iter().map(|target| target.needs(answer, rate)).collect();
@@ -39,16 +45,27 @@ pub fn settle(targets: &mut [Target], answer: &Answer, rate: ErrorRate, mut afte
             needs[*at].open_rows > 0 && (!left.is_zero() || outlasts)
         };
         let spent = |at: usize| targets[at].spent_on_short + targets[at].spent_on_long;
-        let Some(next) = (0..targets.len()).filter(is_due).min_by_key(|at| (!needs[*at].is_essential, spent(*at))) else { return Ok(()) };
-        let remaining = targets.iter().zip(&needs).map(|(target, needs)| estimate(target, needs)).sum::<Duration>().min(left);
+        let Some(next) = (0..targets.len()).filter(is_due).min_by_key(|at| (!needs[*at].is_essential, spent(*at)))
+        else {
+            return Ok(());
+        };
+        let remaining =
+            targets.iter().zip(&needs).map(|(target, needs)| estimate(target, needs)).sum::<Duration>().min(left);
         after_round(targets, Status { open_rows: needs.iter().map(|needs| needs.open_rows).sum(), remaining })?;
 
         let (target, needs) = (&mut targets[next], &needs[next]);
         let (started, failures) = (Instant::now(), target.found.failed.len());
-        if !needs.long_block.is_empty() && !target.has_unstarted() && (needs.blocks.is_empty() || target.spent_on_long <= target.spent_on_short) {
+        if !needs.long_block.is_empty()
+            && !target.has_unstarted()
+            && (needs.blocks.is_empty() || target.spent_on_long <= target.spent_on_short)
+        {
             target.long_block(&needs.long_block, answer)?;
         } else {
-            target.short_round(&needs.blocks, answer, Some(deadline).filter(|_| answer.time_limit.is_some() || !needs.is_essential))?;
+            target.short_round(
+                &needs.blocks,
+                answer,
+                Some(deadline).filter(|_| answer.time_limit.is_some() || !needs.is_essential),
+            )?;
         }
         // Waiting for a benchmark that hung is not measuring, and must not cost the others their time.
         if target.found.failed.len() > failures {
@@ -59,7 +76,15 @@ pub fn settle(targets: &mut [Target], answer: &Answer, rate: ErrorRate, mut afte
 
 fn estimate(target: &Target, needs: &Needs) -> Duration {
     let done = target.short_blocks().max(1) as f64;
-    let wanted = if needs.blocks.is_empty() { done } else { (done * needs.shortfall.min(1e3)).max(FIRST_LOOK as f64).max(done * 1.2) };
-    let unwatched = if needs.is_essential && !target.was_watched() { needs.blocks.len().max(needs.long_block.len()) } else { 4 * needs.long_block.len() };
+    let wanted = if needs.blocks.is_empty() {
+        done
+    } else {
+        (done * needs.shortfall.min(1e3)).max(FIRST_LOOK as f64).max(done * 1.2)
+    };
+    let unwatched = if needs.is_essential && !target.was_watched() {
+        needs.blocks.len().max(needs.long_block.len())
+    } else {
+        4 * needs.long_block.len()
+    };
     target.spent_on_short.mul_f64(wanted / done - 1.0) + LONG_BLOCK * unwatched as u32
 }

@@ -18,7 +18,9 @@ pub fn row(target: &str, label: &Label, reading: &Reading, limit: Option<Limit>)
     let Sides { off, on } = as_cost(label, Sides { off: reading.off, on: reading.on() });
     let (budget, absolute_budget) = match limit {
         Some(Limit::Relative(share)) => (Some(share), None),
-        Some(Limit::Absolute(amount)) => (Some(amount / reading.off.abs()).filter(|share| share.is_finite()), Some(amount)),
+        Some(Limit::Absolute(amount)) => {
+            (Some(amount / reading.off.abs()).filter(|share| share.is_finite()), Some(amount))
+        }
         None => (None, None),
     };
     Row {
@@ -47,18 +49,32 @@ pub fn counted(target: &str, count: &Count, answer: &Answer, rate: ErrorRate) ->
     if count.is_exact() {
         return Row { exact: true, on: count.launches[0].on, ..row };
     }
-    let notes = vec![format!("It varies from launch to launch, so it has an interval from {} of them.", count.launches.len())];
+    let notes =
+        vec![format!("It varies from launch to launch, so it has an interval from {} of them.", count.launches.len())];
     Row { notes, blocks: count.launches.iter().map(|values| [values.off, values.on]).collect(), ..row }
 }
 
 /// A caveat as a note. `spent` is how long the row's executable has been measured for.
 pub fn note(caveat: Caveat, spent: Duration) -> String {
     match caveat {
-        Caveat::NoLook => format!("Measuring stopped before the first look, at {FIRST_LOOK} blocks, so there is no interval. Raise --time-limit."),
-        Caveat::Unwatched => "Measuring stopped before the look for rare costs, so it cannot be called within. Raise --time-limit.".into(),
-        Caveat::Suspected(share) => format!("Long blocks suggest a rare cost of {:+.0}%, which the interval is widened to hold. Raise --time-limit to measure it.", share * 100.0),
-        Caveat::Rare(share) => format!("About {:+.0}% of it is rare or starts late, and was measured on long blocks.", share * 100.0),
-        Caveat::Open(times) if times > 100.0 => "It lies too near its budget for more measuring to settle it. Change the budget, or gate on instructions.".into(),
+        Caveat::NoLook => format!(
+            "Measuring stopped before the first look, at {FIRST_LOOK} blocks, so there is no interval. Raise --time-limit."
+        ),
+        Caveat::Unwatched => {
+            "Measuring stopped before the look for rare costs, so it cannot be called within. Raise --time-limit."
+                .into()
+        }
+        Caveat::Suspected(share) => format!(
+            "Long blocks suggest a rare cost of {:+.0}%, which the interval is widened to hold. Raise --time-limit to measure it.",
+            share * 100.0
+        ),
+        Caveat::Rare(share) => {
+            format!("About {:+.0}% of it is rare or starts late, and was measured on long blocks.", share * 100.0)
+        }
+        Caveat::Open(times) if times > 100.0 => {
+            "It lies too near its budget for more measuring to settle it. Change the budget, or gate on instructions."
+                .into()
+        }
         Caveat::Open(times) => {
             // A rough figure also lets rows share one footnote.
             let seconds = 30.0 * 2f64.powf((spent.as_secs_f64() * times.max(1.5) / 30.0).log2().ceil().max(0.0));

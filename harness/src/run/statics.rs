@@ -27,8 +27,11 @@ pub fn measure(context: &mut Context<'_>, plan: &Plan) -> Result<(Target, Vec<Co
         context.progress.show(&format!("building for {metric}"));
         let builder = &mut context.builder;
         let measured = match metric {
-            Metric::CodeSize => Sides::try_new(|side| builder.shipped(plan, side)).and_then(|shipped| sizes::code_size(&shipped, &mut found)).map(|found| breakdowns = found),
-            Metric::TypeSize => Sides::try_new(|side| builder.described(plan, side)).and_then(|described| sizes::type_sizes(&described, &mut found)),
+            Metric::CodeSize => Sides::try_new(|side| builder.shipped(plan, side))
+                .and_then(|shipped| sizes::code_size(&shipped, &mut found))
+                .map(|found| breakdowns = found),
+            Metric::TypeSize => Sides::try_new(|side| builder.described(plan, side))
+                .and_then(|described| sizes::type_sizes(&described, &mut found)),
             _ => Side::BOTH.into_iter().cycle().take(BUILD_PAIRS).try_for_each(|first| {
                 let mut times = Sides::default();
                 for side in [first, first.other()] {

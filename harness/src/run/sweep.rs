@@ -14,7 +14,9 @@ pub fn interactions(combinations: &[Combination], comparisons: &[Comparison]) ->
     for Combination { together, alone } in combinations {
         let Some(together) = comparisons.get(*together) else { continue };
         let interaction = |row: &Row| {
-            let same = |other: &&Row| (&other.target, &other.benchmark, &other.metric) == (&row.target, &row.benchmark, &row.metric);
+            let same = |other: &&Row| {
+                (&other.target, &other.benchmark, &other.metric) == (&row.target, &row.benchmark, &row.metric)
+            };
             let (mut sum, mut interval) = (0.0, row.interval?);
             for index in alone {
                 let single = comparisons[*index].rows.iter().find(same)?;
@@ -23,7 +25,15 @@ pub fn interactions(combinations: &[Combination], comparisons: &[Comparison]) ->
                 interval = [interval[0] - high, interval[1] - low];
             }
             let flags = alone.iter().map(|index| comparisons[*index].flag.clone()).collect();
-            let interaction = Interaction { flags, target: row.target.clone(), benchmark: row.benchmark.clone(), metric: row.metric.clone(), together: row.change?, sum, interval };
+            let interaction = Interaction {
+                flags,
+                target: row.target.clone(),
+                benchmark: row.benchmark.clone(),
+                metric: row.metric.clone(),
+                together: row.change?,
+                sum,
+                interval,
+            };
             (interval[0] > SMALLEST || interval[1] < -SMALLEST).then_some(interaction)
         };
         found.extend(together.rows.iter().filter_map(interaction));
@@ -44,7 +54,12 @@ mod tests {
             let row = Row { change: Some(change), interval: Some([change - 0.01, change + 0.01]), ..Row::default() };
             Comparison { flag: flag.into(), rows: vec![row], ..Comparison::default() }
         };
-        let found = |both| interactions(&[Combination { together: 2, alone: vec![0, 1] }], &[comparison("a", 0.125), comparison("b", 0.125), comparison("a + b", both)]);
+        let found = |both| {
+            interactions(
+                &[Combination { together: 2, alone: vec![0, 1] }],
+                &[comparison("a", 0.125), comparison("b", 0.125), comparison("a + b", both)],
+            )
+        };
         assert_eq!(found(0.27), []);
         assert_eq!((found(0.5)[0].flags.join(" "), found(0.5)[0].sum), ("a b".into(), 0.25));
     }

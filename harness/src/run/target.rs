@@ -66,7 +66,10 @@ impl Target {
     }
 
     /// Lets the measurer do `work`. If that fails, the target is given up and the others go on.
-    pub fn attempt<T>(&mut self, work: impl FnOnce(&mut dyn Measurer, &mut Findings) -> Result<T>) -> Result<Option<T>> {
+    pub fn attempt<T>(
+        &mut self,
+        work: impl FnOnce(&mut dyn Measurer, &mut Findings) -> Result<T>,
+    ) -> Result<Option<T>> {
         let done = self.measurer.as_deref_mut().map(|measurer| work(measurer, &mut self.found)).transpose();
         process::carry_on()?;
         Ok(done.unwrap_or_else(|error| {
@@ -95,7 +98,9 @@ impl Target {
 
     /// Whether a benchmark is still without a block, and so without a row.
     pub fn has_unstarted(&self) -> bool {
-        self.blocks.is_some() && self.measurer.is_some() && self.unstarted.iter().any(|name| !self.found.has_failed(name))
+        self.blocks.is_some()
+            && self.measurer.is_some()
+            && self.unstarted.iter().any(|name| !self.found.has_failed(name))
     }
 
     /// The benchmarks that have not failed.
@@ -134,7 +139,9 @@ impl Target {
             self.unsaved.push(sample);
         }
         let restarted = std::mem::take(&mut self.found.restarted);
-        self.series.retain(|(name, _), (label, _)| !restarted.contains(name) && !self.found.has_failed(name) && !self.found.lacks(label));
+        self.series.retain(|(name, _), (label, _)| {
+            !restarted.contains(name) && !self.found.has_failed(name) && !self.found.lacks(label)
+        });
         self.unstarted.retain(|name| !benchmarks.contains(name));
         self.unstarted.extend(restarted.iter().cloned());
         Ok((started.elapsed(), restarted))
@@ -142,16 +149,25 @@ impl Target {
 
     fn absorb(&mut self, Sample { label, taken }: &Sample, answer: &Answer) {
         let Some(blocks) = self.blocks else { return };
-        let is_count = matches!(label.metric, Metric::PageFaults | Metric::ContextSwitches | Metric::BranchMisses | Metric::CacheMisses);
+        let is_count = matches!(
+            label.metric,
+            Metric::PageFaults | Metric::ContextSwitches | Metric::BranchMisses | Metric::CacheMisses
+        );
         let method = Method {
             scale: if is_count { Scale::Difference } else { Scale::Ratio },
             strata: blocks.strata,
-            watched: blocks.long && (label.metric == Metric::Time || answer.budgets.limit(&label.metric, &label.benchmark).is_some()),
+            watched: blocks.long
+                && (label.metric == Metric::Time || answer.budgets.limit(&label.metric, &label.benchmark).is_some()),
             resolution: if matches!(label.metric, Metric::Figure(_)) { 0.0 } else { RESOLUTION },
         };
-        let (_, series) = self.series.entry((label.benchmark.clone(), label.metric.clone())).or_insert_with(|| (label.clone(), Series::new(method)));
+        let (_, series) = self
+            .series
+            .entry((label.benchmark.clone(), label.metric.clone()))
+            .or_insert_with(|| (label.clone(), Series::new(method)));
         match taken {
-            Taken::Pairs(pairs) => series.add_block(&pairs.iter().map(|pair| rows::as_cost(label, *pair)).collect::<Vec<_>>()),
+            Taken::Pairs(pairs) => {
+                series.add_block(&pairs.iter().map(|pair| rows::as_cost(label, *pair)).collect::<Vec<_>>())
+            }
             Taken::LongPairs(pairs) if method.watched => series.add_long_block(pairs),
             Taken::LongAverages { median, mean } if method.watched => series.add_averages(*median, *mean),
             _ => {}
@@ -176,7 +192,8 @@ impl Target {
         if self.measurer.is_none() || self.blocks.is_none() {
             return needs;
         }
-        let add = |list: &mut Vec<String>, name: &String| list.extend((list.last() != Some(name)).then(|| name.clone()));
+        let add =
+            |list: &mut Vec<String>, name: &String| list.extend((list.last() != Some(name)).then(|| name.clone()));
         for (label, _, judged) in self.judged(answer, rate) {
             judged.need.blocks.then(|| add(&mut needs.blocks, &label.benchmark));
             judged.need.long_block.then(|| add(&mut needs.long_block, &label.benchmark));
@@ -203,14 +220,26 @@ impl Target {
         let spent = self.spent_on_short + self.spent_on_long;
         let timed = self.judged(answer, rate).map(|(label, series, judged)| {
             let limit = answer.budgets.limit(&label.metric, &label.benchmark);
-            let blocks = series.blocks()[..judged.blocks].iter().map(|block| rows::as_cost(label, *block)).map(|Sides { off, on }| [off, on]).collect();
+            let blocks = series.blocks()[..judged.blocks]
+                .iter()
+                .map(|block| rows::as_cost(label, *block))
+                .map(|Sides { off, on }| [off, on])
+                .collect();
             let notes = judged.caveat.map(|caveat| rows::note(caveat, spent)).into_iter().collect();
-            (label, Row { verdict: judged.verdict, blocks, notes, ..rows::row(&self.name, label, &judged.reading, limit) })
+            (
+                label,
+                Row { verdict: judged.verdict, blocks, notes, ..rows::row(&self.name, label, &judged.reading, limit) },
+            )
         });
         let counts = self.found.counts.iter().filter(|count| !self.found.has_failed(&count.label.benchmark));
         let counted = counts.map(|count| (&count.label, rows::counted(&self.name, count, answer, rate)));
-        let mut rows: Vec<Row> = timed.chain(counted).map(|(label, row)| Row { notes: [row.notes.clone(), self.found.notes(label)].concat(), ..row }).collect();
-        rows.sort_by_cached_key(|row| (self.benchmarks.iter().position(|name| *name == row.benchmark), row.metric.clone()));
+        let mut rows: Vec<Row> = timed
+            .chain(counted)
+            .map(|(label, row)| Row { notes: [row.notes.clone(), self.found.notes(label)].concat(), ..row })
+            .collect();
+        rows.sort_by_cached_key(|row| {
+            (self.benchmarks.iter().position(|name| *name == row.benchmark), row.metric.clone())
+        });
         rows
     }
 }

@@ -37,16 +37,32 @@ impl Estimate {
     /// The mean of the strata's trimmed means, where value `i` is in stratum `i % strata`.
     ///
     /// Trimming all values together would discard a stratum that truly differs, and so bias the result.
-    pub fn stratified(values: &[f64], strata: usize) -> Estimate {
-        let stratum = |first| Estimate::trimmed(&values.iter().copied().skip(first).step_by(strata).collect::<Vec<_>>());
+    fn stratified(values: &[f64], strata: usize) -> Estimate {
+        let stratum =
+            |first| Estimate::trimmed(&values.iter().copied().skip(first).step_by(strata).collect::<Vec<_>>());
         let sum = (1..strata).map(stratum).fold(stratum(0), Estimate::plus);
         sum.times(1.0 / strata as f64)
+    }
+
+    /// [`Estimate::stratified`], with the error that gives the narrower interval at `rate`.
+    ///
+    /// Five values a stratum leave few degrees of freedom. Where the strata agree, the error of all values together
+    /// has many more. Where they differ, that error holds their differences too, and is the larger one.
+    pub fn balanced(values: &[f64], strata: usize, rate: ErrorRate) -> Estimate {
+        let (apart, together) = (Estimate::stratified(values, strata), Estimate::trimmed(values));
+        let together =
+            Estimate { centre: apart.centre, error: together.error.hypot(together.centre - apart.centre), ..together };
+        if together.half_width(rate) < apart.half_width(rate) { together } else { apart }
     }
 
     /// The sum of two independent estimates, with Satterthwaite's degrees of freedom.
     pub fn plus(self, other: Estimate) -> Estimate {
         let [a, b] = [self, other].map(|estimate| estimate.error.powi(2));
-        let freedom = if a + b > 0.0 { 1.0 / ((a / (a + b)).powi(2) / self.freedom + (b / (a + b)).powi(2) / other.freedom) } else { self.freedom };
+        let freedom = if a + b > 0.0 {
+            1.0 / ((a / (a + b)).powi(2) / self.freedom + (b / (a + b)).powi(2) / other.freedom)
+        } else {
+            self.freedom
+        };
         Estimate { centre: self.centre + other.centre, error: (a + b).sqrt(), freedom }
     }
 
@@ -101,7 +117,10 @@ mod tests {
         [1.2, 0.8, 1.9, -0.4, 47.0, 1.1, 0.3, 2.2, 1.4, -31.0, 0.9, 1.0, 1.7, 0.1, 2.8, 1.3, 0.6, 9.5, 1.5, 0.7];
 
     fn assert_near(found: [f64; 2], expected: [f64; 2]) {
-        assert!((found[0] - expected[0]).abs() < 1e-9 && (found[1] - expected[1]).abs() < 1e-9, "{found:?} is not {expected:?}");
+        assert!(
+            (found[0] - expected[0]).abs() < 1e-9 && (found[1] - expected[1]).abs() < 1e-9,
+            "{found:?} is not {expected:?}"
+        );
     }
 
     // The expected values come from SciPy: `trim_mean`, `mstats.winsorize` and `t.ppf`.

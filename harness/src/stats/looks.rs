@@ -30,9 +30,9 @@ impl ErrorRate {
         ErrorRate(self.0 / parts.max(1) as f64)
     }
 
-    /// The rate for each look at one row.
+    /// The rate for each look at one row, and for each of the two errors that a look chooses from.
     pub(super) fn per_look(self) -> ErrorRate {
-        self.shared(LOOKS.len() + LONG_LOOKS.len())
+        self.shared(2 * LOOKS.len() + LONG_LOOKS.len())
     }
 
     pub(super) fn probability(self) -> f64 {

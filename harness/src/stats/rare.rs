@@ -25,7 +25,9 @@ pub fn excess(scale: Scale, pairs: &[Sides<f64>], short: usize) -> f64 {
     let steps: Vec<f64> = changes.windows(2).map(|two| (two[1] - two[0]).abs()).collect();
     let deviation = if steps.is_empty() { 0.0 } else { median(&steps) / 2f64.sqrt() };
     let differs = |start: &&[f64]| {
-        start.len() >= 3 && (median(start) - whole).abs() > CLEARLY * MEDIAN_ERROR_PER_DEVIATION * deviation / (start.len() as f64).sqrt()
+        start.len() >= 3
+            && (median(start) - whole).abs()
+                > CLEARLY * MEDIAN_ERROR_PER_DEVIATION * deviation / (start.len() as f64).sqrt()
     };
     let start = [first(changes.len() / 8), first(short)].into_iter().filter(differs).map(median);
     let usual = start.max_by(|a, b| (a - whole).abs().total_cmp(&(b - whole).abs()));

@@ -125,25 +125,32 @@ impl Series {
         let changes: Vec<f64> = blocks.iter().map(|block| scale.compare(*block)).collect();
         let offs: Vec<f64> = blocks.iter().map(|block| block.off).collect();
         let off = if scale == Scale::Ratio { median(&offs) } else { mean(&offs) };
-        let judged = |reading: Reading, need, caveat| {
-            Judged { reading, verdict: goal.limit.map(|limit| reading.verdict(limit)), need, caveat, blocks: blocks.len() }
+        let judged = |reading: Reading, need, caveat| Judged {
+            reading,
+            verdict: goal.limit.map(|limit| reading.verdict(limit)),
+            need,
+            caveat,
+            blocks: blocks.len(),
         };
         if look.is_none() {
             let need = Need { blocks: true, long_block: false };
             return judged(Reading::on_scale(scale, off, median(&changes), None), need, Some(Caveat::NoLook));
         }
 
+        let rate = goal.rate.per_look();
         let steady = match scale {
-            Scale::Ratio => Estimate::stratified(&changes, self.method.strata),
+            Scale::Ratio => Estimate::balanced(&changes, self.method.strata, rate),
             // Trimming would drop the few blocks in which a sparse count is not 0.
             Scale::Difference => Estimate::mean(&changes),
         };
         let floor = if scale == Scale::Ratio { self.method.resolution } else { 0.0 };
-        let half_width = |estimate: Estimate| estimate.half_width(goal.rate.per_look()).max(floor);
-        let read = |centre: f64, below: f64, above: f64| Reading::on_scale(scale, off, centre, Some([centre - below, centre + above]));
+        let half_width = |estimate: Estimate| estimate.half_width(rate).max(floor);
+        let read = |centre: f64, below: f64, above: f64| {
+            Reading::on_scale(scale, off, centre, Some([centre - below, centre + above]))
+        };
         let half = half_width(steady);
         let reading = read(steady.centre, half, half);
-        let more_blocks = blocks.len() < LOOKS[LOOKS.len() - 1];
+        let more_blocks = blocks.len() < LOOKS[LOOKS.len() - 1] && half > floor;
         let shortfall = goal.shortfall(&reading);
         let need = Need { blocks: shortfall.is_some() && more_blocks, long_block: false };
 
@@ -154,7 +161,9 @@ impl Series {
         }
         let matters = |excess: f64| {
             let shifted = read(steady.centre + excess, half, half);
-            let flips = goal.limit.is_some_and(|limit| reading.verdict(limit) != Verdict::Unclear && shifted.verdict(limit) != reading.verdict(limit));
+            let flips = goal.limit.is_some_and(|limit| {
+                reading.verdict(limit) != Verdict::Unclear && shifted.verdict(limit) != reading.verdict(limit)
+            });
             flips || (scale == Scale::Ratio && excess.abs() > LARGE_EXCESS)
         };
         let long_look = completed(&LONG_LOOKS, self.excesses.len());
@@ -167,7 +176,9 @@ impl Series {
         if !alarmed {
             return judged(reading, need, shortfall.map(Caveat::Open));
         }
-        let share = |excess: f64| if scale == Scale::Ratio { excess.exp_m1() } else { excess / off.abs().max(f64::MIN_POSITIVE) };
+        let share = |excess: f64| {
+            if scale == Scale::Ratio { excess.exp_m1() } else { excess / off.abs().max(f64::MIN_POSITIVE) }
+        };
         if long_look.is_none() {
             let excess = mean(excesses);
             let widened = read(steady.centre, half - excess.min(0.0), half + excess.max(0.0));
@@ -183,7 +194,14 @@ impl Series {
             blocks: open && more_blocks && steady.error * 2.0 > rare.error,
             long_block: open && excesses.len() < LONG_LOOKS[LONG_LOOKS.len() - 1] && rare.error * 2.0 >= steady.error,
         };
-        judged(reading, need, Some(Caveat::Rare(share(rare.centre))))
+        judged(
+            reading,
+            need,
+            Some(share(rare.centre))
+                .filter(|share| share.abs() >= 0.005)
+                .map(Caveat::Rare)
+                .or(goal.shortfall(&reading).map(Caveat::Open)),
+        )
     }
 }
 
@@ -192,8 +210,14 @@ impl Goal {
     fn shortfall(&self, reading: &Reading) -> Option<f64> {
         let [low, high] = reading.bounds?;
         let half = (high - low) / 2.0;
-        let for_verdict = self.limit.filter(|limit| reading.verdict(*limit) == Verdict::Unclear).map(|limit| (reading.difference - reading.allowed(limit)).abs());
-        let for_precision = self.precision.map(|precision| precision * reading.off.abs()).filter(|wanted| *wanted > 0.0 && half > *wanted);
+        let for_verdict = self
+            .limit
+            .filter(|limit| reading.verdict(*limit) == Verdict::Unclear)
+            .map(|limit| (reading.difference - reading.allowed(limit)).abs());
+        let for_precision = self
+            .precision
+            .map(|precision| precision * reading.off.abs())
+            .filter(|wanted| *wanted > 0.0 && half > *wanted);
         let wanted = for_verdict.into_iter().chain(for_precision).min_by(f64::total_cmp)?;
         Some((half / wanted).powi(2))
     }

@@ -36,6 +36,11 @@ fn by_offset(rng: &mut Rng, block: usize) -> f64 {
     heavy_tailed(rng, block) + [0.1, 0.1, 0.1, -0.3][block % STRATA]
 }
 
+/// One offset is far noisier than the others.
+fn one_noisy_offset(rng: &mut Rng, block: usize) -> f64 {
+    normal(rng, block) * if block.is_multiple_of(STRATA) { 20.0 } else { 1.0 }
+}
+
 fn goal(limit: f64, rows: usize) -> Goal {
     Goal { limit: Some(Limit::Relative(limit)), precision: None, rate: ErrorRate::RUN.shared(rows) }
 }
@@ -71,7 +76,10 @@ fn settle(method: Method, goal: Goal, mut change: impl FnMut(usize) -> f64, mut 
 fn assert_error_rate_is_kept(noise: Noise) {
     let mut rng = Rng::with_seed(2);
     for (rows, runs) in [(1, 600), (10, 150), (100, 60)] {
-        let mut wrong_row = || settle(METHOD, goal(0.0, rows), |block| noise(&mut rng, block), || 0.0).reading.direction() != Direction::None;
+        let mut wrong_row = || {
+            settle(METHOD, goal(0.0, rows), |block| noise(&mut rng, block), || 0.0).reading.direction()
+                != Direction::None
+        };
         let wrong = (0..runs).filter(|_| (0..rows).any(|_| wrong_row())).count();
         println!("{rows} rows: {wrong} of {runs} runs had a wrong interval");
         assert!(wrong * 20 <= runs, "{wrong} of {runs} runs of {rows} rows had a wrong interval");
@@ -101,14 +109,22 @@ fn the_error_rate_is_kept_when_the_ratio_has_two_peaks() {
 #[test]
 fn the_error_rate_is_kept_when_offsets_matter() {
     assert_error_rate_is_kept(by_offset);
+    assert_error_rate_is_kept(one_noisy_offset);
 }
 
 #[test]
 fn true_changes_get_the_right_verdict() {
     let mut rng = Rng::with_seed(4);
-    for (change, verdict) in [(-0.1, Verdict::Within), (0.0, Verdict::Within), (0.01, Verdict::Within), (0.03, Verdict::Over), (0.2, Verdict::Over)] {
+    for (change, verdict) in [
+        (-0.1, Verdict::Within),
+        (0.0, Verdict::Within),
+        (0.01, Verdict::Within),
+        (0.03, Verdict::Over),
+        (0.2, Verdict::Over),
+    ] {
         for _ in 0..20 {
-            let judged = settle(METHOD, goal(0.02, 10), |block| f64::ln_1p(change) + heavy_tailed(&mut rng, block), || 0.0);
+            let judged =
+                settle(METHOD, goal(0.02, 10), |block| f64::ln_1p(change) + heavy_tailed(&mut rng, block), || 0.0);
             assert_eq!(judged.verdict, Some(verdict), "a change of {change}");
         }
     }
@@ -117,7 +133,8 @@ fn true_changes_get_the_right_verdict() {
 #[test]
 fn a_precision_keeps_a_decided_row_measuring() {
     let mut rng = Rng::with_seed(5);
-    let judged = settle(METHOD, Goal { precision: Some(0.004), ..goal(0.5, 1) }, |block| normal(&mut rng, block), || 0.0);
+    let judged =
+        settle(METHOD, Goal { precision: Some(0.004), ..goal(0.5, 1) }, |block| normal(&mut rng, block), || 0.0);
     let [low, high] = judged.reading.interval().unwrap();
     assert!(judged.blocks > FIRST_LOOK && high - low <= 0.008);
 }

@@ -38,12 +38,17 @@ fn correlated(values: &[f64]) -> Estimate {
     // A short series understates its correlation by about (1 + 3r) / n.
     let correlation = (found + (1.0 + 3.0 * found) / n).clamp(0.0, 1.0);
     let worth = (n * (1.0 - correlation) / (1.0 + correlation)).max(2.0);
-    let by_neighbours = Estimate { centre: mean(values), error: (squares(values) / n / (worth - 1.0)).sqrt(), freedom: worth - 1.0 };
+    let by_neighbours =
+        Estimate { centre: mean(values), error: (squares(values) / n / (worth - 1.0)).sqrt(), freedom: worth - 1.0 };
     if values.len() < BATCHES * BATCHES {
         return by_neighbours;
     }
     let by_batches = Estimate::mean(&values.chunks_exact(values.len() / BATCHES).map(mean).collect::<Vec<_>>());
-    if by_batches.error > by_neighbours.error { Estimate { centre: by_neighbours.centre, ..by_batches } } else { by_neighbours }
+    if by_batches.error > by_neighbours.error {
+        Estimate { centre: by_neighbours.centre, ..by_batches }
+    } else {
+        by_neighbours
+    }
 }
 
 #[cfg(test)]
@@ -64,7 +69,9 @@ mod tests {
                 });
                 vec![walk.skip(50).collect()]
             };
-            let changes = (0..1000).filter(|_| compare(&Sides::new(|_| series()), ErrorRate::RUN).direction() != Direction::None).count();
+            let changes = (0..1000)
+                .filter(|_| compare(&Sides::new(|_| series()), ErrorRate::RUN).direction() != Direction::None)
+                .count();
             assert!(changes <= 70, "{changes} of 1000 with {length} values correlated by {correlation}");
         }
     }

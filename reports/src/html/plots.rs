@@ -25,8 +25,15 @@ enum Ink {
     On,
 }
 
-const CLASSES: [(Ink, &str); 7] =
-    [(Ink::Zero, "z"), (Ink::Budget, "b"), (Ink::Bar, "i"), (Ink::Dot, "d"), (Ink::Point, "p"), (Ink::Off, "off"), (Ink::On, "on")];
+const CLASSES: [(Ink, &str); 7] = [
+    (Ink::Zero, "z"),
+    (Ink::Budget, "b"),
+    (Ink::Bar, "i"),
+    (Ink::Dot, "d"),
+    (Ink::Point, "p"),
+    (Ink::Off, "off"),
+    (Ink::On, "on"),
+];
 
 type Stroke = (Ink, Vec<(f64, f64)>);
 type Area<'a> = DrawingArea<SVGBackend<'a>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
@@ -44,7 +51,8 @@ impl Axis {
     /// The range of `values` with a margin, never empty.
     pub fn over(values: impl IntoIterator<Item = f64>) -> Axis {
         let finite = values.into_iter().filter(|value| value.is_finite()).map(|value| value.clamp(-1e100, 1e100));
-        let (low, high) = finite.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| (low.min(value), high.max(value)));
+        let (low, high) =
+            finite.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| (low.min(value), high.max(value)));
         if low > high {
             return Axis::UNIT;
         }
@@ -103,9 +111,13 @@ fn draw(x: Axis, y: Axis, strokes: Vec<Stroke>) -> Markup {
 pub(super) fn interval(row: &Row, axis: &Axis) -> Markup {
     let upright = |ink, x| (ink, vec![(x, 0.0), (x, 1.0)]);
     let mut strokes = vec![upright(Ink::Zero, 0.0)];
-    strokes.extend(row.budget.filter(|budget| (axis.low..axis.high).contains(budget)).map(|budget| upright(Ink::Budget, budget)));
+    strokes.extend(
+        row.budget.filter(|budget| (axis.low..axis.high).contains(budget)).map(|budget| upright(Ink::Budget, budget)),
+    );
     strokes.extend(row.interval.map(|[low, high]| (Ink::Bar, vec![(low, 0.5), (high, 0.5)])));
-    strokes.extend(row.change.filter(|change| (axis.low..axis.high).contains(change)).map(|change| dot(Ink::Dot, change, 0.5)));
+    strokes.extend(
+        row.change.filter(|change| (axis.low..axis.high).contains(change)).map(|change| dot(Ink::Dot, change, 0.5)),
+    );
     let [low, high] = row.interval.or(row.change.map(|change| [change; 2])).unwrap_or([0.0; 2]);
     let from_zero = row.change.is_none() && row.difference > 0.0;
     html! {
@@ -143,11 +155,17 @@ pub(super) fn distributions(blocks: &[[f64; 2]], unit: &Unit) -> Markup {
     let bandwidth = (x.high - x.low) / 35.0;
     let curve = |side: usize| -> Vec<(f64, f64)> {
         let places = (0..=STEPS).map(|step| x.low + (x.high - x.low) * step as f64 / STEPS as f64);
-        places.map(|at| (at, blocks.iter().map(|block| (-((block[side] - at) / bandwidth).powi(2) / 2.0).exp()).sum())).collect()
+        places
+            .map(|at| (at, blocks.iter().map(|block| (-((block[side] - at) / bandwidth).powi(2) / 2.0).exp()).sum()))
+            .collect()
     };
     let strokes = vec![(Ink::Off, curve(0)), (Ink::On, curve(1))];
     let y = Axis::over(strokes.iter().flat_map(|(_, points)| points).map(|point| point.1).chain([0.0]));
-    framed(draw(x, y, strokes), [x.low, x.high].map(|value| numbers::amount(unit, value)), [String::new(), String::new()])
+    framed(
+        draw(x, y, strokes),
+        [x.low, x.high].map(|value| numbers::amount(unit, value)),
+        [String::new(), String::new()],
+    )
 }
 
 /// Resident memory over time on both sides.
@@ -157,7 +175,11 @@ pub(super) fn memory(memory: &Sides<MemoryOverTime>) -> Markup {
     let y = Axis { low: 0.0, ..Axis::over(all().map(|point| point[1]).chain([0.0, 1.0])) };
     let curve = |points: &MemoryOverTime| points.iter().map(|[seconds, bytes]| (*seconds, *bytes)).collect();
     let plot = draw(x, y, vec![(Ink::Off, curve(&memory.off)), (Ink::On, curve(&memory.on))]);
-    framed(plot, ["0".into(), numbers::amount(&Unit::Nanoseconds, x.high * 1e9)], ["0".into(), numbers::amount(&Unit::Bytes, y.high)])
+    framed(
+        plot,
+        ["0".into(), numbers::amount(&Unit::Nanoseconds, x.high * 1e9)],
+        ["0".into(), numbers::amount(&Unit::Bytes, y.high)],
+    )
 }
 
 /// A variant of a sweep: its place in the ranking, and its changes in peak memory and time.
@@ -172,14 +194,17 @@ pub(super) struct Trade {
 pub(super) fn trades(trades: &[Trade]) -> Markup {
     let x = Axis::over(trades.iter().map(|trade| trade.memory));
     let y = Axis::over(trades.iter().flat_map(|trade| trade.time_interval));
-    let mut strokes = vec![(Ink::Zero, vec![(x.low, 0.0), (x.high, 0.0)]), (Ink::Zero, vec![(0.0, y.low), (0.0, y.high)])];
-    strokes.extend(trades.iter().map(|trade| (Ink::Bar, trade.time_interval.map(|time| (trade.memory, time)).to_vec())));
+    let mut strokes =
+        vec![(Ink::Zero, vec![(x.low, 0.0), (x.high, 0.0)]), (Ink::Zero, vec![(0.0, y.low), (0.0, y.high)])];
+    strokes
+        .extend(trades.iter().map(|trade| (Ink::Bar, trade.time_interval.map(|time| (trade.memory, time)).to_vec())));
     let plot = html! {
         (draw(x, y, strokes))
         @for trade in trades {
             i.place style=(format!("left:{:.1}%;bottom:{:.1}%", x.share(trade.memory) * 100.0, y.share(trade.time) * 100.0)) { (trade.place) }
         }
     };
-    let percents = |axis: Axis, what: &str| [axis.low, axis.high].map(|change| format!("{} {what}", numbers::percent(change, 0)));
+    let percents =
+        |axis: Axis, what: &str| [axis.low, axis.high].map(|change| format!("{} {what}", numbers::percent(change, 0)));
     framed(plot, percents(x, "memory"), percents(y, "time"))
 }

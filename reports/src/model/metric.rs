@@ -80,7 +80,9 @@ impl Metric {
     pub fn unit(&self) -> Unit {
         match self {
             Metric::Time | Metric::CpuTime | Metric::BuildTime => Unit::Nanoseconds,
-            Metric::MaxRss | Metric::AllocatedBytes | Metric::PeakHeap | Metric::CodeSize | Metric::TypeSize => Unit::Bytes,
+            Metric::MaxRss | Metric::AllocatedBytes | Metric::PeakHeap | Metric::CodeSize | Metric::TypeSize => {
+                Unit::Bytes
+            }
             _ => Unit::Count,
         }
     }

@@ -14,6 +14,7 @@ use super::attribution::{self, Amounts};
 use super::{Findings, Settings};
 use crate::executable::{self, Executable};
 use crate::fault::Fault;
+use crate::plan::Answer;
 
 /// How much longer than usual a process may take under Callgrind before it counts as hung.
 pub const SLOWDOWN: u32 = 20;
@@ -33,9 +34,14 @@ pub fn valgrind() -> Result<PathBuf, &'static str> {
 
 /// Whether to count a benchmark that takes `share` of the most that is counted by default. If not, it is marked.
 pub fn affordable(settings: &Settings, benchmark: &str, share: f64, found: &mut Findings) -> bool {
-    let is = share <= 1.0 || settings.answer.metrics.named.contains(&Metric::Instructions);
+    let Answer { metrics, budgets, .. } = &settings.answer;
+    let is = share <= 1.0 || !metrics.defaults || budgets.limit(&Metric::Instructions, benchmark).is_some();
     if !is {
-        found.lack(Some(benchmark), [Metric::Instructions], "too slow under Callgrind to count by default. Name `instructions` in --metrics");
+        found.lack(
+            Some(benchmark),
+            [Metric::Instructions],
+            "too slow under Callgrind to count by default. Name `instructions` in --metrics",
+        );
     }
     is
 }
@@ -68,8 +74,18 @@ impl Callgrind {
     fn under(&self, executable: &Executable, side: Side, option: &str) -> Executable {
         let folder = self.folder.to_string_lossy().replace('%', "%%");
         let file = format!("--callgrind-out-file={folder}/{}%p", Callgrind::prefix(side));
-        let options = ["--tool=callgrind", "--demangle=no", "--compress-strings=no", "--compress-pos=no", "--separate-callers=24", "--separate-recs=1"];
-        let mut under = executable.under(&self.valgrind, options.into_iter().chain(["--vgdb=no", "--fair-sched=try", option, &file]).map(OsString::from));
+        let options = [
+            "--tool=callgrind",
+            "--demangle=no",
+            "--compress-strings=no",
+            "--compress-pos=no",
+            "--separate-callers=24",
+            "--separate-recs=1",
+        ];
+        let mut under = executable.under(
+            &self.valgrind,
+            options.into_iter().chain(["--vgdb=no", "--fair-sched=try", option, &file]).map(OsString::from),
+        );
         under.environment.remove(std::ffi::OsStr::new("VALGRIND_OPTS"));
         under
     }

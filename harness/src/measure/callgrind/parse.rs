@@ -25,7 +25,8 @@ pub fn add_stacks(text: impl BufRead, stacks: &mut Amounts) -> Result<()> {
         } else if line.starts_with("calls=") {
             is_callees = true;
         } else if line.starts_with(|c: char| c.is_ascii_digit()) && !std::mem::take(&mut is_callees) {
-            let count: u64 = line.split_whitespace().nth(positions).unwrap_or("0").parse().context("a count is no number")?;
+            let count: u64 =
+                line.split_whitespace().nth(positions).unwrap_or("0").parse().context("a count is no number")?;
             let function = function.as_ref().context("a count comes before any function")?;
             match own.get_mut(function) {
                 Some(sum) => *sum = sum.saturating_add(count),
@@ -35,7 +36,8 @@ pub fn add_stacks(text: impl BufRead, stacks: &mut Amounts) -> Result<()> {
     }
     let mut names: HashMap<&str, String> = HashMap::new();
     for (function, count) in own.iter().filter(|(_, count)| **count > 0) {
-        let mut frames: Vec<String> = function.split('\'').map(|symbol| names.entry(symbol).or_insert_with(|| frame(symbol)).clone()).collect();
+        let mut frames: Vec<String> =
+            function.split('\'').map(|symbol| names.entry(symbol).or_insert_with(|| frame(symbol)).clone()).collect();
         // What calls criterion's loop is the harness, and what the probe runs is not the benchmark's.
         frames.truncate(frames.iter().position(|frame| frame == LOOP).map_or(usize::MAX, |root| root + 1));
         if !frames[0].contains("flagcost_probe") {

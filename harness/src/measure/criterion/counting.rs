@@ -38,7 +38,12 @@ fn slower(surveyed: &Sides<Surveyed>) -> f64 {
     surveyed.off.rough.wall.max(surveyed.on.rough.wall)
 }
 
-fn mark_unavailable(faults: Vec<Fault>, metrics: &BTreeSet<Metric>, reason: impl Fn(&Fault) -> String, found: &mut Findings) {
+fn mark_unavailable(
+    faults: Vec<Fault>,
+    metrics: &BTreeSet<Metric>,
+    reason: impl Fn(&Fault) -> String,
+    found: &mut Findings,
+) {
     for fault in faults {
         found.lack(fault.0.benchmark.as_deref(), metrics.iter().cloned(), &reason(&fault));
     }
@@ -47,8 +52,10 @@ fn mark_unavailable(faults: Vec<Fault>, metrics: &BTreeSet<Metric>, reason: impl
 impl Criterion {
     pub(super) fn count_instructions(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<()> {
         let Some(callgrind) = Callgrind::for_settings(&self.settings, found) else { return Ok(()) };
-        let is_cheap = |name: &String| callgrind::affordable(&self.settings, name, slower(&self.roster.get(name)) / SLOWEST_BY_DEFAULT, found);
-        let benchmarks: Vec<String> = benchmarks.iter().cloned().filter(is_cheap).collect();
+        let is_cheap = |name: &&String| {
+            callgrind::affordable(&self.settings, name, slower(&self.roster.get(name)) / SLOWEST_BY_DEFAULT, found)
+        };
+        let benchmarks: Vec<String> = benchmarks.iter().filter(is_cheap).cloned().collect();
         if benchmarks.is_empty() {
             return Ok(());
         }
@@ -77,30 +84,46 @@ impl Criterion {
                 let counts = Sides::try_new(|side| allocations(pair, side, surveyed[side].style, iterations))?;
                 if heap.record(name, counts, found) && launch == 0 {
                     let iterations = iterations.min(MOST_SITE_ITERATIONS);
-                    let sites = Sides::try_new(|side| pair[side].batch(Mode::HeapSites, 0, iterations).and_then(|_| heap.report(side, &sides[side])))?;
-                    attribution::record_sites(name, &sites.map(|report| attribution::divided(&report.sites, iterations as f64)), found);
+                    let sites = Sides::try_new(|side| {
+                        pair[side].batch(Mode::HeapSites, 0, iterations).and_then(|_| heap.report(side, &sides[side]))
+                    })?;
+                    attribution::record_sites(
+                        name,
+                        &sites.map(|report| attribution::divided(&report.sites, iterations as f64)),
+                        found,
+                    );
                 }
                 Ok(())
             })?;
-            mark_unavailable(faults, &heap.metrics, |fault| format!("with allocations counted, {}", fault.0.reason), found);
+            mark_unavailable(
+                faults,
+                &heap.metrics,
+                |fault| format!("with allocations counted, {}", fault.0.reason),
+                found,
+            );
             Ok(())
         })
     }
 
     pub(super) fn sample_time(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<()> {
         let draw = self.subject.draw(Block::Short(0))?;
-        let faults = self.roster.walk(&draw.sides, draw.first, self.start(draw.heap_seed), benchmarks, |pair, name| {
-            let iterations = (SAMPLED_BATCH / slower(&self.roster.get(name))).max(1.0) as u64;
-            let mut samplers = Sides::try_new(|side| pair[side].batch(Mode::Time, 0, 1).and_then(|_| Sampler::attach(pair[side].child().pid())))?;
-            let mut turns = Turns::new(pair, self.paces[name].threaded);
-            let mut wall = Sides::new(|_| 0.0);
-            for side in Side::BOTH.into_iter().cycle().take(2 * SAMPLED_PAIRS) {
-                wall[side] += turns.batch(side, Mode::Time, 0, iterations).map(|batch| batch.wall - batch.lost.min(batch.wall))? as f64;
-                samplers[side].collect();
-            }
-            sampling::record(name, &samplers, wall, (iterations * SAMPLED_PAIRS as u64) as f64, found);
-            Ok(())
-        })?;
+        let faults =
+            self.roster.walk(&draw.sides, draw.first, self.start(draw.heap_seed), benchmarks, |pair, name| {
+                let iterations = (SAMPLED_BATCH / slower(&self.roster.get(name))).max(1.0) as u64;
+                let mut samplers = Sides::try_new(|side| {
+                    pair[side].batch(Mode::Time, 0, 1).and_then(|_| Sampler::attach(pair[side].child().pid()))
+                })?;
+                let mut turns = Turns::new(pair, self.paces[name].threaded);
+                let mut wall = Sides::new(|_| 0.0);
+                for side in Side::BOTH.into_iter().cycle().take(2 * SAMPLED_PAIRS) {
+                    wall[side] += turns
+                        .batch(side, Mode::Time, 0, iterations)
+                        .map(|batch| batch.wall - batch.lost.min(batch.wall))? as f64;
+                    samplers[side].collect();
+                }
+                sampling::record(name, &samplers, wall, (iterations * SAMPLED_PAIRS as u64) as f64, found);
+                Ok(())
+            })?;
         faults.iter().for_each(|fault| sampling::record_failure(fault, found));
         Ok(())
     }
@@ -113,7 +136,9 @@ fn instructions(pair: &mut Pair, surveyed: &Sides<Surveyed>, callgrind: &Callgri
         Sides::try_new(|side| pair[side].begin_batch(Mode::Callgrind, 0, iterations))?;
         Sides::try_new(|side| {
             let regions = pair[side].end_batch()?.regions;
-            callgrind.take_dumps(side, pair[side].child().pid(), regions).map_err(|error| pair[side].fault(format!("was not counted: {error:#}")))
+            callgrind
+                .take_dumps(side, pair[side].child().pid(), regions)
+                .map_err(|error| pair[side].fault(format!("was not counted: {error:#}")))
         })
     };
     batch(1)?;

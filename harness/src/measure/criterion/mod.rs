@@ -50,7 +50,11 @@ impl Criterion {
         let faults = self.roster.walk(&draw.sides, draw.first, start, benchmarks, |pair, name| {
             let pace = Pace::choose(pair, &self.roster.get(name), threaded)?;
             if pace.threaded {
-                found.note(Some(name), Some(Metric::Time), "It uses threads or child processes, so it ran on all cores. See cpu-time too.");
+                found.note(
+                    Some(name),
+                    Some(Metric::Time),
+                    "It uses threads or child processes, so it ran on all cores. See cpu-time too.",
+                );
             }
             self.paces.insert(name.to_owned(), pace);
             Ok(())
@@ -79,11 +83,23 @@ impl Measurer for Criterion {
         for name in benchmarks {
             let surveyed = self.roster.get(name).on;
             match (surveyed.style, surveyed.wall_time) {
-                (Style::Custom, false) => found.note(Some(name), None, "Its own measurement is not used. The whole of `iter_custom` is measured, with any set-up inside."),
-                (_, false) => found.note(Some(name), Some(Metric::Time), "Its own measurement is not used. This is the wall time of the same region."),
+                (Style::Custom, false) => found.note(
+                    Some(name),
+                    None,
+                    "Its own measurement is not used. The whole of `iter_custom` is measured, with any set-up inside.",
+                ),
+                (_, false) => found.note(
+                    Some(name),
+                    Some(Metric::Time),
+                    "Its own measurement is not used. This is the wall time of the same region.",
+                ),
                 (Style::Custom, true) => {
                     for metric in USAGE.into_iter().chain(counters::HARDWARE).chain([Metric::PeakHeap]) {
-                        found.note(Some(name), Some(metric), "It covers the whole of `iter_custom`, with any set-up inside.");
+                        found.note(
+                            Some(name),
+                            Some(metric),
+                            "It covers the whole of `iter_custom`, with any set-up inside.",
+                        );
                     }
                 }
                 _ => {}
@@ -119,7 +135,16 @@ impl Measurer for Criterion {
                 false => UNGATED_PAIRS.min(pace.pairs.div_ceil(2)),
             };
             let timed = self.settings.wants(&Metric::Time);
-            let timing = Timing { benchmark: name, pace, long, first: draw.first, timed, counted: &counted, counted_pairs, counters: &self.counters };
+            let timing = Timing {
+                benchmark: name,
+                pace,
+                long,
+                first: draw.first,
+                timed,
+                counted: &counted,
+                counted_pairs,
+                counters: &self.counters,
+            };
             if timing.run(pair, &mut draw.rng, found)? {
                 threaded.push(name.to_owned());
             }

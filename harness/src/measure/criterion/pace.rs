@@ -78,7 +78,11 @@ impl Pace {
         let (timed, wall) = (slower(|rough| rough.timed), slower(|rough| rough.wall));
         let iterations = (length / timed).min(length * SET_UP_ALLOWANCE / wall).clamp(1.0, MOST_ITERATIONS).round();
         // Batched benchmarks make their inputs just before using them, so a lead would warm nothing but code.
-        let lead = if wall > NEEDS_NO_LEAD || (surveyed.on.style == Style::Batched && iterations < 8.0) { 0.0 } else { (iterations / 8.0).ceil() };
+        let lead = if wall > NEEDS_NO_LEAD || (surveyed.on.style == Style::Batched && iterations < 8.0) {
+            0.0
+        } else {
+            (iterations / 8.0).ceil()
+        };
         let batch = iterations * wall.max(timed);
         let fewest = if batch > 5.0 * BATCH_LENGTHS[2] { 1.0 } else { 2.0 };
         // Slow benchmarks are watched for up to four times as long, to see a few dozen iterations.

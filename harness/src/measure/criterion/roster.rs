@@ -39,7 +39,13 @@ pub type Pair = Sides<Session>;
 
 impl Roster {
     /// Runs one side's selected benchmarks briefly. After a fault it starts again, and goes past the faulty one.
-    pub fn survey(&mut self, executable: &Executable, side: Side, answer: &Answer, found: &mut Findings) -> Result<Vec<Listed>> {
+    pub fn survey(
+        &mut self,
+        executable: &Executable,
+        side: Side,
+        answer: &Answer,
+        found: &mut Findings,
+    ) -> Result<Vec<Listed>> {
         let mut listed: Vec<Listed> = Vec::new();
         loop {
             let Err(error) = self.survey_launch(executable, side, answer, &mut listed) else { return Ok(listed) };
@@ -54,8 +60,15 @@ impl Roster {
         }
     }
 
-    fn survey_launch(&mut self, executable: &Executable, side: Side, answer: &Answer, listed: &mut Vec<Listed>) -> Result<()> {
-        let mut session = Session::start(executable, side, Start { heap_seed: 0, counters: &[], timeout: answer.timeout })?;
+    fn survey_launch(
+        &mut self,
+        executable: &Executable,
+        side: Side,
+        answer: &Answer,
+        listed: &mut Vec<Listed>,
+    ) -> Result<()> {
+        let mut session =
+            Session::start(executable, side, Start { heap_seed: 0, counters: &[], timeout: answer.timeout })?;
         let known: HashSet<String> = listed.iter().map(|benchmark| benchmark.name.clone()).collect();
         while let Some(arrival) = session.next()? {
             if self.relied_on[side].contains(&arrival.name) {
@@ -68,7 +81,8 @@ impl Roster {
                 let rough = pace::rough(&mut session)?;
                 session.leave()?;
                 listed[place].time = Some(rough.timed);
-                self.surveyed[side].insert(arrival.name.clone(), Surveyed { place, call, style, wall_time: arrival.wall_time, rough });
+                self.surveyed[side]
+                    .insert(arrival.name.clone(), Surveyed { place, call, style, wall_time: arrival.wall_time, rough });
                 self.relied_on[side].insert(arrival.name);
             }
         }
@@ -100,7 +114,11 @@ impl Roster {
             let mut launch = || -> Result<()> {
                 let leader = Session::start(&sides[first], first, start)?;
                 let follower = Session::start(&sides[first.other()], first.other(), start)?;
-                let mut pair = if first == Side::Off { Sides { off: leader, on: follower } } else { Sides { off: follower, on: leader } };
+                let mut pair = if first == Side::Off {
+                    Sides { off: leader, on: follower }
+                } else {
+                    Sides { off: follower, on: leader }
+                };
                 let mut reached = None;
                 for name in waiting.clone() {
                     let surveyed = self.get(name);

@@ -58,7 +58,8 @@ impl Session {
         let log = Log::new()?;
         let mut command = executable.command();
         command.stdout(log.stdio()?).stderr(log.stdio()?);
-        let descriptors = (FIRST_DESCRIPTOR..).take(1 + start.counters.len()).map(|descriptor| format!(",{descriptor}"));
+        let descriptors =
+            (FIRST_DESCRIPTOR..).take(1 + start.counters.len()).map(|descriptor| format!(",{descriptor}"));
         command.env(VARIABLE, format!("{}{}", start.heap_seed, descriptors.collect::<String>()));
         process::system::without_aslr(&mut command);
 
@@ -78,7 +79,18 @@ impl Session {
             let _ = kept.recv();
         });
         let (child, counters) = wait_for_start.recv()??;
-        Ok(Session { side, child, socket, log, timeout: start.timeout, counters, _keeper: keeper, seen: HashMap::new(), current: None, is_at_benchmark: false })
+        Ok(Session {
+            side,
+            child,
+            socket,
+            log,
+            timeout: start.timeout,
+            counters,
+            _keeper: keeper,
+            seen: HashMap::new(),
+            current: None,
+            is_at_benchmark: false,
+        })
     }
 
     pub fn child(&self) -> &Child {
@@ -226,7 +238,12 @@ impl Read for Patient<'_> {
         loop {
             match self.socket.read(bytes) {
                 _ if process::interrupted() => return Err(io::ErrorKind::Other.into()),
-                Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut | io::ErrorKind::Interrupted) => {
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut | io::ErrorKind::Interrupted
+                    ) =>
+                {
                     if Instant::now() > self.deadline {
                         return Err(io::ErrorKind::TimedOut.into());
                     }

@@ -36,7 +36,12 @@ impl<'a> Turns<'a> {
     }
 
     /// `count` pairs of whatever `turn` measures. Each side goes first in half of them, in random order.
-    fn pairs<T>(&mut self, count: usize, rng: &mut Rng, mut turn: impl FnMut(&mut Self, Side) -> Result<T>) -> Result<Vec<Sides<T>>> {
+    fn pairs<T>(
+        &mut self,
+        count: usize,
+        rng: &mut Rng,
+        mut turn: impl FnMut(&mut Self, Side) -> Result<T>,
+    ) -> Result<Vec<Sides<T>>> {
         let mut leaders: Vec<Side> = Side::BOTH.into_iter().cycle().skip(rng.usize(..2)).take(count).collect();
         rng.shuffle(&mut leaders);
         let pair = |leader: Side| {
@@ -89,10 +94,15 @@ impl Timing<'_> {
             if !threaded && Side::BOTH.into_iter().any(|side| uses_threads(&of_side(side))) {
                 return Ok(true);
             }
-            if let Some(side) = Side::BOTH.into_iter().find(|side| of_side(*side).iter().all(|batch| batch.timed == 0)) {
+            if let Some(side) = Side::BOTH.into_iter().find(|side| of_side(*side).iter().all(|batch| batch.timed == 0))
+            {
                 return Err(turns.pair[side].fault("reports that it took no time. Check what `iter_custom` returns"));
             }
-            found.add(self.benchmark, Metric::Time, if self.long { self.long_times(&batches) } else { self.times(&batches) });
+            found.add(
+                self.benchmark,
+                Metric::Time,
+                if self.long { self.long_times(&batches) } else { self.times(&batches) },
+            );
         }
         if !self.counted.is_empty() {
             self.count(&mut turns, rng, found)?;
@@ -101,7 +111,12 @@ impl Timing<'_> {
     }
 
     fn times(&self, batches: &[Sides<Batch>]) -> Taken {
-        Taken::Pairs(batches.iter().map(|pair| pair.map(|batch| batch.timed.max(1) as f64 / self.pace.iterations as f64)).collect())
+        Taken::Pairs(
+            batches
+                .iter()
+                .map(|pair| pair.map(|batch| batch.timed.max(1) as f64 / self.pace.iterations as f64))
+                .collect(),
+        )
     }
 
     /// Every iteration counts here, the lead's too, less the time that the machine took from the benchmark.
@@ -127,8 +142,14 @@ impl Timing<'_> {
             let after = turns.pair[side].tallies()?;
             let per_iteration = |metric: &Metric| {
                 let (count, own_share) = match self.counters.iter().position(|counter| counter == metric) {
-                    Some(at) => (between[at].since(before[at]).value(self.benchmark, metric, found)?, after[at].since(between[at]).count as f64),
-                    None => USAGE.iter().position(|usage| usage == metric).map(|at| (batch.counts[at] as f64, blank.counts[at] as f64))?,
+                    Some(at) => (
+                        between[at].since(before[at]).value(self.benchmark, metric, found)?,
+                        after[at].since(between[at]).count as f64,
+                    ),
+                    None => USAGE
+                        .iter()
+                        .position(|usage| usage == metric)
+                        .map(|at| (batch.counts[at] as f64, blank.counts[at] as f64))?,
                 };
                 // Faults and switches during the blank are chance, and not a share of the counting.
                 let own_share = if USAGE[1..].contains(metric) { 0.0 } else { own_share };
@@ -137,9 +158,14 @@ impl Timing<'_> {
             Ok(self.counted.iter().map(per_iteration).collect::<Vec<Option<f64>>>())
         })?;
         for (at, metric) in self.counted.iter().enumerate() {
-            let values: Option<Vec<Sides<f64>>> = pairs.iter().map(|pair| Some(Sides { off: pair.off[at]?, on: pair.on[at]? })).collect();
+            let values: Option<Vec<Sides<f64>>> =
+                pairs.iter().map(|pair| Some(Sides { off: pair.off[at]?, on: pair.on[at]? })).collect();
             if let Some(values) = values {
-                found.add(self.benchmark, metric.clone(), if self.long { Taken::LongPairs(values) } else { Taken::Pairs(values) });
+                found.add(
+                    self.benchmark,
+                    metric.clone(),
+                    if self.long { Taken::LongPairs(values) } else { Taken::Pairs(values) },
+                );
             }
         }
         Ok(())

@@ -44,5 +44,9 @@ pub fn read(path: &Path, hints: &Hints) -> Result<Vec<Imported>> {
 }
 
 fn parse(text: &str, hints: &Hints) -> Result<Vec<Imported>> {
-    if text.trim_start().starts_with(['{', '[']) { hyperfine::parse(text) } else { Ok(vec![table::parse(text, hints)?]) }
+    if text.trim_start().starts_with(['{', '[']) {
+        hyperfine::parse(text)
+    } else {
+        Ok(vec![table::parse(text, hints)?])
+    }
 }

@@ -52,7 +52,10 @@ impl Marks {
         };
         let last = if number[at..].starts_with('.') { Decimal::Point } else { Decimal::Comma };
         let (whole, fraction) = (&number[..at], &number[at + 1..]);
-        let could_group = fraction.len() == 3 && (1..=3).contains(&whole.len()) && !whole.starts_with('0') && !rest.starts_with(['e', 'E']);
+        let could_group = fraction.len() == 3
+            && (1..=3).contains(&whole.len())
+            && !whole.starts_with('0')
+            && !rest.starts_with(['e', 'E']);
         let decimal = match whole.contains(last.mark()) {
             true => last.other(),
             false if could_group => {
@@ -63,7 +66,9 @@ impl Marks {
         };
         match self.certain.get_or_insert_with(|| (decimal, line, cell.to_owned())) {
             (earlier, earlier_line, other) if *earlier != decimal => {
-                bail!("line {line}: `{cell}` and `{other}` on line {earlier_line} have different decimal marks. Use one throughout")
+                bail!(
+                    "line {line}: `{cell}` and `{other}` on line {earlier_line} have different decimal marks. Use one throughout"
+                )
             }
             _ => Ok(()),
         }
@@ -77,7 +82,9 @@ impl Marks {
             // Semicolons are what a spreadsheet uses where the comma is taken.
             (None, Some((Decimal::Comma, ..)), b';') => Ok(Decimal::Comma),
             (None, Some((Decimal::Point, ..)), _) if !self.has_whole_numbers => Ok(Decimal::Point),
-            (None, Some((_, line, cell)), _) => bail!("line {line}: the mark in `{cell}` could start a fraction or group thousands. Say which with --decimal point or --decimal comma"),
+            (None, Some((_, line, cell)), _) => bail!(
+                "line {line}: the mark in `{cell}` could start a fraction or group thousands. Say which with --decimal point or --decimal comma"
+            ),
         }
     }
 }
@@ -89,7 +96,8 @@ pub fn read(cell: &str, decimal: Decimal) -> Result<(f64, &str)> {
     let mut groups = whole.split(|c: char| !c.is_ascii_digit()).skip(1).map(str::len).peekable();
     let is_grouped = groups.peek().is_some();
     // Lakhs and crores are groups of two, before a last group of three.
-    let well_grouped = groups.all(|length| length == 2 || length == 3) && whole.rsplit(|c: char| !c.is_ascii_digit()).next().is_some_and(|last| last.len() == 3);
+    let well_grouped = groups.all(|length| length == 2 || length == 3)
+        && whole.rsplit(|c: char| !c.is_ascii_digit()).next().is_some_and(|last| last.len() == 3);
     let plain = format!("{}.{fraction}{rest}", whole.replace(|c: char| !c.is_ascii_digit(), ""));
     let Some((value, unit)) = quantity::split(&plain).filter(|_| !is_grouped || well_grouped) else {
         bail!("`{cell}` is not a number. Correct it, or leave the cell empty")

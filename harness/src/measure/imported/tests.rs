@@ -30,7 +30,11 @@ fn every_usual_form_gives_the_same_values() {
 
 #[test]
 fn units_are_converted_wherever_they_are_written() {
-    let forms = ["off,on\n1 ms,1000us\n2ms,0.002 s\n3 ms,3 ms\n", "off (ms),on_us\n1,1000\n2,2000\n3,3000\n", "off,on,unit\n1,1,ms\n2000,2000,µs\n3,3,ms\n"];
+    let forms = [
+        "off,on\n1 ms,1000us\n2ms,0.002 s\n3 ms,3 ms\n",
+        "off (ms),on_us\n1,1000\n2,2000\n3,3000\n",
+        "off,on,unit\n1,1,ms\n2000,2000,µs\n3,3,ms\n",
+    ];
     for text in forms {
         assert_eq!(values(text), Sides::new(|_| vec![vec![1e6, 2e6, 3e6]]), "{text}");
         assert_eq!(read(text).unwrap().unit, Unit::Nanoseconds);
@@ -47,7 +51,8 @@ fn benchmarks_and_runs_are_kept_apart() {
 
 #[test]
 fn other_names_and_an_ambiguous_mark_are_settled_by_hints() {
-    let hints = Hints { sides: Sides { off: Some("glibc".into()), on: Some("Mi".into()) }, decimal: Some(Decimal::Point) };
+    let hints =
+        Hints { sides: Sides { off: Some("glibc".into()), on: Some("Mi".into()) }, decimal: Some(Decimal::Point) };
     let imported = parse("mi\tglibc\n1,200\t900\n1,300\t950\n1,400\t990\n", &hints).unwrap().remove(0);
     assert_eq!(imported.benchmarks[0].1.on, [[1200.0, 1300.0, 1400.0]]);
 }
@@ -78,7 +83,11 @@ fn a_fault_is_named_with_its_line() {
 #[test]
 fn hyperfines_commands_are_each_compared_with_the_first() {
     let command = |name, time| format!(r#"{{"command":"{name}","mean":1,"times":[{time},{time},{time}]}}"#);
-    let all = parse(&format!(r#"{{"results":[{},{},{}]}}"#, command("a", 1), command("b", 2), command("c", 3)), &Hints::default()).unwrap();
+    let all = parse(
+        &format!(r#"{{"results":[{},{},{}]}}"#, command("a", 1), command("b", 2), command("c", 3)),
+        &Hints::default(),
+    )
+    .unwrap();
     assert_eq!(all[1].sides, Sides { off: "a".into(), on: "c".into() });
     assert_eq!(all[1].benchmarks[0].1.on, [[3e9; 3]]);
 }

@@ -22,7 +22,8 @@ impl Harness for Divan {
     fn time(&self, launch: Launch<'_>, request: Request<'_>) -> Result<Timing> {
         // A row for a thread count cannot be selected by itself.
         let selected = request.benchmark.rsplit_once("::t=").map_or(request.benchmark, |(name, _)| name);
-        let mut arguments = ["--exact", selected, "--color=never", "--min-time=0", "--max-time=1000"].map(String::from).to_vec();
+        let mut arguments =
+            ["--exact", selected, "--color=never", "--min-time=0", "--max-time=1000"].map(String::from).to_vec();
         arguments.extend(match request.rough {
             None => vec!["--sample-count=5".into()],
             Some(rough) => {
@@ -32,7 +33,10 @@ impl Harness for Divan {
             }
         });
         let rows = table(&launch(&arguments, &[])?);
-        rows.into_iter().find(|(name, _)| name == request.benchmark).map(|(_, timing)| timing).context("divan reported no time for it")
+        rows.into_iter()
+            .find(|(name, _)| name == request.benchmark)
+            .map(|(_, timing)| timing)
+            .context("divan reported no time for it")
     }
 }
 
@@ -52,7 +56,8 @@ fn table(text: &str) -> Vec<(String, Timing)> {
         let timing = nanoseconds(median).zip(nanoseconds(mean)).map(|(median, mean)| Timing { median, mean });
         // The name shares its column with the fastest time, or with the heading.
         let words = if timing.is_some() { 2 } else { usize::from(depth == 0) };
-        let name = (0..words).fold(label.trim_end(), |label, _| label.rsplit_once(' ').map_or("", |(label, _)| label.trim_end()));
+        let name = (0..words)
+            .fold(label.trim_end(), |label, _| label.rsplit_once(' ').map_or("", |(label, _)| label.trim_end()));
         path.truncate(depth);
         path.push(name);
         rows.extend(timing.map(|timing| (path.join("::"), timing)));
@@ -82,6 +87,9 @@ top          fastest  │ slowest │ median  │ mean    │ samples │ iters
       ╰─ t=2 1 ns     │ 1 ns    │ 1 ns    │ 1 ns    │ 7       │ 7
 ";
         let row = |name: &str, median, mean| (name.to_owned(), Timing { median, mean });
-        assert_eq!(table(text), [row("top::a", 5.0, 1500.0), row("top::m::x y", 2e6, 3e6), row("top::m::z::t=2", 1.0, 1.0)]);
+        assert_eq!(
+            table(text),
+            [row("top::a", 5.0, 1500.0), row("top::m::x y", 2e6, 3e6), row("top::m::z::t=2", 1.0, 1.0)]
+        );
     }
 }

@@ -40,11 +40,19 @@ impl Harness for Google {
     const NOTE: &'static str = "Measured by Google Benchmark, in short launches that alternate between the sides.";
 
     fn list(&self, launch: Launch<'_>) -> Result<Vec<String>> {
-        Ok(launch(&["--benchmark_list_tests=true".into()], &[])?.lines().filter(|line| !line.is_empty()).map(String::from).collect())
+        Ok(launch(&["--benchmark_list_tests=true".into()], &[])?
+            .lines()
+            .filter(|line| !line.is_empty())
+            .map(String::from)
+            .collect())
     }
 
     fn time(&self, launch: Launch<'_>, request: Request<'_>) -> Result<Timing> {
-        let pattern: String = request.benchmark.chars().flat_map(|c| r"\.^$|()[]{}*+?".contains(c).then_some('\\').into_iter().chain([c])).collect();
+        let pattern: String = request
+            .benchmark
+            .chars()
+            .flat_map(|c| r"\.^$|()[]{}*+?".contains(c).then_some('\\').into_iter().chain([c]))
+            .collect();
         let each = REPETITION.max(request.rough.unwrap_or(f64::INFINITY) / 1e9);
         let arguments = [
             format!("--benchmark_filter=^{pattern}$"),
@@ -61,7 +69,8 @@ impl Harness for Google {
 
 fn timing(json: &str) -> Result<Timing> {
     // Its aggregates can be NaN, which is not JSON.
-    let results: Results = serde_json::from_str(&json.replace(": NaN", ": null").replace(": -NaN", ": null")).context("Google Benchmark's results are of an unknown form")?;
+    let results: Results = serde_json::from_str(&json.replace(": NaN", ": null").replace(": -NaN", ": null"))
+        .context("Google Benchmark's results are of an unknown form")?;
     if let Some(message) = results.benchmarks.iter().find_map(|run| run.error_message.as_ref()) {
         bail!("the benchmark reported an error: {message}");
     }
@@ -82,8 +91,15 @@ mod tests {
     #[test]
     fn repetitions_are_read_in_their_unit_and_errors_are_passed_on() {
         let run = |time| format!(r#"{{"real_time": {time}, "time_unit": "us"}}"#);
-        let json = format!(r#"{{"benchmarks": [{}, {}, {}, {{"aggregate_name": "cv", "real_time": NaN}}]}}"#, run(1), run(2), run(6));
+        let json = format!(
+            r#"{{"benchmarks": [{}, {}, {}, {{"aggregate_name": "cv", "real_time": NaN}}]}}"#,
+            run(1),
+            run(2),
+            run(6)
+        );
         assert_eq!(timing(&json).unwrap(), Timing { median: 2000.0, mean: 3000.0 });
-        assert!(timing(r#"{"benchmarks": [{"error_message": "no file"}]}"#).unwrap_err().to_string().contains("no file"));
+        assert!(
+            timing(r#"{"benchmarks": [{"error_message": "no file"}]}"#).unwrap_err().to_string().contains("no file")
+        );
     }
 }

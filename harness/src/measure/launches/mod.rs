@@ -60,7 +60,10 @@ pub struct Launches<H> {
     rough: HashMap<String, f64>,
 }
 
-fn launch(executable: &Executable, timeout: Duration) -> impl Fn(&[String], &[(&str, &std::ffi::OsStr)]) -> Result<String> {
+fn launch(
+    executable: &Executable,
+    timeout: Duration,
+) -> impl Fn(&[String], &[(&str, &std::ffi::OsStr)]) -> Result<String> {
     move |arguments, variables| {
         let mut command = executable.command();
         process::system::without_aslr(command.args(arguments).envs(variables.iter().copied()));
@@ -76,14 +79,28 @@ impl<H: Harness> Launches<H> {
     }
 
     /// `None` after a fault, which is recorded.
-    fn time(&self, executable: &Executable, side: Side, benchmark: &str, length: Duration, found: &mut Findings) -> Result<Option<Timing>> {
+    fn time(
+        &self,
+        executable: &Executable,
+        side: Side,
+        benchmark: &str,
+        length: Duration,
+        found: &mut Findings,
+    ) -> Result<Option<Timing>> {
         let request = Request { benchmark, length, rough: self.rough.get(benchmark).copied() };
         let timing = self.harness.time(&launch(executable, self.settings.answer.timeout), request);
         process::carry_on()?;
         Ok(timing.map_err(|error| found.fail(Fault::from_error(error).on(side).in_benchmark(benchmark))).ok())
     }
 
-    fn pair(&self, sides: &Sides<Executable>, leader: Side, benchmark: &str, length: Duration, found: &mut Findings) -> Result<Option<Sides<Timing>>> {
+    fn pair(
+        &self,
+        sides: &Sides<Executable>,
+        leader: Side,
+        benchmark: &str,
+        length: Duration,
+        found: &mut Findings,
+    ) -> Result<Option<Sides<Timing>>> {
         let Some(led) = self.time(&sides[leader], leader, benchmark, length, found)? else { return Ok(None) };
         let followed = self.time(&sides[leader.other()], leader.other(), benchmark, length, found)?;
         Ok(followed.map(|followed| Sides::new(|side| if side == leader { led } else { followed })))
@@ -96,23 +113,51 @@ impl<H: Harness> Measurer for Launches<H> {
             let executable = &self.subject.sides[side];
             let names = self.harness.list(&launch(executable, self.settings.answer.timeout)).on_side(side)?;
             let selected = names.into_iter().filter(|name| self.settings.answer.selects(name));
-            selected.map(|name| Ok(Listed { time: self.time(executable, side, &name, SHORT, found)?.map(|timing| timing.median), name })).collect()
+            selected
+                .map(|name| {
+                    Ok(Listed {
+                        time: self.time(executable, side, &name, SHORT, found)?.map(|timing| timing.median),
+                        name,
+                    })
+                })
+                .collect()
         })?;
-        self.rough = listed.off.iter().chain(&listed.on).filter_map(|listed| Some((listed.name.clone(), listed.time?))).collect();
+        self.rough = listed
+            .off
+            .iter()
+            .chain(&listed.on)
+            .filter_map(|listed| Some((listed.name.clone(), listed.time?)))
+            .collect();
         Ok(listed)
     }
 
     fn prepare(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<Option<Blocks>> {
-        let others = self.settings.answer.metrics.named.iter().filter(|metric| !matches!(metric, Metric::Time | Metric::CodeSize | Metric::TypeSize | Metric::BuildTime | Metric::MaxRss | Metric::Figure(_)));
+        let others = self.settings.answer.metrics.named.iter().filter(|metric| {
+            !matches!(
+                metric,
+                Metric::Time
+                    | Metric::CodeSize
+                    | Metric::TypeSize
+                    | Metric::BuildTime
+                    | Metric::MaxRss
+                    | Metric::Figure(_)
+            )
+        });
         for benchmark in benchmarks {
-            found.lack(Some(benchmark), others.clone().cloned(), "only time can be had from this harness. Measure it as a whole program with --run");
+            found.lack(
+                Some(benchmark),
+                others.clone().cloned(),
+                "only time can be had from this harness. Measure it as a whole program with --run",
+            );
         }
         if !self.settings.wants(&Metric::Time) {
             return Ok(None);
         }
         found.note(None, None, H::NOTE);
         let (harness, timeout) = (&self.harness, self.settings.answer.timeout);
-        let lists = |draw: &super::subject::Draw| Sides::try_new(|side| harness.list(&launch(&draw.sides[side], timeout))).map(drop);
+        let lists = |draw: &super::subject::Draw| {
+            Sides::try_new(|side| harness.list(&launch(&draw.sides[side], timeout))).map(drop)
+        };
         Ok(Some(Blocks { strata: self.subject.match_layouts(lists, found)?, long: true }))
     }
 
@@ -126,7 +171,14 @@ impl<H: Harness> Measurer for Launches<H> {
         'benchmarks: for benchmark in benchmarks {
             if let Block::Long(_) = block {
                 if let Some(pair) = self.pair(&draw.sides, draw.first, benchmark, LONG, found)? {
-                    found.add(benchmark, Metric::Time, Taken::LongAverages { median: pair.map(|timing| timing.median), mean: pair.map(|timing| timing.mean) });
+                    found.add(
+                        benchmark,
+                        Metric::Time,
+                        Taken::LongAverages {
+                            median: pair.map(|timing| timing.median),
+                            mean: pair.map(|timing| timing.mean),
+                        },
+                    );
                 }
                 continue;
             }

@@ -30,7 +30,11 @@ impl Harness for UnprobedCriterion {
 
     fn list(&self, launch: Launch<'_>) -> Result<Vec<String>> {
         let listed = launch(&["--list".into()], &[("CRITERION_HOME", self.home.as_os_str())])?;
-        Ok(listed.lines().filter_map(|line| line.strip_suffix(": benchmark").or(line.strip_suffix(": bench"))).map(String::from).collect())
+        Ok(listed
+            .lines()
+            .filter_map(|line| line.strip_suffix(": benchmark").or(line.strip_suffix(": bench")))
+            .map(String::from)
+            .collect())
     }
 
     fn time(&self, launch: Launch<'_>, request: Request<'_>) -> Result<Timing> {
@@ -42,13 +46,17 @@ impl Harness for UnprobedCriterion {
         let run = |seconds: f64| {
             let _ = std::fs::remove_dir_all(&self.home);
             let times = [format!("--warm-up-time={}", seconds.min(1.0)), format!("--measurement-time={seconds}")];
-            let arguments = [&times[..], &["--noplot", "--sample-size=10", "--nresamples=1001", &pattern].map(String::from)].concat();
+            let arguments =
+                [&times[..], &["--noplot", "--sample-size=10", "--nresamples=1001", &pattern].map(String::from)]
+                    .concat();
             launch(&arguments, &[("CRITERION_HOME", self.home.as_os_str())])
         };
         // Criterion 0.3 takes only whole seconds.
         run(request.length.as_secs_f64()).or_else(|_| run(1.0))?;
-        let samples: Samples = serde_json::from_slice(&std::fs::read(find(&self.home).context("criterion saved no samples for it")?)?)?;
-        let each: Vec<f64> = samples.times.iter().zip(&samples.iters).map(|(time, iterations)| time / iterations).collect();
+        let samples: Samples =
+            serde_json::from_slice(&std::fs::read(find(&self.home).context("criterion saved no samples for it")?)?)?;
+        let each: Vec<f64> =
+            samples.times.iter().zip(&samples.iters).map(|(time, iterations)| time / iterations).collect();
         Ok(Timing { mean: samples.times.iter().sum::<f64>() / samples.iters.iter().sum::<f64>(), ..Timing::of(&each)? })
     }
 }

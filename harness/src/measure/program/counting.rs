@@ -21,7 +21,11 @@ const SLOWEST_BY_DEFAULT: f64 = 50e6;
 
 impl Program {
     /// Runs both sides to their ends, one after the other, since they may write the same files.
-    fn run_both<T>(&self, sides: &Sides<Executable>, mut read: impl FnMut(Side) -> Result<T>) -> Result<Result<Sides<T>, Fault>> {
+    fn run_both<T>(
+        &self,
+        sides: &Sides<Executable>,
+        mut read: impl FnMut(Side) -> Result<T>,
+    ) -> Result<Result<Sides<T>, Fault>> {
         let done = Sides::try_new(|side| {
             let mut command = sides[side].command();
             process::system::without_aslr(&mut command);
@@ -53,16 +57,24 @@ impl Program {
         let Some(heap) = Heap::for_settings(&self.settings, &self.subject.sides, found) else { return Ok(()) };
         // Without the probe there is no way to test where a replaced allocator gets its memory, or to see into a shell's programs.
         let obstacle = |side: Side| match Traits::read(&self.subject.sides[side].path) {
-            Some(traits) if traits.replaces_global_allocator => Some(format!("with the flag {side} the global allocator is replaced, so a count could be partial")),
+            Some(traits) if traits.replaces_global_allocator => {
+                Some(format!("with the flag {side} the global allocator is replaced, so a count could be partial"))
+            }
             Some(_) if self.subject.sides[side].role != Role::Shell => None,
-            _ => Some("allocations are counted only where the command is one executable, without a shell or a script".into()),
+            _ => Some(
+                "allocations are counted only where the command is one executable, without a shell or a script".into(),
+            ),
         };
         if let Some(reason) = Side::BOTH.into_iter().find_map(obstacle) {
             found.lack(Some(&self.name), heap.metrics.iter().cloned(), &reason);
             return Ok(());
         }
         let plain = self.subject.for_counting(&self.settings.scratch);
-        let count = |with_sites| self.run_both(&Sides::new(|side| heap.throughout(&plain[side], side, with_sites)), |side| heap.report(side, &plain[side]));
+        let count = |with_sites| {
+            self.run_both(&Sides::new(|side| heap.throughout(&plain[side], side, with_sites)), |side| {
+                heap.report(side, &plain[side])
+            })
+        };
         found.count_in_launches(std::slice::from_ref(&self.name), &heap::METRICS, |launch, _, found| {
             match count(false)? {
                 Ok(reports) => {
@@ -87,7 +99,8 @@ impl Program {
         let mut wall = Sides::new(|_| 0.0);
         let samplers = Sides::try_new(|side| -> Result<Sampler> {
             let started = Instant::now();
-            let mut child = Child::spawn(self.subject.sides[side].command().stdout(Stdio::null()).stderr(Stdio::null()))?;
+            let mut child =
+                Child::spawn(self.subject.sides[side].command().stdout(Stdio::null()).stderr(Stdio::null()))?;
             let mut sampler = Sampler::attach(child.pid())?;
             while child.poll(Duration::from_millis(10))?.is_none() {
                 ensure!(started.elapsed() < self.settings.answer.timeout, "it timed out");

@@ -66,7 +66,8 @@ pub fn launch(executable: &Executable, extras: Extras, timeout: Duration, scratc
     let file = tempfile::NamedTempFile::new_in(scratch)?;
     std::fs::write(&file, serde_json::to_vec(&order)?)?;
     let output = process::run(Command::new(std::env::current_exe()?).arg(ARGUMENT).arg(file.path()), Some(timeout))?;
-    let usage: Usage = if output.exit.success() { serde_json::from_slice(&std::fs::read(&file)?)? } else { Usage::default() };
+    let usage: Usage =
+        if output.exit.success() { serde_json::from_slice(&std::fs::read(&file)?)? } else { Usage::default() };
     let exit = if output.exit.success() { Exit::from(ExitStatus::from_raw(usage.status)) } else { output.exit };
     if !exit.success() {
         return Err(Fault::new(format!("the program {exit}"), output.tail()).into());
@@ -78,7 +79,12 @@ pub fn launch(executable: &Executable, extras: Extras, timeout: Duration, scratc
 pub fn main(file: &Path) -> Result<()> {
     let order: Order = serde_json::from_slice(&std::fs::read(file)?)?;
     let mut command = Command::new(&order.path);
-    command.arg0(&order.own_name).args(&order.arguments).current_dir(&order.directory).env_clear().envs(order.environment);
+    command
+        .arg0(&order.own_name)
+        .args(&order.arguments)
+        .current_dir(&order.directory)
+        .env_clear()
+        .envs(order.environment);
     process::system::without_aslr(&mut command);
     let mut counters = Counters::open(&order.extras.counters, true)?;
 
@@ -129,7 +135,11 @@ fn wait(pid: i32, block: bool) -> std::io::Result<Option<(i32, libc::rusage)>> {
 /// The resident memory of a process and its descendants; `None` once it is ending.
 fn resident_bytes(pid: i32) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kibibytes: f64 = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.split_whitespace().next()?.parse().ok()?;
+    let kibibytes: f64 =
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.split_whitespace().next()?.parse().ok()?;
     let children = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
-    Some(kibibytes * 1024.0 + children.split_whitespace().filter_map(|child| resident_bytes(child.parse().ok()?)).sum::<f64>())
+    Some(
+        kibibytes * 1024.0
+            + children.split_whitespace().filter_map(|child| resident_bytes(child.parse().ok()?)).sum::<f64>(),
+    )
 }

@@ -45,15 +45,24 @@ impl Program {
 
     fn run(&self, executable: &Executable, side: Side, extras: Extras) -> Result<(Usage, Printed)> {
         let run = || {
-            let (usage, output) = launcher::launch(executable, extras, self.settings.answer.timeout, &self.settings.scratch)?;
-            let own_path = executable.path.parent().map(|folder| folder.display().to_string()).filter(|_| self.subject.sides.off.path != self.subject.sides.on.path);
+            let (usage, output) =
+                launcher::launch(executable, extras, self.settings.answer.timeout, &self.settings.scratch)?;
+            let own_path = executable
+                .path
+                .parent()
+                .map(|folder| folder.display().to_string())
+                .filter(|_| self.subject.sides.off.path != self.subject.sides.on.path);
             Ok((usage, Printed::read(output.stdout.reader()?, own_path.as_slice())?))
         };
         run().on_side(side)
     }
 
     /// Does `work`, and puts a fault in it down to this program.
-    fn attempt<T>(&mut self, found: &mut Findings, work: impl FnOnce(&mut Self, &mut Findings) -> Result<T>) -> Result<Option<T>> {
+    fn attempt<T>(
+        &mut self,
+        found: &mut Findings,
+        work: impl FnOnce(&mut Self, &mut Findings) -> Result<T>,
+    ) -> Result<Option<T>> {
         match work(self, found) {
             Ok(done) => Ok(Some(done)),
             Err(error) => {
@@ -67,12 +76,17 @@ impl Program {
     /// Runs each side twice: to compare their results, and to watch their memory.
     fn first_runs(&mut self, found: &mut Findings) -> Result<Sides<f64>> {
         let watch_memory = self.settings.wants(&Metric::MaxRss);
-        let first = Sides::try_new(|side| self.run(&self.subject.sides[side], side, Extras { watch_memory, ..Extras::default() }))?;
+        let first = Sides::try_new(|side| {
+            self.run(&self.subject.sides[side], side, Extras { watch_memory, ..Extras::default() })
+        })?;
         let second = Sides::try_new(|side| self.run(&self.subject.sides[side], side, Extras::default()))?;
         self.compare_results(first.map(|(_, printed)| printed), second.map(|(_, printed)| printed), found);
         let memory = first.map(|(usage, _)| usage.memory.clone());
         for side in Side::BOTH.into_iter().filter(|side| keeps_growing(&memory[*side])) {
-            found.warnings.push(format!("{}: with the flag {side}, memory keeps growing until the program ends. It may leak.", self.name));
+            found.warnings.push(format!(
+                "{}: with the flag {side}, memory keeps growing until the program ends. It may leak.",
+                self.name
+            ));
         }
         if memory.off.len().min(memory.on.len()) > 2 {
             found.evidence(&self.name).memory = Some(memory);
@@ -90,11 +104,18 @@ impl Program {
                 true => "their standard output differs".into(),
                 false => format!("the checksum is {} off and {} on", results.off, results.on),
             };
-            found.warnings.push(format!("{name}: the two sides compute different results ({what}), so they may not be doing the same work."));
+            found.warnings.push(format!(
+                "{name}: the two sides compute different results ({what}), so they may not be doing the same work."
+            ));
         }
         for side in Side::BOTH {
-            for figure in first[side].figures.keys().filter(|figure| !first[side.other()].figures.contains_key(*figure)) {
-                found.lack(Some(name), [Metric::Figure(figure.clone())], &format!("it is reported only with the flag {side}"));
+            for figure in first[side].figures.keys().filter(|figure| !first[side.other()].figures.contains_key(*figure))
+            {
+                found.lack(
+                    Some(name),
+                    [Metric::Figure(figure.clone())],
+                    &format!("it is reported only with the flag {side}"),
+                );
             }
         }
     }
@@ -116,11 +137,23 @@ impl Program {
         }
         let pairs = self.pairs(&draw.sides, draw.first, &Extras::default())?;
         for (metric, used) in USAGE.into_iter().filter(|(metric, _)| self.settings.wants(metric)) {
-            found.add(&self.name, metric, Taken::Pairs(pairs.iter().map(|pair| pair.map(|(usage, _)| used(usage))).collect()));
+            found.add(
+                &self.name,
+                metric,
+                Taken::Pairs(pairs.iter().map(|pair| pair.map(|(usage, _)| used(usage))).collect()),
+            );
         }
-        for (name, figure) in pairs[0].on.1.figures.iter().filter(|(name, _)| self.settings.wants(&Metric::Figure(name.to_string()))) {
-            let mean = |printed: &Printed| printed.figures.get(name).map(|figure| figure.values.iter().sum::<f64>() / figure.values.len() as f64);
-            let label = Label { unit: figure.unit.clone(), higher_is_better: figure.higher_is_better, ..Label::new(&self.name, Metric::Figure(name.clone())) };
+        for (name, figure) in
+            pairs[0].on.1.figures.iter().filter(|(name, _)| self.settings.wants(&Metric::Figure(name.to_string())))
+        {
+            let mean = |printed: &Printed| {
+                printed.figures.get(name).map(|figure| figure.values.iter().sum::<f64>() / figure.values.len() as f64)
+            };
+            let label = Label {
+                unit: figure.unit.clone(),
+                higher_is_better: figure.higher_is_better,
+                ..Label::new(&self.name, Metric::Figure(name.clone()))
+            };
             match pairs.iter().map(|pair| Some(Sides { off: mean(&pair.off.1)?, on: mean(&pair.on.1)? })).collect() {
                 Some(values) => found.samples.push(Sample { label, taken: Taken::Pairs(values) }),
                 None if found.lacks(&label) => {}
@@ -128,10 +161,13 @@ impl Program {
             }
         }
         if !self.hardware.is_empty() {
-            let pairs = self.pairs(&draw.sides, draw.first, &Extras { counters: self.hardware.clone(), ..Extras::default() })?;
+            let pairs =
+                self.pairs(&draw.sides, draw.first, &Extras { counters: self.hardware.clone(), ..Extras::default() })?;
             for (at, metric) in self.hardware.iter().enumerate() {
                 let mut value = |(usage, _): &(Usage, Printed)| usage.tallies[at].value(&self.name, metric, found);
-                if let Some(values) = pairs.iter().map(|pair| Some(Sides { off: value(&pair.off)?, on: value(&pair.on)? })).collect() {
+                if let Some(values) =
+                    pairs.iter().map(|pair| Some(Sides { off: value(&pair.off)?, on: value(&pair.on)? })).collect()
+                {
                     found.add(&self.name, metric.clone(), Taken::Pairs(values));
                 }
             }
@@ -145,7 +181,10 @@ fn keeps_growing(memory: &MemoryOverTime) -> bool {
     if memory.len() < 20 {
         return false;
     }
-    let peaks: Vec<f64> = memory.chunks(memory.len().div_ceil(5)).map(|fifth| fifth.iter().map(|point| point[1]).fold(0.0, f64::max)).collect();
+    let peaks: Vec<f64> = memory
+        .chunks(memory.len().div_ceil(5))
+        .map(|fifth| fifth.iter().map(|point| point[1]).fold(0.0, f64::max))
+        .collect();
     let growth = peaks[peaks.len() - 1] - peaks[0];
     growth > (0.2 * peaks[0]).max(2e6) && peaks.windows(2).all(|two| two[1] - two[0] > 0.1 * growth)
 }
@@ -168,7 +207,9 @@ impl Measurer for Program {
             return Ok(None);
         }
         let (timeout, scratch) = (self.settings.answer.timeout, &self.settings.scratch);
-        let runs = |draw: &super::subject::Draw| Sides::try_new(|side| launcher::launch(&draw.sides[side], Extras::default(), timeout, scratch)).map(drop);
+        let runs = |draw: &super::subject::Draw| {
+            Sides::try_new(|side| launcher::launch(&draw.sides[side], Extras::default(), timeout, scratch)).map(drop)
+        };
         Ok(Some(Blocks { strata: self.subject.match_layouts(runs, found)?, long: false }))
     }
 

@@ -37,7 +37,9 @@ impl Printed {
             let text = String::from_utf8_lossy(&line);
             if line.starts_with(PREFIX) {
                 let form = "`flagcost: NAME=VALUE [UNIT] [higher-is-better]`";
-                printed.add(text[PREFIX.len()..].trim()).with_context(|| format!("the program printed `{}`, which is not {form}", text.trim()))?;
+                printed
+                    .add(text[PREFIX.len()..].trim())
+                    .with_context(|| format!("the program printed `{}`, which is not {form}", text.trim()))?;
             } else if let Some(path) = own_paths.iter().find(|path| text.contains(path.as_str())) {
                 printed.rest = crate::digest::of(&(printed.rest, text.replace(path, "").as_bytes()));
             } else {
@@ -49,16 +51,24 @@ impl Printed {
     }
 
     fn add(&mut self, report: &str) -> Result<()> {
-        let (name, rest) = report.split_once('=').map(|(name, rest)| (name.trim(), rest.trim())).context("it has no `=`")?;
+        let (name, rest) =
+            report.split_once('=').map(|(name, rest)| (name.trim(), rest.trim())).context("it has no `=`")?;
         ensure!(!name.is_empty(), "it has no name");
         if name == "checksum" {
             self.checksums.push(rest.to_owned());
             return Ok(());
         }
-        let (rest, higher_is_better) = rest.strip_suffix("higher-is-better").map_or((rest, false), |rest| (rest.trim(), true));
-        let Some((value, unit)) = crate::config::quantity::split(rest) else { bail!("its value is not a finite number") };
+        let (rest, higher_is_better) =
+            rest.strip_suffix("higher-is-better").map_or((rest, false), |rest| (rest.trim(), true));
+        let Some((value, unit)) = crate::config::quantity::split(rest) else {
+            bail!("its value is not a finite number")
+        };
         let unit = Unit::Other(unit.to_owned());
-        self.figures.entry(name.to_owned()).or_insert(Figure { values: Vec::new(), unit, higher_is_better }).values.push(value);
+        self.figures
+            .entry(name.to_owned())
+            .or_insert(Figure { values: Vec::new(), unit, higher_is_better })
+            .values
+            .push(value);
         ensure!(self.figures.len() <= MOST_FIGURES, "it is beyond the limit of {MOST_FIGURES} figures");
         Ok(())
     }
@@ -79,9 +89,17 @@ mod tests {
 
     #[test]
     fn figures_are_read_and_left_out_of_the_digest() {
-        let printed = read("a\nflagcost: epoch=1.5 s\r\nflagcost: epoch = 2.5s\nflagcost:rate=9e2 req/s higher-is-better\n").unwrap();
-        assert_eq!(printed.figures["epoch"], Figure { values: vec![1.5, 2.5], unit: Unit::Other("s".into()), higher_is_better: false });
-        assert_eq!(printed.figures["rate"], Figure { values: vec![900.0], unit: Unit::Other("req/s".into()), higher_is_better: true });
+        let printed =
+            read("a\nflagcost: epoch=1.5 s\r\nflagcost: epoch = 2.5s\nflagcost:rate=9e2 req/s higher-is-better\n")
+                .unwrap();
+        assert_eq!(
+            printed.figures["epoch"],
+            Figure { values: vec![1.5, 2.5], unit: Unit::Other("s".into()), higher_is_better: false }
+        );
+        assert_eq!(
+            printed.figures["rate"],
+            Figure { values: vec![900.0], unit: Unit::Other("req/s".into()), higher_is_better: true }
+        );
         assert_eq!(printed.result(), read("/own/patha\n").unwrap().result());
         assert_ne!(printed.result(), read("b\n").unwrap().result());
     }

@@ -103,8 +103,13 @@ enum Turn {
     Plain,
     Ended,
     Waiting,
-    Lead { mode: Mode, iterations: u64 },
-    Batch { mode: Mode },
+    Lead {
+        mode: Mode,
+        iterations: u64,
+    },
+    Batch {
+        mode: Mode,
+    },
 }
 
 /// The loop that the patch puts around the body of each of criterion's `iter` methods.
@@ -119,7 +124,11 @@ impl Turns {
     pub fn new(style: u64) -> Turns {
         STYLE.store(style, Relaxed);
         let serves = CALLS.fetch_add(1, Relaxed) + 1 == SERVING_CALL.load(Relaxed);
-        Turns { turn: if serves { Turn::Waiting } else { Turn::Plain }, batch: Batch::default(), began: Clocks::default() }
+        Turns {
+            turn: if serves { Turn::Waiting } else { Turn::Plain },
+            batch: Batch::default(),
+            began: Clocks::default(),
+        }
     }
 
     /// Sets the iterations of the next turn, or returns false if there is none.
@@ -138,7 +147,11 @@ impl Turns {
                     Request::Batch { mode, lead, iterations } => {
                         self.batch = Batch::default();
                         self.began = Clocks::read();
-                        if lead > 0 { (Turn::Lead { mode, iterations }, lead) } else { (Turn::Batch { mode }, iterations) }
+                        if lead > 0 {
+                            (Turn::Lead { mode, iterations }, lead)
+                        } else {
+                            (Turn::Batch { mode }, iterations)
+                        }
                     }
                     _ => return false,
                 },

@@ -56,7 +56,9 @@ pub fn begin(mode: Mode, own_clock: bool) {
     }
     match mode {
         Mode::Callgrind => system::callgrind(Callgrind::Instrument),
-        Mode::Heap | Mode::HeapSites if HEAP_HOOK.load(Relaxed) == 0 => HEAP_HOOK.store(system::find(b"flagcost_heap\0"), Relaxed),
+        Mode::Heap | Mode::HeapSites if HEAP_HOOK.load(Relaxed) == 0 => {
+            HEAP_HOOK.store(system::find(b"flagcost_heap\0"), Relaxed)
+        }
         _ => {}
     }
     MODE.store(mode as usize, Relaxed);

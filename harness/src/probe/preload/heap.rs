@@ -20,7 +20,12 @@ unsafe extern "C" {
     fn __libc_free(chunk: *mut c_void);
     fn getenv(name: *const c_char) -> *const c_char;
     fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
-    fn __register_atfork(before: extern "C" fn(), parent: extern "C" fn(), child: extern "C" fn(), owner: *mut c_void) -> c_int;
+    fn __register_atfork(
+        before: extern "C" fn(),
+        parent: extern "C" fn(),
+        child: extern "C" fn(),
+        owner: *mut c_void,
+    ) -> c_int;
     safe fn abort() -> !;
 }
 
@@ -113,7 +118,14 @@ fn next_mmap() -> Mmap {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn mmap(at: *mut c_void, size: usize, access: c_int, flags: c_int, file: c_int, offset: c_long) -> *mut c_void {
+unsafe extern "C" fn mmap(
+    at: *mut c_void,
+    size: usize,
+    access: c_int,
+    flags: c_int,
+    file: c_int,
+    offset: c_long,
+) -> *mut c_void {
     // Rust's runtime maps a stack for signals in every thread, which is no heap.
     if flags & (MAP_ANONYMOUS | MAP_STACK) == MAP_ANONYMOUS {
         MAPS_MEMORY.store(true, Relaxed);
@@ -123,7 +135,14 @@ unsafe extern "C" fn mmap(at: *mut c_void, size: usize, access: c_int, flags: c_
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn mmap64(at: *mut c_void, size: usize, access: c_int, flags: c_int, file: c_int, offset: c_long) -> *mut c_void {
+unsafe extern "C" fn mmap64(
+    at: *mut c_void,
+    size: usize,
+    access: c_int,
+    flags: c_int,
+    file: c_int,
+    offset: c_long,
+) -> *mut c_void {
     // SAFETY: on a 64-bit system this is the same function.
     unsafe { mmap(at, size, access, flags, file, offset) }
 }
@@ -152,7 +171,9 @@ static AFTER_MAIN: extern "C" fn() = after_main;
 extern "C" fn before_main() {
     ledger::prepare();
     // SAFETY: the handlers live as long as the process.
-    unsafe { __register_atfork(ledger::before_fork, ledger::after_fork, ledger::in_forked_child, core::ptr::null_mut()) };
+    unsafe {
+        __register_atfork(ledger::before_fork, ledger::after_fork, ledger::in_forked_child, core::ptr::null_mut())
+    };
     // SAFETY: the name is a C string.
     let whole = unsafe { getenv(c"FLAGCOST_HEAP_WHOLE".as_ptr()) };
     if !whole.is_null() {

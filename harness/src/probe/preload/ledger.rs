@@ -52,8 +52,15 @@ struct Locked(UnsafeCell<Books>);
 // SAFETY: the books are reached only through `with_books`, which holds `HOLDER`.
 unsafe impl Sync for Locked {}
 
-static BOOKS: Locked =
-    Locked(UnsafeCell::new(Books { allocations: 0, bytes: 0, live: 0, peak: 0, chunks: &mut [], held: 0, records: &mut [] }));
+static BOOKS: Locked = Locked(UnsafeCell::new(Books {
+    allocations: 0,
+    bytes: 0,
+    live: 0,
+    peak: 0,
+    chunks: &mut [],
+    held: 0,
+    records: &mut [],
+}));
 static HOLDER: AtomicUsize = AtomicUsize::new(0);
 
 fn lock() {

@@ -1,0 +1,20 @@
+name: flagcost
+
+on: pull_request
+
+permissions:
+  contents: read
+  pull-requests: write
+
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - run: sudo apt-get update && sudo apt-get install -y valgrind
+      - uses: ./ci
+        with:
+          arguments: --config cases/exact.toml
+          fail-on-unclear: true

@@ -1,0 +1,34 @@
+# The gate, split over three machines. Put in the repository and the revision that you take flagcost from.
+name: flagcost
+
+on: pull_request
+
+permissions:
+  contents: read
+  pull-requests: write
+
+jobs:
+  measure:
+    runs-on: ubuntu-latest
+    strategy:
+      # A cancelled shard would leave the merge without a verdict.
+      fail-fast: false
+      matrix:
+        shard: [1/3, 2/3, 3/3]
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - run: sudo apt-get update && sudo apt-get install -y valgrind
+      - uses: OWNER/flagcost/ci@main
+        with:
+          shard: ${{ matrix.shard }}
+
+  verdict:
+    needs: measure
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: OWNER/flagcost/ci@main
+        with:
+          merge: true

@@ -1,0 +1,116 @@
+//! The GitHub Action's script, against a mock of the API on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use crate::project::*;
+
+/// Serves the comments of pull request 5. Only the token `write` may change them.
+fn serve(comments: Arc<Mutex<Vec<Value>>>) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let mut reader = BufReader::new(&stream);
+            let head: Vec<String> = reader
+                .by_ref()
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .map(|line| line.to_lowercase())
+                .collect();
+            let mut body =
+                vec![0; head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).unwrap_or(0)];
+            reader.read_exact(&mut body).unwrap();
+            let text = serde_json::from_slice::<Value>(&body).unwrap_or_default()["body"].clone();
+            let mut comments = comments.lock().unwrap();
+            let next = comments.len();
+            let (status, answer) = match head[0].split([' ', '?']).collect::<Vec<_>>()[..] {
+                ["get", "/repos/o/r/issues/5/comments", query, _] => {
+                    let page: usize = query.rsplit('=').next().unwrap().parse().unwrap();
+                    (200, json!(comments.chunks(100).nth(page - 1).unwrap_or_default()))
+                }
+                _ if !head.contains(&"authorization: bearer write".into()) => (403, json!({})),
+                ["post", "/repos/o/r/issues/5/comments", _] => {
+                    (201, json!(comments.push(json!({ "id": next, "body": text, "user": { "type": "Bot" } }))))
+                }
+                ["patch", path, _] => (
+                    200,
+                    std::mem::replace(
+                        &mut comments[path.rsplit('/').next().unwrap().parse::<usize>().unwrap()]["body"],
+                        text,
+                    ),
+                ),
+                _ => (404, json!({})),
+            };
+            let answer = answer.to_string();
+            write!(
+                &stream,
+                "HTTP/1.1 {status} -\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{answer}",
+                answer.len()
+            )
+            .unwrap();
+        }
+    });
+    address
+}
+
+#[test]
+fn the_action_gates_writes_the_summary_and_keeps_one_comment() {
+    if !has("jq") || !has("curl") {
+        return;
+    }
+    let quoting =
+        |id| json!({ "id": id, "body": "<!-- flagcost: flagcost -->\nquoted by a person", "user": { "type": "User" } });
+    let comments = Arc::new(Mutex::new((0..120).map(quoting).collect::<Vec<_>>()));
+    let project = Project::empty("action")
+        .script("work", "echo \"flagcost: n=${COST:-100}\"")
+        .variable("GITHUB_API_URL", &serve(Arc::clone(&comments)))
+        .variable("GITHUB_REPOSITORY", "o/r")
+        .variable("GITHUB_STEP_SUMMARY", "{root}/job.md")
+        .variable("NO_PROXY", "127.0.0.1")
+        .variable("CARGO_TARGET_DIR", "{root}/target")
+        .variable("FLAGCOST", FLAGCOST)
+        .variable("OUT", "{root}/out")
+        .variable("PULL_REQUEST", "5");
+    let gate = |cost: u32, variables: &[(&str, &str)]| {
+        project.write("flagcost.toml", &format!("[[flag]]\nname = 'cost'\nenv = 'COST={cost}'\nrun = './work'\nmetrics = 'figure:n'\nbudget = 'figure:n=2%'"));
+        project
+            .command("bash", &format!("'{}'", repository().join("ci/gate.sh").display()))
+            .envs(variables.iter().copied())
+            .output()
+            .unwrap()
+            .status
+            .code()
+            .unwrap()
+    };
+    let last = || {
+        comments
+            .lock()
+            .unwrap()
+            .iter()
+            .skip(120)
+            .map(|comment| comment["body"].as_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
+    };
+
+    assert_eq!(gate(120, &[("TOKEN", "write")]), 1);
+    assert!(
+        matches!(&last()[..], [only] if only.contains("cost is over budget"))
+            && project.read("job.md").contains("cost is over budget")
+    );
+    assert_eq!(gate(101, &[("TOKEN", "write")]), 0);
+    assert!(matches!(&last()[..], [only] if only.contains("cost is within budget")));
+    assert_eq!(
+        [gate(120, &[("TOKEN", "read")]), gate(101, &[("TOKEN", "read")])],
+        [1, 0],
+        "a fork's pull request is still gated"
+    );
+    let hurried = ("ARGUMENTS", "--time-limit 1ms");
+    assert_eq!([gate(101, &[hurried]), gate(101, &[hurried, ("FAIL_ON_UNCLEAR", "true")])], [0, 3]);
+    assert_eq!(gate(101, &[("ARGUMENTS", "--no-such-option"), ("TOKEN", "write")]), 2);
+    assert!(last()[0].contains("could not run"));
+}

@@ -1,0 +1,15 @@
+//! The command, run as a user would run it, on small real projects.
+//!
+//! No test depends on how fast the machine is. Where one needs a verdict, its benchmarks report scripted times.
+
+mod action;
+mod benchmarks;
+mod build;
+mod faults;
+mod flag;
+mod gate;
+mod manual;
+mod metrics;
+mod other_projects;
+mod programs;
+mod project;

@@ -1,0 +1,180 @@
+//! Counts and sizes are exact, or unavailable, and never a false 0.
+#![cfg(target_env = "gnu")]
+
+use std::process::Command;
+
+use flagcost_reports::model::{Metric, Verdict};
+
+use crate::project::*;
+
+#[test]
+fn one_more_allocation_reads_exactly_and_names_its_call_site() {
+    let body = "#[inline(never)] fn label() -> usize { black_box(Vec::<u8>::with_capacity(100)).len() + 1 }
+        c.bench_function(\"a\", |b| b.iter(|| if ON { label() } else { 0 }));";
+    let ran = Project::with_bench("allocation", body)
+        .compare("--feature x --metrics allocated-bytes,peak-heap --budget allocations=50%")
+        .exits(1);
+    let rows = ["allocations", "allocated-bytes", "peak-heap"].map(|metric| ran.row("a", metric));
+    assert_eq!(
+        rows.each_ref().map(|row| (row.off, row.on, row.exact, row.change)),
+        [1.0, 100.0, 100.0].map(|on| (0.0, on, true, None))
+    );
+    ran.says("+100 bytes allocated in b::main::label");
+
+    let program = Project::with_program("program-allocation", "if ON { black_box(Vec::<u8>::with_capacity(100)); }");
+    assert_eq!(
+        program
+            .compare("--feature x --bin fixture --metrics allocated-bytes")
+            .row("fixture", "allocated-bytes")
+            .difference,
+        100.0
+    );
+}
+
+#[test]
+fn an_allocator_that_bypasses_malloc_is_never_a_saving() {
+    let body = r#"
+        use std::alloc::*;
+        use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+        struct Chosen;
+        static mut SPACE: [u8; 1 << 28] = [0; 1 << 28];
+        static USED: AtomicUsize = AtomicUsize::new(0);
+        fn bumps(layout: Layout) -> bool { ON && cfg!(feature = "bump") && layout.size() <= 128 && layout.align() == 1 }
+        unsafe impl GlobalAlloc for Chosen {
+            unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+                if bumps(layout) { SPACE.as_mut_ptr().add(USED.fetch_add(layout.size(), Relaxed)) } else { System.alloc(layout) }
+            }
+            unsafe fn dealloc(&self, start: *mut u8, layout: Layout) { if !bumps(layout) { System.dealloc(start, layout) } }
+        }
+        #[global_allocator] static GLOBAL: Chosen = Chosen;
+        c.bench_function("a", |b| b.iter(|| black_box(vec![1u8; 100])));"#;
+    let project = Project::with_bench("own-allocator", body)
+        .manifest(&format!("[features]\nx = []\nbump = []\n[dev-dependencies]\n{CRITERION}\n{BENCH}"));
+    assert_eq!(project.compare("--feature x --metrics allocations").row("a", "allocations").on, 1.0);
+    let ran = project
+        .compare("--feature x --features bump --metrics allocations --budget allocations=0")
+        .exits(2)
+        .says("other than malloc");
+    assert!(ran.comparison().rows.is_empty());
+}
+
+#[test]
+fn page_faults_are_counted_in_the_timed_region_only() {
+    let body = r#"
+        extern "C" {
+            fn mmap(at: usize, size: usize, access: i32, flags: i32, file: i32, offset: i64) -> *mut u8;
+            fn munmap(at: *mut u8, size: usize) -> i32;
+        }
+        let touch = |pages: usize| unsafe {
+            let start = mmap(0, 64 << 16, 3, 0x22, -1, 0);
+            (0..pages).for_each(|page| start.add(page << 16).write_volatile(1));
+            munmap(start, 64 << 16)
+        };
+        c.bench_function("a", |b| b.iter_batched(|| touch(20), |_| touch(if ON { 8 } else { 0 }), BatchSize::PerIteration));"#;
+    let project = Project::with_bench("faults", body);
+    let ran = project
+        .compare("--feature x --metrics page-faults,context-switches,allocations,cycles --time-limit 1ms --timeout 60s")
+        .says("other than malloc");
+    let row = ran.row("a", "page-faults");
+    assert_eq!((row.off.round(), row.on.round()), (0.0, 8.0));
+
+    let perf = Command::new("perf").args(["stat", "-x,", "-e", "instructions", "true"]).output();
+    if ran.comparison().unavailable.iter().any(|entry| entry.metric == Metric::Cycles) {
+        assert!(
+            !perf.is_ok_and(|perf| perf.status.success() && perf.stderr.first().is_some_and(u8::is_ascii_digit)),
+            "perf counts here"
+        );
+        eprintln!("skipped the hardware counters: this machine has none");
+        project
+            .compare("--feature x --metrics cycles --budget cycles=1%")
+            .exits(2)
+            .says("cycles has a budget, but cannot be had");
+    } else {
+        assert!(ran.row("a", "cycles").on > 0.0);
+    }
+}
+
+#[test]
+fn instructions_are_exact_without_set_up_and_with_threads() {
+    if !has("valgrind") {
+        return;
+    }
+    let body = r#"
+        #[inline(never)] fn extra() -> u64 { (0..black_box(100u64)).fold(1, |sum, i| black_box(sum + i)) }
+        let routine = || work(1000) + if ON { extra() } else { 0 };
+        c.bench_function("plain", |b| b.iter(routine));
+        c.bench_function("batched", |b| b.iter_batched(|| work(50_000), |_| routine(), BatchSize::SmallInput));
+        c.bench_function("thread", |b| b.iter(|| std::thread::spawn(|| work(if ON { 600_000 } else { 300_000 })).join()));"#;
+    let project = Project::with_bench("instructions", body);
+    let ran = project
+        .compare("--feature x --metrics instructions --budget instructions=5%")
+        .exits(1)
+        .says("b::main::extra (only with the flag on)");
+    let (plain, batched) = (ran.row("plain", "instructions"), ran.row("batched", "instructions"));
+    assert!(
+        plain.exact && plain.verdict == Some(Verdict::Over) && (batched.off / plain.off - 1.0).abs() < 0.05,
+        "{plain:?} {batched:?}"
+    );
+    assert!((ran.row("thread", "instructions").change.unwrap() - 1.0).abs() < 0.05);
+    assert_eq!(
+        project.compare("--feature x --metrics instructions --filter plain").row("plain", "instructions").on,
+        plain.on
+    );
+    assert!(std::fs::read_dir(project.root.join("out/stacks")).unwrap().count() > 0);
+}
+
+#[test]
+fn without_a_working_valgrind_the_other_metrics_stand_and_a_budget_is_an_error() {
+    let dies = "echo 'vex amd64->IR: unhandled instruction bytes: 0x62 0xF1' >&2; kill -ILL $$";
+    let project = Project::with_bench("valgrind-dies", "c.bench_function(\"a\", |b| b.iter(|| vec![1u8; 9]));")
+        .script("bin/valgrind", dies)
+        .variable("PATH", "{root}/bin:{path}");
+    let ran = project.compare("--feature x --metrics instructions,allocations").exits(0).says("AVX-512");
+    assert_eq!(ran.row("a", "allocations").on, 1.0);
+    project
+        .compare("--feature x --metrics allocations --budget instructions=1%")
+        .exits(2)
+        .says("instructions has a budget, but cannot be had");
+
+    let bare = Project::empty("no-valgrind").variable("PATH", "{root}");
+    bare.compare("--env A=1 --run /bin/true --metrics time,instructions --time-limit 1ms")
+        .exits(3)
+        .says("Valgrind is not installed");
+    bare.run("doctor --quick").exits(0).says("no   instructions").says("apt install valgrind");
+}
+
+#[test]
+fn sizes_and_build_time_need_no_benchmark() {
+    let library = "pub struct Record { pub a: u64, #[cfg(feature = \"x\")] pub names: Option<Box<u8>> }
+        pub struct Same(pub u8);
+        pub fn first(record: &Record) -> u64 { record.a }
+        #[cfg(feature = \"x\")] pub fn second(record: &Record) -> u64 { record.a * added::seven() }";
+    let project = Project::empty("sizes")
+        .manifest("[features]\nx = ['dep:added']\n[dependencies]\nadded = { path = 'added', optional = true }")
+        .file("src/lib.rs", library)
+        .file("added/Cargo.toml", &package("added", ""))
+        .file("added/src/lib.rs", "pub fn seven() -> u64 { 7 }");
+    let ran = project.compare("--feature x --metrics code-size,type-size,build-time --budget type-size=8B").exits(0);
+    let (record, size) = (ran.row("fixture::Record", "type-size"), ran.comparison().code_size.remove(0));
+    assert_eq!((record.off, record.on, ran.comparison().rows.len()), (8.0, 16.0, 3));
+    assert!(
+        ran.row("fixture", "code-size").difference > 0.0
+            && size.functions.iter().any(|share| share.name == "fixture::second" && share.off.is_none())
+    );
+    assert_eq!((size.added_crates, ran.row("clean build", "build-time").blocks.len()), (vec!["added".into()], 6));
+}
+
+#[test]
+fn iai_callgrind_benchmarks_become_rows() {
+    if has("valgrind") {
+        let source = "use iai_callgrind::*;
+            #[library_benchmark] fn sum() -> u64 { (0..std::hint::black_box(if cfg!(feature = \"x\") { 2000 } else { 1000 })).map(std::hint::black_box).sum() }
+            library_benchmark_group!(name = group; benchmarks = sum);
+            main!(library_benchmark_groups = group);";
+        let project = Project::with_bench("iai", "")
+            .manifest(&format!("[features]\nx = []\n[dev-dependencies]\niai-callgrind = '0.16'\n{BENCH}"))
+            .file("benches/b.rs", source);
+        let row = project.compare("--feature x --metrics instructions").exits(0).row("b::group::sum", "instructions");
+        assert!(row.exact && (row.change.unwrap() - 1.0).abs() < 0.05, "{row:?}");
+    }
+}
