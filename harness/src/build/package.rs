@@ -120,7 +120,7 @@ pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, l
                     .map(|(name, version)| (name.into(), version.into()))
                     .collect(),
             };
-            as_under_cargo(&mut executable, cargo, &messages, &compiled, &toolchain);
+            as_under_cargo(&mut executable, cargo, &messages, &compiled, &toolchain)?;
             built.executables.push(executable);
         }
         messages
@@ -184,7 +184,7 @@ fn as_under_cargo(
     messages: &Messages,
     compiled: &Path,
     toolchain: &Path,
-) {
+) -> Result<()> {
     let package = cargo.package;
     let root = package.manifest_path.parent().unwrap_or(&package.manifest_path);
     if executable.role == Role::Bench {
@@ -240,9 +240,11 @@ fn as_under_cargo(
         }
     }
     for program in messages.artifacts.iter().filter(|artifact| artifact.target.is_bin()) {
-        let own = program.executable.as_ref().map(|path| wrapper::own_program(compiled, path.as_std_path()));
-        own.filter(|own| own.exists())
-            .into_iter()
-            .for_each(|own| executable.set(&format!("CARGO_BIN_EXE_{}", program.target.name), own));
+        if let Some(path) = program.executable.as_ref().filter(|_| executable.role == Role::Bench) {
+            let own = wrapper::own_program(compiled, path.as_std_path());
+            super::link_or_copy(path.as_std_path(), &own)?;
+            executable.set(&format!("CARGO_BIN_EXE_{}", program.target.name), own);
+        }
     }
+    Ok(())
 }

@@ -49,7 +49,7 @@ pub fn main(orders: &str) -> Result<ExitCode> {
         .as_ref()
         .filter(|_| is_executable && !is_build_script && std::env::var_os("CARGO_PRIMARY_PACKAGE").is_some());
     if let Some(stem) = measured {
-        call.record_link(stem)?;
+        call.record_link(stem);
     } else if let Some(stem) = stem.as_ref().filter(|_| !is_executable) {
         call.add_probe(stem);
         // Cargo caps the lints of every crate but the user's own.
@@ -83,7 +83,7 @@ impl Call {
         Some(Path::new(&self.value("--out-dir")?).join(self.value("--crate-name")? + hash))
     }
 
-    fn record_link(&mut self, stem: &Path) -> Result<()> {
+    fn record_link(&mut self, stem: &Path) {
         let record = stem.with_extension(RECORD);
         forget_link(&record);
         remove_temporaries(stem, "o");
@@ -91,13 +91,8 @@ impl Call {
         // Both sides' programs are built at one path, so a benchmark that starts one needs a copy of its own side's.
         for (name, path) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CARGO_BIN_EXE_"))
         {
-            let copy = own_program(stem, Path::new(&path));
-            if Path::new(&path).is_file() {
-                super::link_or_copy(Path::new(&path), &copy)?;
-                self.variables.push((name, copy));
-            }
+            self.variables.push((name, own_program(stem, Path::new(&path))));
         }
-        Ok(())
     }
 
     /// A criterion that cannot take the probe is compiled as it is, and then measured in whole launches.
@@ -111,7 +106,7 @@ impl Call {
     }
 }
 
-/// Where the benchmark at `stem` finds the package's program `original`.
+/// Where the benchmark at `stem` finds the package's program `original`, which is put there after the build.
 pub fn own_program(stem: &Path, original: &Path) -> PathBuf {
     stem.with_extension("programs").join(original.file_name().unwrap_or_default())
 }

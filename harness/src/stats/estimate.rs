@@ -6,6 +6,8 @@ use super::ErrorRate;
 
 /// The share that Yuen's method trims from each end.
 const TRIM: f64 = 0.2;
+/// In simulation, smaller strata gave intervals that missed too often.
+const FEWEST_IN_STRATUM: usize = 12;
 /// statrs loses accuracy, and then hangs, at larger degrees of freedom.
 const MOST_FREEDOM: f64 = 1e4;
 
@@ -24,35 +26,47 @@ impl Estimate {
         Estimate { centre: mean(values), error: (squares(values) / (n * (n - 1.0))).sqrt(), freedom: n - 1.0 }
     }
 
-    /// Yuen's estimate of the trimmed mean of two or more values.
-    pub fn trimmed(values: &[f64]) -> Estimate {
+    /// Yuen's estimate of the mean of two or more values, with a share of them trimmed from each end.
+    fn yuen(values: &[f64], trim: f64) -> Estimate {
         let sorted = sorted(values);
-        let cut = (sorted.len() as f64 * TRIM) as usize;
+        let cut = (sorted.len() as f64 * trim) as usize;
         let kept = &sorted[cut..sorted.len() - cut];
         let winsorized: Vec<f64> = sorted.iter().map(|value| value.max(kept[0]).min(kept[kept.len() - 1])).collect();
         let h = kept.len() as f64;
         Estimate { centre: mean(kept), error: (squares(&winsorized) / (h * (h - 1.0))).sqrt(), freedom: h - 1.0 }
     }
 
-    /// The mean of the strata's trimmed means, where value `i` is in stratum `i % strata`.
+    /// The trimmed mean, with an error no smaller than that of half the trimming.
     ///
-    /// Trimming all values together would discard a stratum that truly differs, and so bias the result.
+    /// Under two-peaked noise, a few dozen values can leave one peak so thin that it is trimmed away whole.
+    /// Yuen's error alone would then be that of the other peak, around the wrong centre.
+    fn trimmed(values: &[f64]) -> Estimate {
+        let estimate = Estimate::yuen(values, TRIM);
+        Estimate { error: estimate.error.max(Estimate::yuen(values, TRIM / 2.0).error), ..estimate }
+    }
+
+    /// The mean of the strata's trimmed means, where value `i` is in stratum `i % strata`.
     fn stratified(values: &[f64], strata: usize) -> Estimate {
         let stratum =
             |first| Estimate::trimmed(&values.iter().copied().skip(first).step_by(strata).collect::<Vec<_>>());
-        let sum = (1..strata).map(stratum).fold(stratum(0), Estimate::plus);
-        sum.times(1.0 / strata as f64)
+        (1..strata).map(stratum).fold(stratum(0), Estimate::plus).times(1.0 / strata as f64)
     }
 
-    /// [`Estimate::stratified`], with the error that gives the narrower interval at `rate`.
+    /// The centre of values in `strata` that may differ: the narrower at `rate` of two estimates.
     ///
-    /// Five values a stratum leave few degrees of freedom. Where the strata agree, the error of all values together
-    /// has many more. Where they differ, that error holds their differences too, and is the larger one.
+    /// Trimming all values together has the most degrees of freedom. But it can discard a stratum that truly
+    /// differs, so its interval is widened by its distance from the strata's own mean. That mean is far more
+    /// precise where the strata differ much, once each has enough values to be trimmed by itself.
     pub fn balanced(values: &[f64], strata: usize, rate: ErrorRate) -> Estimate {
         let (apart, together) = (Estimate::stratified(values, strata), Estimate::trimmed(values));
-        let together =
-            Estimate { centre: apart.centre, error: together.error.hypot(together.centre - apart.centre), ..together };
-        if together.half_width(rate) < apart.half_width(rate) { together } else { apart }
+        let errors_in_half_width = Estimate { error: 1.0, ..together }.half_width(rate);
+        let together = Estimate {
+            error: together.error + (together.centre - apart.centre).abs() / errors_in_half_width,
+            ..together
+        };
+        let is_better =
+            values.len() >= FEWEST_IN_STRATUM * strata && apart.half_width(rate) < together.half_width(rate);
+        if is_better { apart } else { together }
     }
 
     /// The sum of two independent estimates, with Satterthwaite's degrees of freedom.
@@ -126,9 +140,11 @@ mod tests {
     // The expected values come from SciPy: `trim_mean`, `mstats.winsorize` and `t.ppf`.
     #[test]
     fn yuens_interval_matches_scipy() {
-        assert_near(Estimate::trimmed(&VALUES).interval(ErrorRate::RUN), [0.738591795334, 1.611408204666]);
-        assert_near(Estimate::trimmed(&VALUES).interval(ErrorRate::RUN.shared(500)), [0.000954049680, 2.349045950320]);
-        assert_near(Estimate::stratified(&VALUES, 4).interval(ErrorRate::RUN), [0.729570592953, 1.537096073714]);
+        assert_near(Estimate::yuen(&VALUES, TRIM).interval(ErrorRate::RUN), [0.738591795334, 1.611408204666]);
+        assert_near(
+            Estimate::yuen(&VALUES, TRIM).interval(ErrorRate::RUN.shared(500)),
+            [0.000954049680, 2.349045950320],
+        );
     }
 
     #[test]
@@ -138,8 +154,9 @@ mod tests {
 
     #[test]
     fn offsets_that_cancel_over_the_strata_leave_no_change() {
-        let values: Vec<f64> = (0..20).map(|block| if block % 4 == 3 { -3.0 } else { 1.0 }).collect();
-        assert_eq!(Estimate::stratified(&values, 4).interval(ErrorRate::RUN), [0.0, 0.0]);
+        let values: Vec<f64> = (0..48).map(|block| if block % 4 == 3 { -3.0 } else { 1.0 }).collect();
+        assert_eq!(Estimate::balanced(&values, 4, ErrorRate::RUN).interval(ErrorRate::RUN), [0.0, 0.0]);
         assert!(Estimate::trimmed(&values).centre > 0.5);
+        assert!(Estimate::balanced(&values[..20], 4, ErrorRate::RUN).interval(ErrorRate::RUN)[0] < 0.0);
     }
 }

@@ -5,8 +5,8 @@
 /// Blocks go in rounds of this many, in which every function starts once at each offset in a cache line.
 pub const STRATA: usize = 4;
 
-/// The block counts at which a row is judged. The first leaves five blocks a stratum, the fewest that can be trimmed.
-pub const LOOKS: [usize; 9] = [20, 32, 48, 72, 108, 160, 240, 360, 540];
+/// The block counts at which a row is judged. With fewer than the first, Yuen's far tails are too thin.
+pub const LOOKS: [usize; 9] = [24, 36, 52, 76, 112, 164, 244, 360, 540];
 pub const FIRST_LOOK: usize = LOOKS[0];
 
 /// The counts of long blocks at which a row with a rare cost is judged.

@@ -86,12 +86,12 @@ fn lto_stripping_abort_and_dwarf_5_are_measured() {
 fn another_linker_and_a_static_build_get_matched_layouts_or_marked_rows() {
     let with_flags = |name, flags| {
         Project::with_program(name, PRINT)
-            .script("link", "case \"$*\" in *-###*) exit 1;; esac; exec cc \"$@\"")
+            .script("own-gcc", "case \"$*\" in *-###*) exit 1;; esac; exec cc \"$@\"")
             .variable("RUSTFLAGS", flags)
     };
     with_flags("bfd", "-Clink-arg=-fuse-ld=bfd").compare(PROGRAM).has_matched_layouts();
     with_flags("static", "-Ctarget-feature=+crt-static").compare(PROGRAM).has_matched_layouts();
-    with_flags("opaque", "-Clinker={root}/link").compare(PROGRAM).exits(3).says("open to layout bias");
+    with_flags("opaque", "-Clinker={root}/own-gcc").compare(PROGRAM).exits(3).says("open to layout bias");
 }
 
 #[test]

@@ -100,7 +100,7 @@ fn instructions_are_exact_without_set_up_and_with_threads() {
         return;
     }
     let body = r#"
-        #[inline(never)] fn extra() -> u64 { (0..black_box(100u64)).fold(1, |sum, i| black_box(sum + i)) }
+        #[inline(never)] fn extra() -> u64 { let mut n = 1000u64; while black_box(n) > 0 { n -= 1; } n }
         let routine = || work(1000) + if ON { extra() } else { 0 };
         c.bench_function("plain", |b| b.iter(routine));
         c.bench_function("batched", |b| b.iter_batched(|| work(50_000), |_| routine(), BatchSize::SmallInput));

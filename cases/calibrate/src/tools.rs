@@ -1,0 +1,201 @@
+//! How each tool is built and run, and how its answer is read. The peers run with their defaults.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use cargo_metadata::Message;
+use clap::ValueEnum;
+use flagcost_reports::model::{Direction, Results, Verdict};
+use regex::Regex;
+
+use crate::Flag;
+use crate::score::Said;
+
+const KERNELS: usize = 10;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Tool {
+    Flagcost,
+    Criterion,
+    Tango,
+}
+
+/// A tool with all that it needs built.
+pub struct Runner {
+    tool: Tool,
+    /// flagcost itself, or the peer's benchmark with no flag.
+    plain: PathBuf,
+    flagged: Vec<(Flag, PathBuf)>,
+    folder: PathBuf,
+    /// How long criterion's baseline took. It is saved once, and counted in the time of every comparison.
+    baseline: Option<Duration>,
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// Runs cargo, and gives the executable that it built last.
+fn build(arguments: &[&str]) -> Result<PathBuf> {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    let output = cargo
+        .args(arguments)
+        .args(["--quiet", "--message-format=json-render-diagnostics"])
+        .current_dir(root())
+        .stderr(Stdio::inherit())
+        .output()?;
+    ensure!(output.status.success(), "cargo {} failed", arguments.join(" "));
+    let executable = |message| match message {
+        Ok(Message::CompilerArtifact(artifact)) if artifact.target.name != "all-kernels" => artifact.executable,
+        _ => None,
+    };
+    Ok(Message::parse_stream(&output.stdout[..])
+        .filter_map(executable)
+        .last()
+        .context("cargo built no executable")?
+        .into())
+}
+
+fn printed(command: &mut Command) -> Result<String> {
+    Ok(String::from_utf8(command.current_dir(root()).stderr(Stdio::null()).output()?.stdout)?)
+}
+
+impl Tool {
+    pub fn prepare(self, flags: &[Flag], folder: &Path) -> Result<Runner> {
+        let bench = |feature: &str| {
+            let package: &[&str] = match self {
+                Tool::Tango => {
+                    &["--manifest-path", "cases/calibration/tango/Cargo.toml", "--target-dir", "target/tango"]
+                }
+                _ => &["--package", "calibration"],
+            };
+            let features = if feature.is_empty() { String::new() } else { format!("calibration/{feature}") };
+            build(&[&["bench", "--no-run", "--bench", "kernels", "--features", &features], package].concat())
+        };
+        let mut runner = Runner {
+            tool: self,
+            plain: PathBuf::new(),
+            flagged: Vec::new(),
+            folder: folder.to_owned(),
+            baseline: None,
+        };
+        if self == Tool::Flagcost {
+            runner.plain = build(&["build", "--release", "--package", "cargo-flagcost"])?;
+            flags.iter().try_for_each(|flag| runner.flagcost(*flag, &["--time-limit=1ms"]).map(drop))?;
+            return Ok(runner);
+        }
+        runner.plain = bench("")?;
+        for flag in flags {
+            let flagged = bench(&flag.feature())?;
+            ensure!(
+                std::fs::read(&flagged)? != std::fs::read(&runner.plain)?,
+                "{} does not change the executable",
+                flag.feature()
+            );
+            runner.flagged.push((*flag, flagged));
+        }
+        Ok(runner)
+    }
+}
+
+impl Runner {
+    /// What the tool says of each kernel, and the time of work that an earlier comparison did for this one.
+    pub fn compare(&mut self, flag: Flag) -> Result<(Vec<Said>, Duration)> {
+        let flagged =
+            self.flagged.iter().find(|(built, _)| *built == flag).map(|(_, path)| path.clone()).unwrap_or_default();
+        let reused = self.baseline.unwrap_or_default();
+        let rows = match self.tool {
+            // Under a budget alone, a row stops as soon as it is within it, which need not show a change of 1%.
+            Tool::Flagcost if flag.true_change() > 0.0 => {
+                self.flagcost(flag, &["--precision=0.5%", "--time-limit=20s", "--budget=none"])?
+            }
+            Tool::Flagcost => self.flagcost(flag, &[])?,
+            Tool::Criterion => {
+                let run = |path: &Path, option| {
+                    printed(
+                        Command::new(path)
+                            .args(["--bench", "--noplot", "--color=never", option, "off"])
+                            .env("CRITERION_HOME", &self.folder),
+                    )
+                };
+                if self.baseline.is_none() {
+                    let started = Instant::now();
+                    run(&self.plain, "--save-baseline")?;
+                    self.baseline = Some(started.elapsed());
+                }
+                read_criterion(&run(&flagged, "--baseline")?)?
+            }
+            Tool::Tango => read_tango(&printed(
+                Command::new(flagged).args(["--color=never", "compare", "--time=1"]).arg(&self.plain),
+            )?)?,
+        };
+        ensure!(rows.len() == KERNELS, "{} gave {} rows for {KERNELS} kernels", crate::name(&self.tool), rows.len());
+        Ok((rows, reused))
+    }
+
+    fn flagcost(&self, flag: Flag, options: &[&str]) -> Result<Vec<Said>> {
+        let mut flagcost = Command::new(&self.plain);
+        flagcost
+            .args(["compare", "--package=calibration", "--metrics=time", "--format=json", "--feature", &flag.feature()])
+            .args(options);
+        let results: Results =
+            serde_json::from_str(&printed(flagcost.arg("--out").arg(self.folder.join("flagcost")))?)?;
+        let said = |row: &flagcost_reports::model::Row| {
+            Some(Said {
+                change: row.change?,
+                interval: row.interval,
+                is_change: row.direction != Direction::None,
+                is_blamed: row.verdict == Some(Verdict::Over),
+            })
+        };
+        Ok(results.comparisons.iter().flat_map(|comparison| &comparison.rows).filter_map(said).collect())
+    }
+}
+
+fn share(percent: &str) -> Result<f64> {
+    Ok(percent.replace('−', "-").parse::<f64>()? / 100.0)
+}
+
+fn read_criterion(text: &str) -> Result<Vec<Said>> {
+    let row = Regex::new(r"change:\s*\[(\S+)% (\S+)% (\S+)%\].*\n\s*(.*)")?;
+    let said = |found: regex::Captures<'_>| {
+        let (is_change, is_blamed) = (found[4].starts_with("Performance has"), found[4].contains("regressed"));
+        Ok(Said {
+            change: share(&found[2])?,
+            interval: Some([share(&found[1])?, share(&found[3])?]),
+            is_change,
+            is_blamed,
+        })
+    };
+    row.captures_iter(text).map(said).collect()
+}
+
+fn read_tango(text: &str) -> Result<Vec<Said>> {
+    let row = Regex::new(r"\]\s+([-+][\d.]+)%(\*?)")?;
+    let said = |found: regex::Captures<'_>| {
+        let (change, is_change) = (share(&found[1])?, !found[2].is_empty());
+        Ok(Said { change, interval: None, is_change, is_blamed: is_change && change > 0.0 })
+    };
+    row.captures_iter(text).map(said).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_peers_own_verdicts_are_read() {
+        let criterion = read_criterion("a time: [1 ns]\n change: [−2.0% −1.0% +1.0%] (p = 0.2)\n No change.\nb\n change: [+25% +50% +75%] (p = 0.00)\n Performance has regressed.\n").unwrap();
+        assert_eq!(
+            (criterion[0].change, criterion[0].is_change, criterion[1].interval, criterion[1].is_blamed),
+            (-0.01, false, Some([0.25, 0.75]), true)
+        );
+        let tango = read_tango("a [ 1 us ... 2 us ]   -50.00%*\nb [ 1 us ... 1 us ]   +0.10%\n").unwrap();
+        assert_eq!(
+            (tango[0].change, tango[0].is_change, tango[0].is_blamed, tango[1].is_change),
+            (-0.5, true, false, false)
+        );
+    }
+}
