@@ -84,6 +84,19 @@ impl Findings {
         self.samples.push(Sample { label: Label::new(benchmark, metric), taken });
     }
 
+    /// Takes the samples of one block, with the pairs of all its launches pooled.
+    pub fn take_block(&mut self) -> Vec<Sample> {
+        let mut rows: BTreeMap<(String, Metric), Sample> = BTreeMap::new();
+        for sample in std::mem::take(&mut self.samples) {
+            let key = (sample.label.benchmark.clone(), sample.label.metric.clone());
+            match (rows.get_mut(&key).map(|earlier| &mut earlier.taken), &sample.taken) {
+                (Some(Taken::Pairs(earlier)), Taken::Pairs(more)) => earlier.extend(more),
+                _ => _ = rows.insert(key, sample),
+            }
+        }
+        rows.into_values().collect()
+    }
+
     /// Adds one launch to a count.
     pub fn count(&mut self, benchmark: &str, metric: Metric, values: Sides<f64>) {
         match self.counts.iter_mut().rfind(|count| count.label.benchmark == benchmark && count.label.metric == metric) {

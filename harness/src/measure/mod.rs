@@ -16,6 +16,7 @@ mod subject;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use flagcost_reports::model::{Metric, Sides};
@@ -37,8 +38,13 @@ pub trait Measurer {
     /// Takes the counts that need no timing.
     fn count(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<()>;
 
-    /// Measures one block.
+    /// Measures one launch of a block. Another call for the same block keeps its layout, and draws the rest afresh.
     fn block(&mut self, block: Block, benchmarks: &[String], found: &mut Findings) -> Result<()>;
+
+    /// How long it has spent linking the blocks' layouts.
+    fn linking(&self) -> Duration {
+        Duration::ZERO
+    }
 
     /// Finds the functions whose share of the time changed.
     fn sample(&mut self, _benchmarks: &[String], _found: &mut Findings) -> Result<()> {

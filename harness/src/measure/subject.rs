@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
@@ -29,9 +30,13 @@ pub struct Subject {
     /// Layouts that are linked and not yet used, by number.
     ready: HashMap<usize, Sides<PathBuf>>,
     seed: u64,
+    /// The layout that was drawn last, and how often in a row.
+    last: (usize, usize),
+    /// The time spent on linking the blocks' layouts.
+    pub linking: Duration,
 }
 
-/// The conditions of one block.
+/// The conditions of one launch of a block.
 pub struct Draw {
     pub sides: Sides<Executable>,
     /// Not 0, which means no stirring.
@@ -55,7 +60,7 @@ impl Draw {
 
 impl Subject {
     pub fn new(sides: Sides<Executable>, seed: u64) -> Subject {
-        Subject { sides, layouts: None, ready: HashMap::new(), seed }
+        Subject { sides, layouts: None, ready: HashMap::new(), seed, last: (usize::MAX, 0), linking: Duration::ZERO }
     }
 
     /// Sets up matched layouts, if one can be linked and `works`; otherwise marks the rows. Returns the number of strata.
@@ -107,14 +112,18 @@ impl Subject {
                 let ahead =
                     if number < FIRST_LONG_LAYOUT { (process::system::cores() / 2).clamp(1, STRATA) } else { 1 };
                 let numbers: Vec<usize> = (number..number + ahead).collect();
+                let started = Instant::now();
                 self.ready = numbers.iter().copied().zip(layouts.link(&numbers)?).collect();
+                self.linking += started.elapsed();
             }
             sides = Sides::new(|side| self.sides[side].at(&self.ready[&number][side]));
         }
-        let mut rng = Rng::with_seed(digest::of(&(self.seed, block)));
+        let launch = if self.last.0 == number { self.last.1 + 1 } else { 0 };
+        self.last = (number, launch);
+        let mut rng = Rng::with_seed(digest::of(&(self.seed, block, launch)));
         level_stacks(&mut sides, rng.usize(..LARGEST_STACK_SHIFT));
-        // It alternates from block to block, and within each stratum too.
-        let first = Side::BOTH[(number + number / STRATA) % 2];
+        // It alternates from block to block, within each stratum, and within a block.
+        let first = Side::BOTH[(number + number / STRATA + launch) % 2];
         Ok(Draw { sides, heap_seed: rng.u64(1 << 62..1 << 63), first, rng })
     }
 

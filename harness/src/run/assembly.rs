@@ -2,18 +2,18 @@
 
 use flagcost_reports::model::{Comparison, Evidence, Failure, Outcome, Unavailable};
 
-use super::rounds;
 use super::target::Target;
+use super::terms::Terms;
 use crate::plan::Plan;
 use crate::stats::ErrorRate;
 
 /// The comparison as it stands. Its verdict is `error` until it is finished.
 pub fn assemble(base: &Comparison, plan: &Plan, targets: &[Target], rate: ErrorRate) -> Comparison {
     let mut comparison = Comparison { verdict: Outcome::Error, ..base.clone() };
-    let rate = rounds::row_rate(targets, rate);
+    let terms = Terms::of(targets, &plan.answer, rate);
     for target in targets {
         let found = &target.found;
-        comparison.rows.extend(target.rows(&plan.answer, rate));
+        comparison.rows.extend(target.rows(terms));
         comparison.failed.extend(
             found.failed.iter().map(|failure| Failure { target: Some(target.name.clone()), ..failure.clone() }),
         );

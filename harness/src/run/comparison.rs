@@ -8,6 +8,7 @@ use flagcost_reports::model::{Comparison, Metric, OneSided, Side, Sides, Unavail
 
 use super::assembly::assemble;
 use super::target::Target;
+use super::terms::Terms;
 use super::{Context, explain, rounds, statics};
 use crate::build::{self, Built};
 use crate::executable::{Executable, Role};
@@ -218,10 +219,10 @@ impl Work<'_> {
             return Ok(());
         }
         context.folder.save(self.index, self.assemble(context.rate))?;
-        let rate = rounds::row_rate(&self.targets, context.rate);
+        let terms = Terms::of(&self.targets, &self.plan.answer, context.rate);
         for target in &mut self.targets {
             context.progress.show(&format!("sampling {}", target.name));
-            explain::explain(target, &target.rows(&self.plan.answer, rate))?;
+            explain::explain(target, &target.rows(terms))?;
             std::mem::take(&mut target.found.stacks)
                 .iter()
                 .try_for_each(|(benchmark, stacks)| context.folder.add_stacks(&self.plan.name, benchmark, stacks))?;

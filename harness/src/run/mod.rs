@@ -13,6 +13,7 @@ mod rows;
 mod statics;
 mod sweep;
 mod target;
+mod terms;
 #[cfg(test)]
 mod tests;
 

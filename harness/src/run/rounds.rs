@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::target::{Needs, Target};
+use super::terms::Terms;
 use crate::plan::Answer;
 use crate::stats::{ErrorRate, FIRST_LOOK};
 
@@ -20,11 +21,6 @@ pub struct Status {
     pub remaining: Duration,
 }
 
-/// Each row's share of a comparison's error rate.
-pub fn row_rate(targets: &[Target], rate: ErrorRate) -> ErrorRate {
-    rate.shared(targets.iter().map(Target::intervals).sum())
-}
-
 /// Calls `after_round` before the first round and after each.
 pub fn settle(
     targets: &mut [Target],
@@ -36,15 +32,15 @@ pub fn settle(
     let mut deadline =
         Instant::now() + answer.time_limit.unwrap_or(DEFAULT_LIMIT.0 + DEFAULT_LIMIT.1 * benchmarks as u32);
     loop {
-        let rate = row_rate(targets, rate);
-        let needs: Vec<Needs> = targets.iter().map(|target| target.needs(answer, rate)).collect();
+        let terms = Terms::of(targets, answer, rate);
+        let needs: Vec<Needs> = targets.iter().map(|target| target.needs(terms)).collect();
         let left = deadline.saturating_duration_since(Instant::now());
         // The default limit gives way until every row has a verdict; any limit does until every row exists.
         let is_due = |at: &usize| {
             let outlasts = targets[*at].has_unstarted() || (needs[*at].is_essential && answer.time_limit.is_none());
             needs[*at].open_rows > 0 && (!left.is_zero() || outlasts)
         };
-        let spent = |at: usize| targets[at].spent_on_short + targets[at].spent_on_long;
+        let spent = |at: usize| targets[at].spent() / needs[at].open_rows as u32;
         let Some(next) = (0..targets.len()).filter(is_due).min_by_key(|at| (!needs[*at].is_essential, spent(*at)))
         else {
             return Ok(());

@@ -5,8 +5,7 @@ use std::time::Duration;
 use flagcost_reports::model::{Row, Sides};
 
 use crate::measure::{Count, Label};
-use crate::plan::Answer;
-use crate::stats::{Caveat, ErrorRate, FIRST_LOOK, Limit, Reading};
+use crate::stats::{Caveat, FIRST_LOOK, Goal, Limit, Reading};
 
 /// Where higher is better, the sides change places for the statistics, so that plus still means more cost.
 pub fn as_cost(label: &Label, values: Sides<f64>) -> Sides<f64> {
@@ -43,8 +42,7 @@ pub fn row(target: &str, label: &Label, reading: &Reading, limit: Option<Limit>)
     }
 }
 
-pub fn counted(target: &str, count: &Count, answer: &Answer, rate: ErrorRate) -> Row {
-    let limit = answer.budgets.limit(&count.label.metric, &count.label.benchmark);
+pub fn counted(target: &str, count: &Count, Goal { limit, rate, .. }: Goal) -> Row {
     let row = row(target, &count.label, &Reading::of_launches(&count.launches, rate), limit);
     if count.is_exact() {
         return Row { exact: true, on: count.launches[0].on, ..row };
@@ -54,7 +52,7 @@ pub fn counted(target: &str, count: &Count, answer: &Answer, rate: ErrorRate) ->
     Row { notes, blocks: count.launches.iter().map(|values| [values.off, values.on]).collect(), ..row }
 }
 
-/// A caveat as a note. `spent` is how long the row's executable has been measured for.
+/// A caveat as a note. `spent` is how long the comparison's blocks have taken.
 pub fn note(caveat: Caveat, spent: Duration) -> String {
     match caveat {
         Caveat::NoLook => format!(

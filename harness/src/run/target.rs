@@ -7,14 +7,17 @@ use anyhow::Result;
 use flagcost_reports::model::{Metric, Row, Sides};
 
 use super::rows;
+use super::terms::Terms;
 use crate::fault::Fault;
 use crate::measure::{Block, Blocks, Findings, Label, Measurer, Sample, Taken};
 use crate::plan::Answer;
 use crate::process;
-use crate::stats::{Caveat, ErrorRate, Goal, Judged, Method, Need, STRATA, Scale, Series};
+use crate::stats::{Caveat, FIRST_LOOK, Judged, Method, Need, STRATA, Scale, Series};
 
 /// No interval of a measured ratio is narrower than this on either side.
 const RESOLUTION: f64 = 0.001;
+/// The most launches on one layout.
+const MOST_LAUNCHES: usize = 8;
 
 pub struct Target {
     pub name: String,
@@ -133,8 +136,8 @@ impl Target {
 
     fn measure(&mut self, block: Block, benchmarks: &[String], answer: &Answer) -> Result<(Duration, Vec<String>)> {
         let started = Instant::now();
-        self.attempt(|measurer, found| measurer.block(block, benchmarks, found))?;
-        for sample in std::mem::take(&mut self.found.samples) {
+        self.launch(block, benchmarks)?;
+        for sample in self.found.take_block() {
             self.absorb(&sample, answer);
             self.unsaved.push(sample);
         }
@@ -145,6 +148,25 @@ impl Target {
         self.unstarted.retain(|name| !benchmarks.contains(name));
         self.unstarted.extend(restarted.iter().cloned());
         Ok((started.elapsed(), restarted))
+    }
+
+    /// Launches both sides for one block. Rows that are open after their first look are noisy ones, and two processes
+    /// of one layout differ too, so they get more launches until those have taken as long as linking a layout does.
+    fn launch(&mut self, block: Block, benchmarks: &[String]) -> Result<()> {
+        let linking = |target: &Target| target.measurer.as_ref().map_or(Duration::ZERO, |measurer| measurer.linking());
+        let (started, linked, failures) = (Instant::now(), linking(self), self.found.failed.len());
+        let is_past_first_look = self.series.values().all(|(_, series)| series.blocks().len() >= FIRST_LOOK);
+        let may_repeat = matches!(block, Block::Short(_)) && is_past_first_look && !self.has_unstarted();
+        for _ in 0..if may_repeat { MOST_LAUNCHES } else { 1 } {
+            self.attempt(|measurer, found| measurer.block(block, benchmarks, found))?;
+            let measuring = started.elapsed().saturating_sub(linking(self).saturating_sub(linked));
+            let layouts = (self.short_blocks + self.long_blocks + 1) as u32;
+            let is_upset = self.found.failed.len() > failures || !self.found.restarted.is_empty();
+            if is_upset || measuring >= linking(self) / layouts {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn absorb(&mut self, Sample { label, taken }: &Sample, answer: &Answer) {
@@ -174,27 +196,30 @@ impl Target {
         }
     }
 
-    /// How many of its rows have intervals, and so take a share of the error rate.
-    pub fn intervals(&self) -> usize {
-        self.series.len() + self.found.counts.iter().filter(|count| !count.is_exact()).count()
+    /// Its rows that have intervals, and so take a share of the error rate.
+    pub fn with_intervals(&self) -> impl Iterator<Item = &Label> {
+        let varying = self.found.counts.iter().filter(|count| !count.is_exact());
+        self.series.values().map(|(label, _)| label).chain(varying.map(|count| &count.label))
     }
 
-    fn judged(&self, answer: &Answer, rate: ErrorRate) -> impl Iterator<Item = (&Label, &Series, Judged)> {
-        self.series.values().filter(|(_, series)| !series.blocks().is_empty()).map(move |(label, series)| {
-            let limit = answer.budgets.limit(&label.metric, &label.benchmark);
-            let precision = answer.precision.filter(|_| limit.is_some() || label.metric == Metric::Time);
-            (label, series, series.judge(Goal { limit, precision, rate }))
-        })
+    /// How long its blocks have taken.
+    pub fn spent(&self) -> Duration {
+        self.spent_on_short + self.spent_on_long
     }
 
-    pub fn needs(&self, answer: &Answer, rate: ErrorRate) -> Needs {
+    fn judged(&self, terms: Terms<'_>) -> impl Iterator<Item = (&Label, &Series, Judged)> {
+        let started = self.series.values().filter(|(_, series)| !series.blocks().is_empty());
+        started.map(move |(label, series)| (label, series, series.judge(terms.goal(label))))
+    }
+
+    pub fn needs(&self, terms: Terms<'_>) -> Needs {
         let mut needs = Needs::default();
         if self.measurer.is_none() || self.blocks.is_none() {
             return needs;
         }
         let add =
             |list: &mut Vec<String>, name: &String| list.extend((list.last() != Some(name)).then(|| name.clone()));
-        for (label, _, judged) in self.judged(answer, rate) {
+        for (label, _, judged) in self.judged(terms) {
             judged.need.blocks.then(|| add(&mut needs.blocks, &label.benchmark));
             judged.need.long_block.then(|| add(&mut needs.long_block, &label.benchmark));
             needs.open_rows += usize::from(judged.need != Need::default());
@@ -216,23 +241,22 @@ impl Target {
     }
 
     /// Its rows, metric by metric within each benchmark, in the benchmarks' own order.
-    pub fn rows(&self, answer: &Answer, rate: ErrorRate) -> Vec<Row> {
-        let spent = self.spent_on_short + self.spent_on_long;
-        let timed = self.judged(answer, rate).map(|(label, series, judged)| {
-            let limit = answer.budgets.limit(&label.metric, &label.benchmark);
+    pub fn rows(&self, terms: Terms<'_>) -> Vec<Row> {
+        let timed = self.judged(terms).map(|(label, series, judged)| {
+            let limit = terms.goal(label).limit;
             let blocks = series.blocks()[..judged.blocks]
                 .iter()
                 .map(|block| rows::as_cost(label, *block))
                 .map(|Sides { off, on }| [off, on])
                 .collect();
-            let notes = judged.caveat.map(|caveat| rows::note(caveat, spent)).into_iter().collect();
+            let notes = judged.caveat.map(|caveat| rows::note(caveat, terms.spent)).into_iter().collect();
             (
                 label,
                 Row { verdict: judged.verdict, blocks, notes, ..rows::row(&self.name, label, &judged.reading, limit) },
             )
         });
         let counts = self.found.counts.iter().filter(|count| !self.found.has_failed(&count.label.benchmark));
-        let counted = counts.map(|count| (&count.label, rows::counted(&self.name, count, answer, rate)));
+        let counted = counts.map(|count| (&count.label, rows::counted(&self.name, count, terms.goal(&count.label))));
         let mut rows: Vec<Row> = timed
             .chain(counted)
             .map(|(label, row)| Row { notes: [row.notes.clone(), self.found.notes(label)].concat(), ..row })

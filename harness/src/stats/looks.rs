@@ -30,6 +30,11 @@ impl ErrorRate {
         ErrorRate(self.0 / parts.max(1) as f64)
     }
 
+    /// A `share` of this rate, and the rest.
+    pub fn split(self, share: f64) -> (ErrorRate, ErrorRate) {
+        (ErrorRate(self.0 * share), ErrorRate(self.0 * (1.0 - share)))
+    }
+
     /// The rate for each look at one row, and for each of the two errors that a look chooses from.
     pub(super) fn per_look(self) -> ErrorRate {
         self.shared(2 * LOOKS.len() + LONG_LOOKS.len())

@@ -71,7 +71,7 @@ pub struct Judged {
 pub struct Series {
     method: Method,
     blocks: Vec<Sides<f64>>,
-    /// The pairs in a block.
+    /// The pairs in one launch, which is all of the first block.
     pairs: usize,
     excesses: Vec<f64>,
 }
@@ -88,7 +88,9 @@ impl Series {
     /// Adds a block of one or more pairs of batches.
     pub fn add_block(&mut self, pairs: &[Sides<f64>]) {
         let side = |side| pairs.iter().map(|pair| pair[side]).collect::<Vec<f64>>();
-        self.pairs = pairs.len();
+        if self.blocks.is_empty() {
+            self.pairs = pairs.len();
+        }
         self.blocks.push(match self.method.scale.suited_to(pairs) {
             Scale::Difference => Sides::new(|which| mean(&side(which))),
             Scale::Ratio => {

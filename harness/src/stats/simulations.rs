@@ -41,6 +41,11 @@ fn one_noisy_offset(rng: &mut Rng, block: usize) -> f64 {
     normal(rng, block) * if block.is_multiple_of(STRATA) { 20.0 } else { 1.0 }
 }
 
+/// Blocks after the first look pool several launches, and so are less noisy.
+fn pooled_later(rng: &mut Rng, block: usize) -> f64 {
+    heavy_tailed(rng, block) * if block < FIRST_LOOK { 1.0 } else { 0.35 }
+}
+
 fn goal(limit: f64, rows: usize) -> Goal {
     Goal { limit: Some(Limit::Relative(limit)), precision: None, rate: ErrorRate::RUN.shared(rows) }
 }
@@ -110,6 +115,11 @@ fn the_error_rate_is_kept_when_the_ratio_has_two_peaks() {
 fn the_error_rate_is_kept_when_offsets_matter() {
     assert_error_rate_is_kept(by_offset);
     assert_error_rate_is_kept(one_noisy_offset);
+}
+
+#[test]
+fn the_error_rate_is_kept_when_later_blocks_are_quieter() {
+    assert_error_rate_is_kept(pooled_later);
 }
 
 #[test]

@@ -18,6 +18,7 @@ use crate::plan::Answer;
 
 /// How much longer than usual a process may take under Callgrind before it counts as hung.
 pub const SLOWDOWN: u32 = 20;
+pub const TOO_SLOW: &str = "too slow under Callgrind to count by default. Name `instructions` in --metrics";
 
 pub struct Callgrind {
     valgrind: PathBuf,
@@ -32,16 +33,17 @@ pub fn valgrind() -> Result<PathBuf, &'static str> {
     executable::on_path("valgrind").ok_or("Valgrind is not installed. Install it, such as with `apt install valgrind`")
 }
 
+/// Whether the user named `instructions` or gave them a budget, so that they are counted however slowly.
+pub fn is_asked_for(settings: &Settings, benchmark: &str) -> bool {
+    let Answer { metrics, budgets, .. } = &settings.answer;
+    !metrics.defaults || budgets.limit(&Metric::Instructions, benchmark).is_some()
+}
+
 /// Whether to count a benchmark that takes `share` of the most that is counted by default. If not, it is marked.
 pub fn affordable(settings: &Settings, benchmark: &str, share: f64, found: &mut Findings) -> bool {
-    let Answer { metrics, budgets, .. } = &settings.answer;
-    let is = share <= 1.0 || !metrics.defaults || budgets.limit(&Metric::Instructions, benchmark).is_some();
+    let is = share <= 1.0 || is_asked_for(settings, benchmark);
     if !is {
-        found.lack(
-            Some(benchmark),
-            [Metric::Instructions],
-            "too slow under Callgrind to count by default. Name `instructions` in --metrics",
-        );
+        found.lack(Some(benchmark), [Metric::Instructions], TOO_SLOW);
     }
     is
 }

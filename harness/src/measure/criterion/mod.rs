@@ -7,6 +7,7 @@ mod session;
 mod timing;
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use anyhow::Result;
 use flagcost_reports::model::{Metric, Side, Sides};
@@ -157,6 +158,10 @@ impl Measurer for Criterion {
             found.restarted.extend(threaded);
         }
         Ok(())
+    }
+
+    fn linking(&self) -> Duration {
+        self.subject.linking
     }
 
     fn sample(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<()> {

@@ -22,6 +22,7 @@ const LONG_BLOCK_LENGTH: f64 = 250.0 * MILLISECOND;
 const NEEDS_NO_LEAD: f64 = 5.0 * MILLISECOND;
 /// Other threads count as in use if they take this share of the measuring thread's time.
 const THREAD_SHARE: f64 = 0.02;
+const WARM_UPS: usize = 3;
 const MOST_ITERATIONS: f64 = 1e9;
 
 /// A first idea of one side of a benchmark. Times are nanoseconds an iteration.
@@ -99,9 +100,20 @@ impl Pace {
     /// The shortest batches that read what longer ones do. Short ones can be slower, on caches that the other side emptied.
     pub fn choose(pair: &mut Pair, surveyed: &Sides<Surveyed>, threaded: bool) -> Result<Pace> {
         let threaded = threaded || surveyed.off.rough.threaded || surveyed.on.rough.threaded;
+        // The survey met the benchmark cold, when it can be several times slower than it will be in a block.
+        let mut surveyed = *surveyed;
+        for side in Side::BOTH {
+            if surveyed[side].rough.wall < BATCH_LENGTHS[2] {
+                (0..WARM_UPS).try_for_each(|_| pair[side].batch(Mode::Time, 0, 1).map(drop))?;
+                let warm = rough(&mut pair[side])?;
+                if warm.wall < surveyed[side].rough.wall {
+                    surveyed[side].rough = warm;
+                }
+            }
+        }
         // Threads need time to wake up after each stop.
         let lengths = &BATCH_LENGTHS[usize::from(threaded)..];
-        let paces: Vec<Pace> = lengths.iter().map(|length| Pace::for_length(*length, surveyed, threaded)).collect();
+        let paces: Vec<Pace> = lengths.iter().map(|length| Pace::for_length(*length, &surveyed, threaded)).collect();
         let mut turns = Turns::new(pair, threaded);
         for two in paces.windows(2) {
             let [short, long] = [two[0], two[1]];

@@ -165,6 +165,10 @@ impl<H: Harness> Measurer for Launches<H> {
         Ok(())
     }
 
+    fn linking(&self) -> Duration {
+        self.subject.linking
+    }
+
     fn block(&mut self, block: Block, benchmarks: &[String], found: &mut Findings) -> Result<()> {
         let mut draw = self.subject.draw(block)?;
         draw.stir_by_preload(&self.settings.scratch);

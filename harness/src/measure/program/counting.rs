@@ -18,23 +18,31 @@ use crate::process::{self, Child};
 
 /// By default, Callgrind is spared the programs that take more nanoseconds than this.
 const SLOWEST_BY_DEFAULT: f64 = 50e6;
+/// By default it is also given up after this long, since it runs some code, such as fused multiply-adds, a thousand
+/// times slower.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 impl Program {
     /// Runs both sides to their ends, one after the other, since they may write the same files.
     fn run_both<T>(
         &self,
         sides: &Sides<Executable>,
+        limit: Duration,
         mut read: impl FnMut(Side) -> Result<T>,
     ) -> Result<Result<Sides<T>, Fault>> {
         let done = Sides::try_new(|side| {
             let mut command = sides[side].command();
             process::system::without_aslr(&mut command);
-            let output = process::run(&mut command, Some(self.settings.answer.timeout * callgrind::SLOWDOWN))?;
+            let output = process::run(&mut command, Some(limit))?;
             ensure!(output.exit.success(), Fault::new(format!("the program {}", output.exit), output.tail()));
             read(side)
         });
         process::carry_on()?;
         Ok(done.map_err(Fault::from_error))
+    }
+
+    fn counting_timeout(&self) -> Duration {
+        self.settings.answer.timeout * callgrind::SLOWDOWN
     }
 
     pub(super) fn count_instructions(&mut self, found: &mut Findings) -> Result<()> {
@@ -44,9 +52,15 @@ impl Program {
         }
         let plain = self.subject.for_counting(&self.settings.scratch);
         let sides = Sides::new(|side| callgrind.throughout(&plain[side], side));
+        let is_asked_for = callgrind::is_asked_for(&self.settings, &self.name);
+        let limit = if is_asked_for { self.counting_timeout() } else { PATIENCE };
         found.count_in_launches(std::slice::from_ref(&self.name), &[Metric::Instructions], |launch, _, found| {
-            match self.run_both(&sides, |side| callgrind.take_all(side))? {
+            let started = Instant::now();
+            match self.run_both(&sides, limit, |side| callgrind.take_all(side))? {
                 Ok(stacks) => attribution::record_instructions(&self.name, &stacks, launch == 0, &self.settings, found),
+                Err(_) if !is_asked_for && started.elapsed() > PATIENCE => {
+                    found.lack(Some(&self.name), [Metric::Instructions], callgrind::TOO_SLOW)
+                }
                 Err(fault) => found.lack(Some(&self.name), [Metric::Instructions], &callgrind::explain(&fault)),
             }
             Ok(())
@@ -71,9 +85,8 @@ impl Program {
         }
         let plain = self.subject.for_counting(&self.settings.scratch);
         let count = |with_sites| {
-            self.run_both(&Sides::new(|side| heap.throughout(&plain[side], side, with_sites)), |side| {
-                heap.report(side, &plain[side])
-            })
+            let sides = Sides::new(|side| heap.throughout(&plain[side], side, with_sites));
+            self.run_both(&sides, self.counting_timeout(), |side| heap.report(side, &plain[side]))
         };
         found.count_in_launches(std::slice::from_ref(&self.name), &heap::METRICS, |launch, _, found| {
             match count(false)? {

@@ -4,6 +4,8 @@ mod counting;
 pub mod launcher;
 mod printed;
 
+use std::time::Duration;
+
 use anyhow::Result;
 use flagcost_reports::model::{MemoryOverTime, Metric, Side, Sides};
 
@@ -15,9 +17,10 @@ use crate::executable::Executable;
 use crate::fault::{Fault, OnSide};
 use crate::process;
 
-/// A block repeats a shorter program up to about this many nanoseconds a side. Such a program's heap is
-/// not stirred, since the stirring would be a share of its time.
+/// A launch repeats a shorter program up to about this many nanoseconds a side.
 const SHORT: f64 = 50e6;
+/// The heap of a program of fewer nanoseconds is not stirred, since the stirring would be a share of its time.
+const WORTH_STIRRING: f64 = 10e6;
 const MOST_PAIRS: f64 = 15.0;
 
 type Used = fn(&Usage) -> f64;
@@ -132,7 +135,7 @@ impl Program {
 
     fn measure(&mut self, block: Block, found: &mut Findings) -> Result<()> {
         let mut draw = self.subject.draw(block)?;
-        if self.time >= SHORT {
+        if self.time >= WORTH_STIRRING {
             draw.stir_by_preload(&self.settings.scratch);
         }
         let pairs = self.pairs(&draw.sides, draw.first, &Extras::default())?;
@@ -220,6 +223,10 @@ impl Measurer for Program {
 
     fn block(&mut self, block: Block, _: &[String], found: &mut Findings) -> Result<()> {
         self.attempt(found, |program, found| program.measure(block, found)).map(drop)
+    }
+
+    fn linking(&self) -> Duration {
+        self.subject.linking
     }
 
     fn sample(&mut self, _: &[String], found: &mut Findings) -> Result<()> {
