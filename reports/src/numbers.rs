@@ -1,6 +1,10 @@
 //! Writes numbers for people: one scale a row, and no more digits than the interval supports.
 
 use crate::model::{Row, Unit};
+use crate::text::{line, shortened};
+
+/// A program's own unit is its user's text, and is repeated in every cell.
+const LONGEST_UNIT: usize = 16;
 
 /// A unit with the prefix that suits some magnitude.
 #[derive(Clone, Copy)]
@@ -27,7 +31,7 @@ impl<'a> Scale<'a> {
         let scaled = value / self.divisor;
         let whole = scaled.fract() == 0.0 && self.divisor == 1.0;
         let decimals = if whole { 0 } else { (digits - 1 - scaled.abs().log10().floor() as i32).clamp(0, 9) as usize };
-        format!("{scaled:.decimals$} {}", self.suffix).trim_end().to_owned()
+        format!("{scaled:.decimals$} {}", shortened(&line(self.suffix), LONGEST_UNIT)).trim_end().to_owned()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The tables that the reports share: which rows to show, their cells, footnotes, and a sweep's ranking.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::model::{Comparison, Direction, Metric, Results, Row, RunKind, Verdict};
 use crate::text::line;
@@ -21,38 +21,38 @@ pub(crate) fn stands_out(row: &Row) -> bool {
     row.direction != Direction::None || matches!(row.verdict, Some(Verdict::Over | Verdict::Unclear))
 }
 
-/// A comparison's rows under their metrics, in the metrics' order.
-pub(crate) fn by_metric(comparison: &Comparison) -> Vec<(&Metric, Vec<&Row>)> {
-    let mut groups = std::collections::BTreeMap::<&Metric, Vec<&Row>>::new();
+/// A comparison's rows under a heading for each metric, in the metrics' order. Programs' own figures share one.
+pub(crate) fn by_metric(comparison: &Comparison) -> Vec<(String, Vec<&Row>)> {
+    let mut groups = BTreeMap::<Metric, Vec<&Row>>::new();
     for row in &comparison.rows {
-        groups.entry(&row.metric).or_default().push(row);
+        let is_figure = matches!(row.metric, Metric::Figure(_));
+        groups.entry(if is_figure { Metric::Figure(String::new()) } else { row.metric.clone() }).or_default().push(row);
     }
-    groups.into_iter().collect()
+    let heading = |metric| if let Metric::Figure(_) = metric { "figures".to_owned() } else { metric.to_string() };
+    groups.into_iter().map(|(metric, rows)| (heading(metric), rows)).collect()
 }
 
-/// Names benchmarks, with their target only where two targets share a name.
+/// Names benchmarks, with their target only where two targets share a name under one metric.
 pub(crate) struct Labels<'a> {
-    /// The one target that has each name, or `None` if several do.
-    owners: HashMap<&'a str, Option<&'a str>>,
+    shared: HashSet<&'a str>,
 }
 
 impl<'a> Labels<'a> {
     pub fn new(rows: impl IntoIterator<Item = &'a Row>) -> Self {
         let mut owners = HashMap::new();
-        for row in rows {
-            let owner = owners.entry(row.benchmark.as_str()).or_insert(Some(row.target.as_str()));
-            if *owner != Some(row.target.as_str()) {
-                *owner = None;
-            }
-        }
-        Labels { owners }
+        let is_shared =
+            |row: &&'a Row| *owners.entry((&row.benchmark, &row.metric)).or_insert(&row.target) != &row.target;
+        Labels { shared: rows.into_iter().filter(is_shared).map(|row| row.benchmark.as_str()).collect() }
     }
 
     pub fn of(&self, target: &str, benchmark: &str) -> String {
-        match self.owners.get(benchmark) {
-            Some(None) => line(&format!("{target}: {benchmark}")),
-            _ => line(benchmark),
-        }
+        if self.shared.contains(benchmark) { line(&format!("{target}: {benchmark}")) } else { line(benchmark) }
+    }
+
+    /// A row's name under its heading from [`by_metric`].
+    pub fn under_heading(&self, row: &Row) -> String {
+        let label = self.of(&row.target, &row.benchmark);
+        if let Metric::Figure(name) = &row.metric { format!("{label}: {}", line(name)) } else { label }
     }
 }
 

@@ -130,10 +130,10 @@ impl Page {
         let mut footnotes = Footnotes::default();
         let mut folded = Vec::new();
         let mut shown: Vec<(Style, Vec<String>)> = Vec::new();
-        for (index, (metric, rows)) in table::by_metric(comparison).into_iter().enumerate() {
+        for (index, (heading, rows)) in table::by_metric(comparison).into_iter().enumerate() {
             let (kept, rest): (Vec<&Row>, Vec<&Row>) = rows.into_iter().partition(|row| index == 0 || tells_more(row));
             if !rest.is_empty() {
-                folded.push(line(&format!("{metric} ({})", rest.len())));
+                folded.push(format!("{heading} ({})", rest.len()));
             }
             if kept.is_empty() {
                 continue;
@@ -141,12 +141,9 @@ impl Page {
             if !shown.is_empty() {
                 shown.push((Style::Plain, Vec::new()));
             }
-            shown.push((
-                Style::Bold,
-                [line(&metric.to_string())].into_iter().chain(COLUMNS.map(String::from)).collect(),
-            ));
+            shown.push((Style::Bold, [heading].into_iter().chain(COLUMNS.map(String::from)).collect()));
             for row in kept {
-                let mut cells = vec![labels.of(&row.target, &row.benchmark)];
+                let mut cells = vec![labels.under_heading(row)];
                 cells.extend(table::cells(row));
                 cells[COLUMNS.len()] = format!("{}{}", cells[COLUMNS.len()], footnotes.marks(row)).trim().to_owned();
                 shown.push((style(row), cells));

@@ -107,26 +107,29 @@ pub fn record_instructions(
     (evidence.stacks, evidence.functions) = (stacks, functions.into_iter().take(MOST_SHARES).collect());
 }
 
+/// Where a change lies, given the largest of the `count` shares that changed.
+fn place(leading: &Share, count: usize) -> String {
+    let only = match (leading.off, leading.on) {
+        (None, _) => Some("only with the flag on".to_owned()),
+        (_, None) => Some("only with the flag off".to_owned()),
+        _ => None,
+    };
+    let details: Vec<String> = (count > 1).then(|| signed(leading.difference())).into_iter().chain(only).collect();
+    let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
+    format!("{} in {}{details}", if count > 1 { "most" } else { "all" }, leading.name)
+}
+
 fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool) -> Vec<String> {
     let net = totals.on - totals.off;
     let Some(leading) = functions.iter().find(|share| share.difference() * net > 0.0) else {
         return vec!["Instructions moved between functions, and their total is the same.".into()];
     };
-    let only = match (leading.off, leading.on) {
-        (None, _) => " (only with the flag on)",
-        (_, None) => " (only with the flag off)",
-        _ => "",
+    let share = match net.abs() / totals.off * 100.0 {
+        ..0.1 => ", under 0.1% of the benchmark".into(),
+        percent if percent.is_finite() => format!(", {percent:.1}% of the benchmark"),
+        _ => String::new(),
     };
-    let share = if totals.off > 0.0 {
-        format!(", {:.1}% of the benchmark", net.abs() / totals.off * 100.0)
-    } else {
-        String::new()
-    };
-    let place = match functions {
-        [_] => format!("all in {}{only}", leading.name),
-        _ => format!("most in {}{only} ({})", leading.name, signed(leading.difference())),
-    };
-    let mut sentences = vec![format!("{} instructions{share}, {place}.", signed(net))];
+    let mut sentences = vec![format!("{} instructions{share}, {}.", signed(net), place(leading, functions.len()))];
     let moved = |shares: &[Share]| shares.iter().map(|share| share.difference().abs()).sum::<f64>();
     // More of the same work is spread too, but moves every function the same way.
     let goes_both_ways = moved(functions) > 1.5 * net.abs();
@@ -143,10 +146,11 @@ fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool) ->
 
 /// Records the call sites whose allocated bytes changed.
 pub fn record_sites(benchmark: &str, sites: &Sides<Amounts>, found: &mut Findings) {
-    let sites = changed(sites);
-    if let Some(leading) = sites.first() {
+    let (net, sites) = (total(&sites.on) - total(&sites.off), changed(sites));
+    // Inlining moves bytes from one site to another, so the largest difference need not be the way that the total went.
+    if let Some(leading) = sites.iter().find(|site| site.difference() * net > 0.0) {
         let evidence = found.evidence(benchmark);
-        evidence.findings.push(format!("{} bytes allocated in {}.", signed(leading.difference()), leading.name));
+        evidence.findings.push(format!("{} bytes allocated, {}.", signed(net), place(leading, sites.len())));
         evidence.allocation_sites = sites;
     }
 }

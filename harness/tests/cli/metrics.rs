@@ -19,7 +19,7 @@ fn one_more_allocation_reads_exactly_and_names_its_call_site() {
         rows.each_ref().map(|row| (row.off, row.on, row.exact, row.change)),
         [1.0, 100.0, 100.0].map(|on| (0.0, on, true, None))
     );
-    ran.says("+100 bytes allocated in b::main::label");
+    ran.says("+100 bytes allocated, all in b::main::label");
 
     let program = Project::with_program("program-allocation", "if ON { black_box(Vec::<u8>::with_capacity(100)); }");
     assert_eq!(
@@ -109,7 +109,8 @@ fn instructions_are_exact_without_set_up_and_with_threads() {
     let ran = project
         .compare("--feature x --metrics instructions --budget instructions=5%")
         .exits(1)
-        .says("b::main::extra (only with the flag on)");
+        .says("in b::main::extra (")
+        .says("only with the flag on)");
     let (plain, batched) = (ran.row("plain", "instructions"), ran.row("batched", "instructions"));
     assert!(
         plain.exact && plain.verdict == Some(Verdict::Over) && (batched.off / plain.off - 1.0).abs() < 0.05,

@@ -63,7 +63,7 @@ pub(super) fn graph(stacks: &[Share]) -> Markup {
             figcaption {
                 "Instructions by call stack, callers on top "
                 @for (class, meaning) in [("grew", "more"), ("shrank", "fewer"), ("new", "only on"), ("gone", "only off")] {
-                    i class={ "key " (class) } {} (meaning) " "
+                    span { i class={ "key " (class) } {} (meaning) } " "
                 }
             }
             div.flame { (callees(&root, total)) }

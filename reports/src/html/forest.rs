@@ -14,13 +14,13 @@ const MOST_DRAWN_IN_FULL: usize = 200;
 pub(super) fn forests(comparison: &Comparison) -> Markup {
     let labels = Labels::new(&comparison.rows);
     html! {
-        @for (index, (metric, rows)) in table::by_metric(comparison).into_iter().enumerate() {
+        @for (index, (heading, rows)) in table::by_metric(comparison).into_iter().enumerate() {
             @let changed = rows.iter().filter(|row| row.direction != Direction::None).count();
-            @let open = index == 0 || rows.iter().any(|row| row.verdict.is_some()) || *metric == Metric::TypeSize;
+            @let open = index == 0 || rows.iter().any(|row| row.verdict.is_some() || row.metric == Metric::TypeSize);
             details.card open[open] {
                 summary {
-                    (line(&metric.to_string()))
-                    small { (words::counted(rows.len(), "row")) ", " @if changed == 0 { "no change shown" } @else { (changed) " changed" } }
+                    (heading)
+                    small.count { (words::counted(rows.len(), "row")) ", " @if changed == 0 { "no change shown" } @else { (changed) " changed" } }
                 }
                 (forest(&rows, &labels))
                 @if index == 0 {
@@ -48,7 +48,7 @@ fn forest(rows: &[&Row], labels: &Labels<'_>) -> Markup {
             @let tone = tone(row);
             details class={ "row " (tone) } {
                 summary.line {
-                    span.name { (labels.of(&row.target, &row.benchmark)) @if !row.notes.is_empty() { sup { "note" } } }
+                    span.name { (labels.under_heading(row)) @if !row.notes.is_empty() { sup { "note" } } }
                     span.plot { (plots::interval(row, &axis)) }
                     span.change { b { (change) } small { (interval) } }
                     span.values { (off) " → " (on) small { (difference) } }
