@@ -140,6 +140,8 @@ pub(crate) fn rankings(results: &Results) -> Vec<Ranking<'_>> {
 }
 
 /// A comparison's rows by target, benchmark and metric.
-pub(crate) fn index(comparison: &Comparison) -> HashMap<(&str, &str, Metric), &Row> {
+pub(crate) type Index<'a> = HashMap<(&'a str, &'a str, Metric), &'a Row>;
+
+pub(crate) fn index(comparison: &Comparison) -> Index<'_> {
     comparison.rows.iter().map(|row| ((row.target.as_str(), row.benchmark.as_str(), row.metric.clone()), row)).collect()
 }

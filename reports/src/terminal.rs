@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::model::{Comparison, Direction, Metric, Outcome, Results, Row};
+use crate::model::{Comparison, Direction, Evidence, Metric, Outcome, Results, Row, Verdict};
 use crate::table::{self, COLUMNS, Footnotes, Labels, RANKED};
 use crate::text::{line, lines, without_commands};
 use crate::words;
@@ -19,6 +19,8 @@ pub enum Colour {
 /// A name wider than this pushes its own row out of line instead of widening every row.
 const WIDEST_COLUMN: usize = 60;
 const MOST_FEATURE_CHANGES: usize = 12;
+/// A terminal is for the answer, so only this many ungated rows of a secondary metric, and findings, are shown.
+const MOST_DETAILS: usize = 4;
 
 #[derive(Clone, Copy)]
 enum Style {
@@ -128,10 +130,16 @@ impl Page {
 
         let labels = Labels::new(&comparison.rows);
         let mut footnotes = Footnotes::default();
+        let by_key = table::index(comparison);
         let mut folded = Vec::new();
         let mut shown: Vec<(Style, Vec<String>)> = Vec::new();
         for (index, (heading, rows)) in table::by_metric(comparison).into_iter().enumerate() {
-            let (kept, rest): (Vec<&Row>, Vec<&Row>) = rows.into_iter().partition(|row| index == 0 || tells_more(row));
+            let details = largest(rows.iter().copied().filter(|row| tells_more(row, &by_key)));
+            let is_kept = |row: &&Row| {
+                let is_figure = matches!(row.metric, Metric::Figure(_));
+                index == 0 || row.verdict.is_some() || is_figure || details.iter().any(|kept| std::ptr::eq(*kept, *row))
+            };
+            let (kept, rest): (Vec<&Row>, Vec<&Row>) = rows.into_iter().partition(is_kept);
             if !rest.is_empty() {
                 folded.push(format!("{heading} ({})", rest.len()));
             }
@@ -157,11 +165,7 @@ impl Page {
             self.write(Style::Dim, &format!("More rows in the report: {}", folded.join(", ")));
         }
 
-        let findings = comparison.evidence.iter().flat_map(|evidence| {
-            let label = labels.of(&evidence.target, &evidence.benchmark);
-            evidence.findings.iter().map(move |finding| format!("{label}: {}", line(finding)))
-        });
-        self.list("Where it comes from", &findings.collect::<Vec<_>>());
+        self.list("Where it comes from", &findings(comparison, &labels));
         self.list("On one side only", &comparison.one_sided.iter().map(words::one_sided).collect::<Vec<_>>());
         self.list("Unavailable", &words::unavailable(comparison));
 
@@ -180,11 +184,42 @@ impl Page {
     }
 }
 
-/// Whether a row of a secondary metric deserves a line. CPU time and cycles mostly repeat the time.
-fn tells_more(row: &Row) -> bool {
-    let repeats_time =
-        matches!(row.metric, Metric::CpuTime | Metric::Cycles) && row.change.is_some_and(|change| change.abs() < 0.02);
-    row.verdict.is_some() || matches!(row.metric, Metric::Figure(_)) || (table::stands_out(row) && !repeats_time)
+/// Whether an ungated row of a secondary metric deserves a line. CPU time and cycles mostly repeat the time.
+fn tells_more(row: &Row, rows: &table::Index<'_>) -> bool {
+    let time = rows.get(&(&row.target, &row.benchmark, Metric::Time)).and_then(|time| time.interval);
+    let overlaps = time.zip(row.interval).is_some_and(|(time, own)| own[0] <= time[1] && time[0] <= own[1]);
+    let repeats_time = matches!(row.metric, Metric::CpuTime | Metric::Cycles) && overlaps;
+    row.verdict.is_none() && table::stands_out(row) && !repeats_time
+}
+
+/// How far a row moved, as a share. From 0 is the furthest.
+fn size(row: &Row) -> f64 {
+    row.change.map_or(f64::INFINITY, f64::abs)
+}
+
+fn largest<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<&'a Row> {
+    let mut rows: Vec<&Row> = rows.collect();
+    rows.sort_by(|a, b| size(b).total_cmp(&size(a)).then(b.difference.abs().total_cmp(&a.difference.abs())));
+    rows.truncate(MOST_DETAILS);
+    rows
+}
+
+/// The findings on the benchmarks that matter most: those over their budget, and then those whose time moved furthest.
+fn findings(comparison: &Comparison, labels: &Labels<'_>) -> Vec<String> {
+    let mut ranked: Vec<&Row> = comparison.rows.iter().filter(|row| table::stands_out(row)).collect();
+    let rank = |row: &Row| (row.verdict == Some(Verdict::Over), row.metric == Metric::Time);
+    ranked.sort_by(|a, b| rank(b).cmp(&rank(a)).then(size(b).total_cmp(&size(a))));
+    let mut explained: Vec<&Evidence> = comparison.evidence.iter().collect();
+    explained.sort_by_cached_key(|evidence| {
+        let is_its = |row: &&Row| row.benchmark == evidence.benchmark && row.target == evidence.target;
+        ranked.iter().position(is_its).unwrap_or(usize::MAX)
+    });
+    let shown = explained.iter().take(MOST_DETAILS).flat_map(|evidence| {
+        let label = labels.of(&evidence.target, &evidence.benchmark);
+        evidence.findings.iter().map(move |finding| format!("{label}: {}", line(finding)))
+    });
+    let rest = explained.len().saturating_sub(MOST_DETAILS);
+    shown.chain((rest > 0).then(|| format!("The report has {rest} more."))).collect()
 }
 
 fn style(row: &Row) -> Style {

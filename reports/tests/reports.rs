@@ -114,6 +114,16 @@ fn the_table_has_both_values_the_interval_the_difference_and_the_budget() {
 }
 
 #[test]
+fn the_terminal_shows_every_gated_row_and_only_the_largest_ungated_changes() {
+    let gated = (1..=9).map(|size| row(&format!("b{size}"), f64::from(size), Verdict::Over));
+    let counted = gated.clone().map(|row| Row { metric: Metric::Allocations, verdict: None, budget: None, ..row });
+    let text = terminal(&results(Outcome::Over, gated.chain(counted).collect()), Colour::Off);
+    let names: Vec<&str> = text.lines().filter(|line| line.starts_with('b')).map(|line| &line[1..2]).collect();
+    assert_eq!(names.concat(), "1234567896789");
+    assert!(text.contains("More rows in the report: allocations (5)"));
+}
+
+#[test]
 fn junit_fails_what_is_over_and_skips_what_is_unclear() {
     let xml = junit(&results(
         Outcome::Over,

@@ -15,6 +15,8 @@ const MOST_STACKS: usize = 80;
 /// A change counts as spread out if it is in this many functions, and the largest three make up less than this share.
 const SPREAD: (usize, f64) = (6, 0.6);
 
+const LONGEST_WHOLE_NAME: usize = 60;
+
 /// What criterion's `iter` methods are called in the evidence.
 pub const LOOP: &str = "the benchmark's own loop";
 
@@ -116,7 +118,23 @@ fn place(leading: &Share, count: usize) -> String {
     };
     let details: Vec<String> = (count > 1).then(|| signed(leading.difference())).into_iter().chain(only).collect();
     let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
-    format!("{} in {}{details}", if count > 1 { "most" } else { "all" }, leading.name)
+    format!("{} in {}{details}", if count > 1 { "most" } else { "all" }, brief(&leading.name))
+}
+
+/// A function's name for a sentence: if it is long, without its generic arguments.
+pub fn brief(name: &str) -> String {
+    if name.len() <= LONGEST_WHOLE_NAME {
+        return name.to_owned();
+    }
+    // In `<Type as Trait>::method`, the outermost brackets hold the name itself.
+    let (mut depth, mut kept) = (if name.starts_with('<') { -1 } else { 0 }, String::new());
+    for c in name.replace("->", "").chars() {
+        depth += i32::from(c == '<');
+        kept.extend((depth <= 0).then_some(c));
+        depth -= i32::from(c == '>');
+        depth = if kept.len() > 1 { depth.max(0) } else { depth };
+    }
+    kept.replace("::::", "::")
 }
 
 fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool) -> Vec<String> {
@@ -130,6 +148,10 @@ fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool) ->
         _ => String::new(),
     };
     let mut sentences = vec![format!("{} instructions{share}, {}.", signed(net), place(leading, functions.len()))];
+    // Code that only one side runs, or that is in a C library, was not moved by the compiler.
+    let is_recompiled = |share: &&Share| share.off.is_some() && share.on.is_some() && share.name.contains("::");
+    let functions: Vec<Share> = functions.iter().filter(is_recompiled).cloned().collect();
+    let functions = functions.as_slice();
     let moved = |shares: &[Share]| shares.iter().map(|share| share.difference().abs()).sum::<f64>();
     // More of the same work is spread too, but moves every function the same way.
     let goes_both_ways = moved(functions) > 1.5 * net.abs();
@@ -179,11 +201,20 @@ mod tests {
 
     #[test]
     fn a_change_in_many_functions_suggests_one_codegen_unit() {
-        let names = ["a", "b", "c", "d", "e", "f", "g"];
+        let names = ["a::f", "b::f", "c::f", "d::f", "e::f", "f::f", "g::f"];
         let off = names.map(|name| (name, 10.0));
         assert!(
             said(&off, &names.map(|name| (name, if name < "e" { 11.0 } else { 9.0 })))[1].contains("--codegen-units 1")
         );
         assert_eq!(said(&off, &names.map(|name| (name, 11.0))).len(), 1);
+        assert_eq!(said(&off[..3], &off[3..]).len(), 1);
+    }
+
+    #[test]
+    fn a_long_name_loses_its_generic_arguments() {
+        let long = "some::rather::long::Name<With,Its<Own>,Arguments>";
+        assert_eq!(brief(&format!("tree::<impl {long}>::remove")), "tree::remove");
+        assert_eq!(brief(&format!("<Map<{long}> as Iterator>::fold<fn() -> T>")), "<Map as Iterator>::fold");
+        assert_eq!(brief("Vec<T>::push"), "Vec<T>::push");
     }
 }

@@ -14,7 +14,7 @@ use crate::fault::Fault;
 
 /// Nanoseconds of CPU time between samples.
 const PERIOD: f64 = 200e3;
-const OUTSIDE: &str = "the kernel, or waiting";
+const OUTSIDE: &str = "the kernel or in waiting";
 /// A function's time has changed if the difference is this many standard deviations of the sampling.
 const CLEARLY: f64 = 3.0;
 
@@ -90,15 +90,13 @@ pub fn record(benchmark: &str, samplers: &Sides<Sampler>, wall: Sides<f64>, iter
         ((share.off.unwrap_or(0.0) + share.on.unwrap_or(0.0)) * PERIOD / iterations).sqrt().max(PERIOD / iterations)
     };
     shares.retain(|share| share.difference().abs() > CLEARLY * deviation(share));
-    let Some(leading) = shares.first() else { return };
-    let share = |time: Option<f64>, wall: f64| time.unwrap_or(0.0) * iterations / wall * 100.0;
+    let Some(leading) = shares.iter().find(|share| share.difference() * (wall.on - wall.off) > 0.0) else { return };
     let evidence = found.evidence(benchmark);
     evidence.findings.push(format!(
-        "By sampling, the time changed most in {}: {} ns, from {:.0}% of the benchmark to {:.0}%.",
-        leading.name,
-        attribution::signed(leading.difference()),
-        share(leading.off, wall.off),
-        share(leading.on, wall.on)
+        "By sampling, the time {} most in {}, by {:.0}% of the benchmark.",
+        if wall.on > wall.off { "rose" } else { "fell" },
+        attribution::brief(&leading.name),
+        leading.difference().abs() * iterations / wall.off * 100.0
     ));
     evidence.sampled = shares;
 }

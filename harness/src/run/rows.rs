@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flagcost_reports::model::{Row, Sides};
+use flagcost_reports::model::{Metric, Row, Sides};
 
 use crate::measure::{Count, Label};
 use crate::stats::{Caveat, FIRST_LOOK, Goal, Limit, Reading};
@@ -22,6 +22,8 @@ pub fn row(target: &str, label: &Label, reading: &Reading, limit: Option<Limit>)
         }
         None => (None, None),
     };
+    // Only a program's own figure can be negative, and so fall by more than all of it.
+    let least = if matches!(label.metric, Metric::Figure(_)) { f64::NEG_INFINITY } else { -1.0 };
     Row {
         target: target.to_owned(),
         benchmark: label.benchmark.clone(),
@@ -30,7 +32,7 @@ pub fn row(target: &str, label: &Label, reading: &Reading, limit: Option<Limit>)
         off,
         on,
         change: reading.change(),
-        interval: reading.interval(),
+        interval: reading.interval().map(|bounds| bounds.map(|bound| bound.max(least))),
         budget,
         absolute_budget,
         direction: reading.direction(),

@@ -74,11 +74,13 @@ pub struct Series {
     /// The pairs in one launch, which is all of the first block.
     pairs: usize,
     excesses: Vec<f64>,
+    /// In each long block, the mean with the flag off over its median.
+    off_excesses: Vec<f64>,
 }
 
 impl Series {
     pub fn new(method: Method) -> Series {
-        Series { method, blocks: Vec::new(), pairs: 1, excesses: Vec::new() }
+        Series { method, blocks: Vec::new(), pairs: 1, excesses: Vec::new(), off_excesses: Vec::new() }
     }
 
     pub fn blocks(&self) -> &[Sides<f64>] {
@@ -104,6 +106,8 @@ impl Series {
     /// Adds a long block of one or more pairs of batches.
     pub fn add_long_block(&mut self, pairs: &[Sides<f64>]) {
         let scale = self.method.scale.suited_to(&self.blocks);
+        let offs: Vec<f64> = pairs.iter().map(|pair| pair.off).collect();
+        self.off_excesses.push(mean(&offs) / median(&offs));
         self.excesses.push(if scale.suited_to(pairs) == scale {
             rare::excess(scale, pairs, self.pairs)
         } else {
@@ -116,6 +120,7 @@ impl Series {
     pub fn add_averages(&mut self, median: Sides<f64>, mean: Sides<f64>) {
         let scale = self.method.scale.suited_to(&self.blocks);
         let excess = scale.compare(mean) - scale.compare(median);
+        self.off_excesses.push(mean.off / median.off);
         self.excesses.push(if excess.is_finite() { excess } else { 0.0 });
     }
 
@@ -190,7 +195,10 @@ impl Series {
         }
         let rare = Estimate::mean(excesses);
         let total = steady.plus(rare);
-        let reading = read(total.centre, half_width(total), half_width(total));
+        // The change is now one of means, so the value that it starts from is a mean too.
+        let to_mean = Some(median(&self.off_excesses)).filter(|ratio| scale == Scale::Ratio && ratio.is_normal());
+        let bounds = [total.centre - half_width(total), total.centre + half_width(total)];
+        let reading = Reading::on_scale(scale, off * to_mean.unwrap_or(1.0), total.centre, Some(bounds));
         let open = goal.shortfall(&reading).is_some();
         let need = Need {
             blocks: open && more_blocks && steady.error * 2.0 > rare.error,

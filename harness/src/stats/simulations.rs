@@ -166,6 +166,17 @@ fn a_rare_saving_outweighs_a_steady_cost() {
 }
 
 #[test]
+fn a_rare_cost_that_the_flag_removes_is_in_the_value_with_the_flag_off() {
+    let mut series = Series::new(Method { watched: true, ..METHOD });
+    let mut pairs = [Sides { off: 100.0, on: 100.0 }; 50];
+    pairs[49].off += 2500.0;
+    (0..FIRST_LOOK).for_each(|_| series.add_block(&block(0.0)));
+    (0..LONG_LOOKS[0]).for_each(|_| series.add_long_block(&pairs));
+    let reading = series.judge(goal(0.02, 1)).reading;
+    assert_eq!([reading.off.round(), reading.on().round()], [150.0, 100.0]);
+}
+
+#[test]
 fn one_noisy_long_block_is_cleared_by_the_next_ones() {
     let mut long_blocks = 0;
     let excess = || {
