@@ -1,5 +1,7 @@
 //! The forest plots: every row's interval against zero and its budget, one plot for each metric.
 
+use std::cmp::Reverse;
+
 use maud::{Markup, html};
 
 use super::plots::{self, Axis};
@@ -8,7 +10,7 @@ use crate::table::{self, Labels};
 use crate::text::line;
 use crate::{numbers, words};
 
-/// Beyond this many rows in one plot, only those that stand out have their blocks drawn.
+/// At most this many rows of one plot have their blocks drawn, those that stand out first.
 const MOST_DRAWN_IN_FULL: usize = 200;
 
 pub(super) fn forests(comparison: &Comparison) -> Markup {
@@ -33,6 +35,9 @@ pub(super) fn forests(comparison: &Comparison) -> Markup {
 
 fn forest(rows: &[&Row], labels: &Labels<'_>) -> Markup {
     let axis = Axis::around(rows);
+    let mut drawn: Vec<usize> = (0..rows.len()).collect();
+    drawn.sort_by_key(|at| (Reverse(rows[*at].verdict), !table::stands_out(rows[*at])));
+    drawn.truncate(MOST_DRAWN_IN_FULL);
     html! {
         div.line.head {
             span.name { "benchmark" }
@@ -43,7 +48,7 @@ fn forest(rows: &[&Row], labels: &Labels<'_>) -> Markup {
             span.values { "off → on" }
             span.judgement { "verdict" }
         }
-        @for row in rows {
+        @for (at, row) in rows.iter().enumerate() {
             @let [off, on, change, interval, difference, budget, judgement] = table::cells(row);
             @let tone = tone(row);
             details class={ "row " (tone) } {
@@ -56,7 +61,7 @@ fn forest(rows: &[&Row], labels: &Labels<'_>) -> Markup {
                 }
                 div.more {
                     @for note in &row.notes { p { (line(note)) } }
-                    @if row.blocks.len() > 1 && (rows.len() <= MOST_DRAWN_IN_FULL || table::stands_out(row)) {
+                    @if row.blocks.len() > 1 && drawn.contains(&at) {
                         (blocks(row))
                     } @else if row.exact {
                         p { "An exact count, from " (line(&row.target)) "." }

@@ -6,6 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 use flagcost_reports::model::{Side, Sides, Unit};
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::columns::{self, Columns, Values, bare};
 use super::numbers::{self, Marks};
 use super::{FEWEST_VALUES, Hints, Imported};
@@ -127,6 +129,11 @@ fn base_unit(unit: &str) -> (f64, Unit) {
     known.unwrap_or_else(|| (1.0, Unit::Other(unit.to_owned())))
 }
 
+/// Such as `#DIV/0!`, `#NAME?` or `#N/A`, which stand where a value should.
+fn is_spreadsheet_error(cell: &str) -> bool {
+    !cell.contains(|c: char| c.is_lowercase() || c == ' ') && (cell.ends_with(['!', '?']) || cell == "#N/A")
+}
+
 /// Calls `see` with every value, and returns the lines that were left out as summaries.
 fn visit(
     text: &str,
@@ -153,11 +160,14 @@ fn visit(
         let line = line + text.as_bytes()[start..].iter().take_while(|byte| **byte == b'\n').count() as u64;
         let get = |at: usize| bare(record.get(at).unwrap_or_default());
         let is_rule = || record.iter().all(|cell| cell.chars().all(|c| "-=: ".contains(c)));
-        if get(0).starts_with('#') && columns.benchmark != Some(0) || record == columns.header || is_rule() {
+        let is_comment = get(0).starts_with('#') && columns.benchmark != Some(0) && !is_spreadsheet_error(get(0));
+        if is_comment || record == columns.header || is_rule() {
             continue;
         }
+        // A benchmark may be called `max`, but then its rows name a side.
+        let lacks_side = matches!(columns.values, Values::Long { side, .. } if get(side).is_empty());
         let sums_up = |at: usize| {
-            Some(at) != columns.benchmark
+            (Some(at) != columns.benchmark || lacks_side)
                 && SUMMARIES.iter().any(|word| word.eq_ignore_ascii_case(get(at).trim_end_matches(':')))
         };
         if (0..record.len()).any(sums_up) {
@@ -173,7 +183,7 @@ fn visit(
         }
         // A spreadsheet's merged cell names the benchmark only on its first row.
         if let Some(name) = columns.benchmark.map(get).filter(|name| !name.is_empty() && *name != benchmark) {
-            name.clone_into(&mut benchmark);
+            benchmark = name.nfc().collect();
         }
         let mut see_at = |side: Side, at: usize| {
             let unit = columns.unit.map(get).filter(|unit| !unit.is_empty()).unwrap_or(header_units[at]);

@@ -21,6 +21,7 @@ fn every_usual_form_gives_the_same_values() {
         "Timings of May\n\nsep=,\n\n before , after ,\n\n\"1,5\",\"1 200,25\",\n,,\n2,4,\n# a remark\n3,5,\n",
         "n,off,on\n1,1.5,1200.25\n2,2,\n3,3,4\nn,off,on\n4,,5\nTotal,6.5,1209.25\n",
         "Side,Value\noff,1.5\nON,1.20025e3\noff,2\non,4\noff,+3\non,5.\n",
+        "name,side,value\né,off,1.5\ne\u{301},off,2\né,off,3\né,on,1200.25\né,on,4\né,on,5\nTotal,,1215.75\n",
         "| off | on |\n|---|---|\n| 1.5 | 1200.25 |\n| 2 | 4 |\n| 3 | 5 |\n",
     ];
     for text in forms {
@@ -61,6 +62,7 @@ fn other_names_and_an_ambiguous_mark_are_settled_by_hints() {
 fn a_fault_is_named_with_its_line() {
     let faults = [
         ("off,on\n1,2\n\n\nNaN,2\n", "line 5: `NaN` is not a number"),
+        ("off,on\n1,2\n#DIV/0!,2\n", "line 3: `#DIV/0!` is not a number"),
         ("off,on\n1,2\n1,-2\n", "line 3: `-2` is negative"),
         ("off,on\n1,2\n1,2\n", "line 2: too few values"),
         ("off\ton\n1,200\t900\n", "line 2: the mark in `1,200`"),
