@@ -21,7 +21,7 @@ pub fn code_size(shipped: &Sides<Shipped>, found: &mut Findings) -> Result<Vec<C
         })?;
         ensure!(
             sizes.off.total() + sizes.on.total() > 0.0,
-            "{name} has no machine code of its own, as all of it is generic. Measure a program that uses it"
+            "{name} has no machine code of its own, as all of it is generic or inlined. Measure a program that uses it"
         );
         found.count(name, Metric::CodeSize, sizes.map(Sizes::total));
         if shipped.on.unlinked {
