@@ -106,8 +106,8 @@ pub mod shared {
     /// # Safety
     /// `start` came from [`allocate`] with this layout, and is not used again.
     pub unsafe fn free(start: NonNull<u8>, layout: Layout) {
-        // SAFETY: a block of this alignment came from the back end.
         if layout.align() > ALIGNMENT {
+            // SAFETY: a block of this alignment came from the back end.
             unsafe { backend::free(start, layout) }
         } else {
             arena().free(start, layout.size())

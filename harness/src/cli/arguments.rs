@@ -243,7 +243,7 @@ pub struct Answer {
     /// Go on until the intervals are this narrow on either side
     #[arg(long, value_name = "PERCENT", value_parser = quantity::percentage)]
     pub precision: Option<f64>,
-    /// How long to time each comparison for [default: 40s, and 5s for each benchmark]
+    /// How long to time each comparison for [default: 20s and 3s a benchmark; more for slow ones]
     #[arg(long, value_name = "TIME", value_parser = quantity::duration)]
     pub time_limit: Option<Duration>,
     /// How long one batch or one run of a program may take [default: the time limit, from 10s to 120s]

@@ -91,6 +91,7 @@ impl Child {
         let program = command.get_program().display().to_string();
         let mut child = command
             .spawn()
+            .inspect_err(|_| reaper::release_the_gone())
             .with_context(|| format!("cannot start `{program}`; check that it is installed and executable"))?;
         let pid = child.id() as i32;
         // A thread waits, so that a wait can have a limit and still return at once.
@@ -144,9 +145,10 @@ impl Drop for Child {
     }
 }
 
-fn signal_group(group: i32, signal: i32) {
-    // SAFETY: killpg takes no pointer. A group that is already gone gives an error, which is of no concern.
-    unsafe { libc::killpg(group, signal) };
+/// Returns whether the group is still there.
+fn signal_group(group: i32, signal: i32) -> bool {
+    // SAFETY: killpg takes no pointer.
+    unsafe { libc::killpg(group, signal) == 0 }
 }
 
 /// A nameless file for a child's output. Unlike a pipe it needs no reader, which would disturb a timing.

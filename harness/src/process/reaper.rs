@@ -45,15 +45,21 @@ pub(super) fn release(group: i32) {
     }
 }
 
+/// A child that failed to start has reported itself and is gone. Its number must not be killed once it is another's.
+pub(super) fn release_the_gone() {
+    release(0);
+}
+
 /// The reaper's whole life.
 pub fn main() {
     let mut groups = HashSet::new();
     let mut bytes = [0; 4];
     while std::io::stdin().read_exact(&mut bytes).is_ok() {
         match i32::from_ne_bytes(bytes) {
-            group @ 2.. => groups.insert(group),
-            ended => groups.remove(&ended.wrapping_neg()),
-        };
+            0 => groups.retain(|group| super::signal_group(*group, 0)),
+            group @ 2.. => _ = groups.insert(group),
+            ended => _ = groups.remove(&ended.wrapping_neg()),
+        }
     }
     for group in groups {
         super::signal_group(group, libc::SIGKILL);

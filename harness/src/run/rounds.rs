@@ -10,7 +10,9 @@ use crate::plan::Answer;
 use crate::stats::{ErrorRate, FIRST_LOOK};
 
 /// Without --time-limit, measuring gets this long, and this much more for each benchmark.
-const DEFAULT_LIMIT: (Duration, Duration) = (Duration::from_secs(40), Duration::from_secs(5));
+const DEFAULT_LIMIT: (Duration, Duration) = (Duration::from_secs(20), Duration::from_secs(3));
+/// Slow benchmarks and large executables get at least this many times as long as their first look took.
+const FIRST_LOOKS_IN_DEFAULT_LIMIT: u32 = 4;
 /// What one benchmark's long block takes, for the estimate.
 const LONG_BLOCK: Duration = Duration::from_millis(550);
 
@@ -29,8 +31,9 @@ pub fn settle(
     mut after_round: impl FnMut(&mut [Target], Status) -> Result<()>,
 ) -> Result<()> {
     let benchmarks: usize = targets.iter().map(|target| target.benchmarks.len()).sum();
-    let mut deadline =
-        Instant::now() + answer.time_limit.unwrap_or(DEFAULT_LIMIT.0 + DEFAULT_LIMIT.1 * benchmarks as u32);
+    let began = Instant::now();
+    let mut deadline = began + answer.time_limit.unwrap_or(DEFAULT_LIMIT.0 + DEFAULT_LIMIT.1 * benchmarks as u32);
+    let mut first_look = Duration::ZERO;
     loop {
         let terms = Terms::of(targets, answer, rate);
         let needs: Vec<Needs> = targets.iter().map(|target| target.needs(terms)).collect();
@@ -66,6 +69,9 @@ pub fn settle(
         // Waiting for a benchmark that hung is not measuring, and must not cost the others their time.
         if target.found.failed.len() > failures {
             deadline += started.elapsed();
+        } else if needs.is_essential && answer.time_limit.is_none() {
+            first_look += started.elapsed();
+            deadline = deadline.max(began + first_look * FIRST_LOOKS_IN_DEFAULT_LIMIT);
         }
     }
 }
