@@ -9,9 +9,12 @@ use kernels::Input;
 pub use kernels::KERNELS;
 pub use placebos::start_up;
 
-/// How often an iteration calls its kernel. With no flag it is 100, so one more call is 1% more.
-const CALLS: u32 =
-    100 + cfg!(feature = "plus-1") as u32 + 2 * cfg!(feature = "plus-2") as u32 + 20 * cfg!(feature = "plus-20") as u32;
+/// How often an iteration calls its kernel with no flag, so that one more call is 1% more.
+const PLAIN_CALLS: u32 = 100;
+const CALLS: u32 = PLAIN_CALLS
+    + cfg!(feature = "plus-1") as u32
+    + 2 * cfg!(feature = "plus-2") as u32
+    + 20 * cfg!(feature = "plus-20") as u32;
 
 /// The iterations from one spike to the next.
 const SPIKE_PERIOD: Option<u32> = match (cfg!(feature = "spikes"), cfg!(feature = "spikes-rare")) {
@@ -44,7 +47,7 @@ impl Workload {
         let mut calls = CALLS;
         if let Some(period) = SPIKE_PERIOD {
             self.iterations = (self.iterations + 1) % period;
-            calls += if self.iterations == 0 { period * CALLS / 10 } else { 0 };
+            calls += if self.iterations == 0 { period * PLAIN_CALLS / 10 } else { 0 };
         }
         (0..black_box(calls)).fold(0, |_, _| black_box((self.kernel)(black_box(&self.input))))
     }
