@@ -173,12 +173,16 @@ fn compiled_file(executable: &Path) -> Option<PathBuf> {
         .flatten();
     let recorded =
         files.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|ending| ending == wrapper::RECORD));
-    recorded.map(|record| record.with_extension("")).find(|compiled| {
-        let same_bytes = || binary::digest(compiled).ok() == binary::digest(executable).ok();
-        compiled
-            .metadata()
-            .is_ok_and(|file| file.ino() == reported.ino() || (file.len() == reported.len() && same_bytes()))
-    })
+    let compiled: Vec<(PathBuf, fs::Metadata)> = recorded
+        .map(|record| record.with_extension(""))
+        .filter_map(|path| path.metadata().ok().map(|file| (path, file)))
+        .collect();
+    // Another build may have the same bytes, so those count only where cargo could not make a hard link.
+    let linked = compiled.iter().find(|(_, file)| file.ino() == reported.ino());
+    let is_copy = |(path, file): &&(PathBuf, fs::Metadata)| {
+        file.len() == reported.len() && binary::digest(path).ok() == binary::digest(executable).ok()
+    };
+    linked.or_else(|| compiled.iter().find(is_copy)).map(|(path, _)| path.clone())
 }
 
 /// The name and version in a package id such as `registry+URL#name@1.0.0` or `path+file:///name#1.0.0`.

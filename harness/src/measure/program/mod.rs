@@ -21,7 +21,7 @@ use crate::process;
 const SHORT: f64 = 50e6;
 /// The heap of a program of fewer nanoseconds is not stirred, since the stirring would be a share of its time.
 const WORTH_STIRRING: f64 = 10e6;
-const MOST_PAIRS: f64 = 15.0;
+const MOST_PAIRS: f64 = 5.0;
 
 type Used = fn(&Usage) -> f64;
 const USAGE: [(Metric, Used); 5] = [
