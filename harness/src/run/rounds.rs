@@ -38,9 +38,10 @@ pub fn settle(
         let terms = Terms::of(targets, answer, rate);
         let needs: Vec<Needs> = targets.iter().map(|target| target.needs(terms)).collect();
         let left = deadline.saturating_duration_since(Instant::now());
-        // The default limit gives way until every row has a verdict; any limit does until every row exists.
+        // The default limit gives way until every row has a verdict and its rare cost; any limit does until it exists.
         let is_due = |at: &usize| {
-            let outlasts = targets[*at].has_unstarted() || (needs[*at].is_essential && answer.time_limit.is_none());
+            let is_unfinished = needs[*at].is_essential || needs[*at].is_suspected;
+            let outlasts = targets[*at].has_unstarted() || (is_unfinished && answer.time_limit.is_none());
             needs[*at].open_rows > 0 && (!left.is_zero() || outlasts)
         };
         let spent = |at: usize| targets[at].spent() / needs[at].open_rows as u32;
@@ -54,10 +55,11 @@ pub fn settle(
 
         let (target, needs) = (&mut targets[next], &needs[next]);
         let (started, failures) = (Instant::now(), target.found.failed.len());
-        if !needs.long_block.is_empty()
-            && !target.has_unstarted()
-            && (needs.blocks.is_empty() || target.spent_on_long <= target.spent_on_short)
-        {
+        // Each kind of block gets time in proportion to the benchmarks that wait for it.
+        let is_longs_turn =
+            target.spent_on_long * needs.blocks.len() as u32 <= target.spent_on_short * needs.long_block.len() as u32;
+        let is_overtime = left.is_zero() && !needs.is_essential;
+        if !needs.long_block.is_empty() && !target.has_unstarted() && (is_longs_turn || is_overtime) {
             target.long_block(&needs.long_block, answer)?;
         } else {
             target.short_round(

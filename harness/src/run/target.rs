@@ -45,6 +45,8 @@ pub struct Needs {
     pub long_block: Vec<String>,
     /// Whether any lacks its first look or its first long block, without which it has no verdict.
     pub is_essential: bool,
+    /// Whether any has a rare cost that is suspected and not yet measured.
+    pub is_suspected: bool,
     pub open_rows: usize,
     /// How many times the blocks so far it would take to settle all.
     pub shortfall: f64,
@@ -225,6 +227,7 @@ impl Target {
             needs.open_rows += usize::from(judged.need != Need::default());
             match judged.caveat {
                 Some(Caveat::NoLook | Caveat::Unwatched) => needs.is_essential = true,
+                Some(Caveat::Suspected(_)) => needs.is_suspected = true,
                 Some(Caveat::Open(times)) if judged.need.blocks => needs.shortfall = needs.shortfall.max(times),
                 _ => {}
             }

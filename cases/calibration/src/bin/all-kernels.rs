@@ -2,7 +2,7 @@
 
 use calibration::{KERNELS, Workload};
 
-const ITERATIONS: usize = 3000;
+const ITERATIONS: usize = 4500;
 
 fn main() {
     calibration::start_up();
