@@ -10,6 +10,8 @@ static TRACING: AtomicBool = AtomicBool::new(false);
 static MARKS: [AtomicBool; 16] = [const { AtomicBool::new(false) }; 16];
 
 /// Call it first in `main`. It keeps the linker from removing what the placebos add.
+// Were it inlinable under some flags only, the kernels would reach the statics by one more instruction under those.
+#[inline(never)]
 pub fn start_up() {
     black_box((&TRACING, &MARKS));
     if cfg!(feature = "placebo-code") {
