@@ -21,6 +21,8 @@ use crate::process;
 const SHORT: f64 = 50e6;
 /// The heap of a program of fewer nanoseconds is not stirred, since the stirring would be a share of its time.
 const WORTH_STIRRING: f64 = 10e6;
+/// A run of fewer seconds is mostly start-up, in which memory grows anyway.
+const LONGER_THAN_START_UP: f64 = 0.1;
 const MOST_PAIRS: f64 = 5.0;
 
 type Used = fn(&Usage) -> f64;
@@ -181,7 +183,7 @@ impl Program {
 
 /// Whether memory rises in every fifth of a run after the first, by enough to matter.
 fn keeps_growing(memory: &MemoryOverTime) -> bool {
-    if memory.len() < 20 {
+    if memory.len() < 20 || memory[memory.len() - 1][0] < LONGER_THAN_START_UP {
         return false;
     }
     let peaks: Vec<f64> = memory
@@ -244,5 +246,6 @@ mod tests {
         assert!(keeps_growing(&memory(|at| 10.0 + at)));
         assert!(!keeps_growing(&memory(|at| 10.0 + at.min(30.0))));
         assert!(!keeps_growing(&memory(|at| if at > 50.0 { 90.0 } else { 10.0 })));
+        assert!(!keeps_growing(&(0..25).map(f64::from).map(|at| [at / 1e3, at * 1e6]).collect()));
     }
 }
