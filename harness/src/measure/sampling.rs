@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
-use flagcost_reports::model::{Share, Sides};
+use flagcost_reports::model::{Row, Share, Sides};
 
 use self::platform::Thread;
 use super::Findings;
@@ -90,15 +90,20 @@ pub fn record(benchmark: &str, samplers: &Sides<Sampler>, wall: Sides<f64>, iter
         ((share.off.unwrap_or(0.0) + share.on.unwrap_or(0.0)) * PERIOD / iterations).sqrt().max(PERIOD / iterations)
     };
     shares.retain(|share| share.difference().abs() > CLEARLY * deviation(share));
-    let Some(leading) = shares.iter().find(|share| share.difference() * (wall.on - wall.off) > 0.0) else { return };
-    let evidence = found.evidence(benchmark);
-    evidence.findings.push(format!(
+    if !shares.is_empty() {
+        found.evidence(benchmark).sampled = shares;
+    }
+}
+
+/// Names the function that moved furthest the way that the row did. Sampling sees one layout, so the row says which way.
+pub fn sentence(sampled: &[Share], time: &Row) -> Option<String> {
+    let leading = sampled.iter().find(|share| share.difference() * time.difference > 0.0)?;
+    Some(format!(
         "By sampling, the time {} most in {}, by {:.0}% of the benchmark.",
-        if wall.on > wall.off { "rose" } else { "fell" },
+        if time.difference > 0.0 { "rose" } else { "fell" },
         attribution::brief(&leading.name),
-        leading.difference().abs() * iterations / wall.off * 100.0
-    ));
-    evidence.sampled = shares;
+        leading.difference().abs() / time.off * 100.0
+    ))
 }
 
 /// Says why a benchmark could not be sampled. No row depends on it.
@@ -152,5 +157,19 @@ mod platform {
         pub fn addresses(&mut self) -> Vec<u64> {
             Vec::new()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sentence_goes_the_way_of_the_row() {
+        let share = |name: &str, on| Share { name: name.into(), off: Some(50.0), on: Some(on) };
+        let (sampled, time) =
+            ([share("a", 20.0), share("b", 60.0)], Row { off: 200.0, difference: 4.0, ..Row::default() });
+        assert_eq!(sentence(&sampled, &time).unwrap(), "By sampling, the time rose most in b, by 5% of the benchmark.");
+        assert_eq!(sentence(&sampled[..1], &time), None);
     }
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use flagcost_reports::model::{Direction, Metric, Row};
 
 use super::target::Target;
+use crate::measure::sampling;
 
 /// A change in time below this is too small for sampling to place.
 const WORTH_SAMPLING: f64 = 0.03;
@@ -36,6 +37,11 @@ pub fn explain(target: &mut Target, rows: &[Row]) -> Result<()> {
     let benchmarks: Vec<String> = unexplained.into_iter().take(MOST_SAMPLED).map(|(_, name)| name).collect();
     if !benchmarks.is_empty() {
         target.attempt(|measurer, found| measurer.sample(&benchmarks, found))?;
+    }
+    for time in rows.iter().filter(|row| row.metric == Metric::Time) {
+        if let Some(evidence) = target.found.evidence.get_mut(&time.benchmark) {
+            evidence.findings.extend(sampling::sentence(&evidence.sampled, time));
+        }
     }
     Ok(())
 }

@@ -8,6 +8,9 @@ use super::{ErrorRate, Limit, Reading, Scale, rare};
 
 /// An excess this large is followed up even if it leaves the verdict alone, as the change would be misreported.
 const LARGE_EXCESS: f64 = 0.03;
+/// A whole program can be clearly over while its cost is known only within a factor of ten. So it goes on until the
+/// half-width is at most this share of the cost.
+const WIDEST_SHARE_OF_COST: f64 = 0.25;
 /// Once a long block has raised an alarm, it takes this many to clear it.
 const LONG_BLOCKS_TO_CLEAR: usize = 3;
 
@@ -159,7 +162,9 @@ impl Series {
         let reading = read(steady.centre, half, half);
         let more_blocks = blocks.len() < LOOKS[LOOKS.len() - 1] && half > floor;
         let shortfall = goal.shortfall(&reading);
-        let need = Need { blocks: shortfall.is_some() && more_blocks, long_block: false };
+        let is_over = goal.limit.is_some_and(|limit| reading.verdict(limit) == Verdict::Over);
+        let is_vague = is_over && !self.method.watched && half > steady.centre.abs() * WIDEST_SHARE_OF_COST;
+        let need = Need { blocks: (shortfall.is_some() || is_vague) && more_blocks, long_block: false };
 
         if self.method.watched && self.excesses.is_empty() {
             let mut judged = judged(reading, Need { long_block: true, ..need }, Some(Caveat::Unwatched));

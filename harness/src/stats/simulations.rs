@@ -150,6 +150,14 @@ fn a_precision_keeps_a_decided_row_measuring() {
 }
 
 #[test]
+fn a_noisy_program_that_is_over_is_measured_until_its_cost_is_known() {
+    let mut rng = Rng::with_seed(8);
+    let judged = settle(METHOD, goal(0.02, 1), |block| 0.2 + 10.0 * normal(&mut rng, block), || 0.0);
+    let [low, high] = judged.reading.interval().unwrap();
+    assert!(judged.verdict == Some(Verdict::Over) && judged.blocks > FIRST_LOOK && high - low < 0.14);
+}
+
+#[test]
 fn a_rare_cost_is_decided_on_long_blocks() {
     let (mut rng, mut other) = (Rng::with_seed(6), Rng::with_seed(7));
     let method = Method { watched: true, ..METHOD };
