@@ -8,7 +8,7 @@ use std::process::Command;
 
 use flagcost_reports::model::{Side, Sides};
 
-use crate::binary::link::Record;
+use crate::layout::link::Record;
 
 pub type Environment = BTreeMap<OsString, OsString>;
 

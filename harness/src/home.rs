@@ -26,7 +26,7 @@ impl Home {
         // A file system without locks gives another error, and then there is nothing to wait for.
         while let Err(TryLockError::WouldBlock) = lock.try_lock() {
             waiting.take().into_iter().for_each(|tell| tell());
-            process::carry_on()?;
+            process::check_interrupt()?;
             std::thread::sleep(process::HEARTBEAT);
         }
         let home = Home { root, _lock: lock };

@@ -5,15 +5,19 @@
 mod binary;
 mod build;
 mod cli;
-mod config;
 mod digest;
 mod executable;
 mod fault;
+mod harnesses;
 mod home;
-mod measure;
+mod import;
+mod instruments;
+mod layout;
+mod observation;
 mod plan;
 mod probe;
 mod process;
+mod quantity;
 mod run;
 mod stats;
 mod text_file;
@@ -22,7 +26,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use crate::build::wrapper;
-use crate::measure::program::launcher;
+use crate::harnesses::program::launcher;
 use crate::process::reaper;
 
 /// The exit code of a run that could not be made, or was not completed.

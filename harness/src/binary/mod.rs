@@ -1,10 +1,5 @@
-//! What is read from and done to executables: symbols, sizes, debug information and matched layouts.
+//! What is read from executables: symbols, sizes and types.
 
-mod arrange;
-mod image;
-mod layouts;
-pub mod link;
-mod map;
 pub mod sizes;
 pub mod symbols;
 pub mod types;
@@ -16,8 +11,6 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use memmap2::Mmap;
 use object::{Object, ObjectKind, ObjectSection};
-
-pub use layouts::Layouts;
 
 /// The bytes of a file, without reading all of them into memory.
 pub fn bytes(path: &Path) -> Result<Mmap> {

@@ -13,8 +13,8 @@ use cargo_metadata::{Artifact, BuildScript, Message, Package, PackageId};
 use super::features::Selection;
 use super::workspace::{self, Workspace};
 use super::wrapper::{self, Orders};
-use crate::binary::link::Record;
 use crate::fault::Fault;
+use crate::layout::link::Record;
 use crate::plan::Build;
 use crate::{binary, executable, process};
 
@@ -141,7 +141,7 @@ impl<'a> Cargo<'a> {
     /// How `executable` was linked, if the wrapper's record and the objects that it names are still there.
     pub fn link_record(&self, executable: &Path, toolchain: &Path) -> Option<Record> {
         let text = fs::read_to_string(compiled_file(executable)?.with_extension(wrapper::RECORD)).ok()?;
-        let words = binary::link::parse(&text).ok()?.words;
+        let words = crate::layout::link::parse(&text).ok()?.words;
         let directory = self.workspace.root().to_owned();
         let objects_remain = words
             .iter()

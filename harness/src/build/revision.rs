@@ -43,7 +43,7 @@ pub fn commit(directory: &Path, revision: &str) -> Result<String> {
     if let Ok(commit) = found {
         return Ok(commit.trim().to_owned());
     }
-    process::carry_on()?;
+    process::check_interrupt()?;
     if process::read(git(&repository).args(["rev-parse", "--is-shallow-repository"]))?.trim() == "true" {
         bail!(
             "this is a shallow clone, and it lacks `{revision}`. Run `git fetch --unshallow`, or check out with `fetch-depth: 0` on GitHub or `GIT_DEPTH: 0` on GitLab"

@@ -10,7 +10,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::binary::link;
+use crate::layout::link;
 use crate::probe;
 
 /// Holds the [`Orders`], and makes this program the wrapper.

@@ -7,9 +7,10 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use flagcost_reports::model::Metric;
 use regex::Regex;
 
-use crate::config::budget::Rule;
-use crate::config::{options, quantity};
-use crate::measure::imported::Decimal;
+use crate::import::Decimal;
+use crate::plan::budget::Rule;
+use crate::plan::options;
+use crate::quantity;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -141,7 +142,7 @@ pub struct Common {
     #[command(flatten)]
     pub work: Work,
     #[command(flatten)]
-    pub answer: Answer,
+    pub criteria: Criteria,
     #[command(flatten)]
     pub output: Output,
 }
@@ -160,7 +161,7 @@ pub struct Check {
     #[command(flatten)]
     pub project: Project,
     #[command(flatten)]
-    pub answer: Answer,
+    pub criteria: Criteria,
     #[command(flatten)]
     pub output: Output,
 }
@@ -230,7 +231,7 @@ pub struct Work {
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "The answer")]
-pub struct Answer {
+pub struct Criteria {
     /// Measure only the benchmarks whose names match
     #[arg(long, value_name = "REGEX", value_parser = options::pattern)]
     pub filter: Option<Regex>,

@@ -6,18 +6,18 @@ use anyhow::{Context, Result, bail, ensure};
 use flagcost_reports::model::{RunKind, Shard, Side};
 
 use super::arguments::{Build, Check, Work};
-use super::setting::Setting;
+use super::request::Request;
 use crate::build::revision;
-use crate::config::options::Options;
-use crate::config::{Config, FILE_NAME, Listed};
 use crate::digest;
 use crate::fault::nearest;
+use crate::plan::config::{Config, FILE_NAME, FlagEntry};
+use crate::plan::options::Options;
 use crate::plan::{Flag, Plan};
 use crate::run::Job;
 
 pub fn job(arguments: &Check) -> Result<Job> {
-    let setting = Setting::new(&arguments.project, &Build::default(), &Work::default(), &arguments.answer)?;
-    let config = &setting.config;
+    let request = Request::new(&arguments.project, &Build::default(), &Work::default(), &arguments.criteria)?;
+    let config = &request.config;
     let (file, text) = config
         .source
         .as_ref()
@@ -26,34 +26,34 @@ pub fn job(arguments: &Check) -> Result<Job> {
     if let Some(name) = arguments.flag.iter().find(|name| !names().any(|listed| listed == *name)) {
         bail!("{FILE_NAME} has no flag `{name}`. {}", nearest(name, names()));
     }
-    let chosen: Vec<&Listed> = config
+    let chosen: Vec<&FlagEntry> = config
         .flags
         .iter()
         .filter(|listed| arguments.flag.is_empty() || arguments.flag.contains(&listed.name))
         .collect();
     let mut plans = chosen
         .iter()
-        .map(|listed| setting.options(Some(listed)).plan(listed.name.clone(), &listed.flag, &setting.here))
+        .map(|listed| request.options(Some(listed)).plan(listed.name.clone(), &listed.flag, &request.here))
         .collect::<Result<Vec<_>>>()?;
     let directory = file.parent().unwrap_or(file);
     let mut notes = Vec::new();
     let mut base_commit = None;
     if let Some(base) = &arguments.base {
         base_commit = Some(revision::commit(directory, base)?);
-        plans.extend(revision_plans(&setting, &chosen, base)?);
+        plans.extend(revision_plans(&request, &chosen, base)?);
         notes = changed_flags(config, file, base);
     }
     ensure!(!plans.is_empty(), "nothing is gated: {FILE_NAME} lists no flag. Add a [[flag]], or give --base");
 
-    let mut job = setting.job(RunKind::Check, plans, &arguments.answer, &arguments.output);
+    let mut job = request.job(RunKind::Check, plans, &arguments.criteria, &arguments.output);
     job.notes = notes;
-    if arguments.flag.is_empty() && arguments.answer.filter.is_none() {
-        job.must_match = job.plans.iter().flat_map(|plan| plan.answer.budgets.rules.clone()).collect();
+    if arguments.flag.is_empty() && arguments.criteria.filter.is_none() {
+        job.must_match = job.plans.iter().flat_map(|plan| plan.criteria.budgets.rules.clone()).collect();
         job.must_match.dedup_by_key(|rule| format!("{rule:?}"));
     }
     job.shard = arguments.shard.map(|(index, count)| {
         let asked: Vec<String> =
-            job.plans.iter().map(|plan| format!("{} {:?} {:?}", plan.name, plan.work, plan.answer)).collect();
+            job.plans.iter().map(|plan| format!("{} {:?} {:?}", plan.name, plan.work, plan.criteria)).collect();
         let plan = digest::of(&(env!("CARGO_PKG_VERSION"), text, asked, base_commit, revision::fingerprint(directory)));
         Shard { index, count, plan: format!("{plan:016x}") }
     });
@@ -61,28 +61,28 @@ pub fn job(arguments: &Check) -> Result<Job> {
 }
 
 /// For each flag, the revision against the working tree with the flag off, and with it on.
-fn revision_plans(setting: &Setting, flags: &[&Listed], base: &str) -> Result<Vec<Plan>> {
+fn revision_plans(request: &Request, flags: &[&FlagEntry], base: &str) -> Result<Vec<Plan>> {
     let revision = Flag::Base(base.to_owned());
     if flags.is_empty() {
-        return Ok(vec![setting.options(None).plan(revision.name(), &revision, &setting.here)?]);
+        return Ok(vec![request.options(None).plan(revision.name(), &revision, &request.here)?]);
     }
     let mut plans: Vec<Plan> = Vec::new();
     for (listed, state) in flags.iter().flat_map(|listed| Side::BOTH.map(|state| (listed, state))) {
         // A flag's own budgets say what the flag may cost, not how much slower a change may make it.
-        let options = Options { budgets: setting.options(None).budgets, ..setting.options(Some(listed)) };
+        let options = Options { budgets: request.options(None).budgets, ..request.options(Some(listed)) };
         let name = format!("{} with {} {state}", revision.name(), listed.name);
-        let mut plan = options.plan_variants(name, &setting.here, |variant, side| {
+        let mut plan = options.plan_variants(name, &request.here, |variant, side| {
             listed.flag.apply(variant, state);
             revision.apply(variant, side);
         })?;
         plan.may_be_new = true;
         // A flag that is off anyway leaves the plain build, which every such flag shares, and which a new flag has too.
         if state == Side::Off && crate::build::is_plain_build(&plan) {
-            plan = options.plan(format!("{} with flags off", revision.name()), &revision, &setting.here)?;
+            plan = options.plan(format!("{} with flags off", revision.name()), &revision, &request.here)?;
             plan.may_be_new = true;
         }
         let measures =
-            |plan: &Plan| (plan.sides.clone(), plan.build.clone(), plan.work.clone(), format!("{:?}", plan.answer));
+            |plan: &Plan| (plan.sides.clone(), plan.build.clone(), plan.work.clone(), format!("{:?}", plan.criteria));
         if !plans.iter().any(|other| measures(other) == measures(&plan)) {
             if plans.iter().any(|other| other.name == plan.name) {
                 plan.name = format!("{} with {} off", revision.name(), listed.name);

@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use flagcost_reports::model::{Metric, Row};
 
 use super::arguments::Doctor;
-use crate::config::options::Options;
 use crate::home::{self, Home};
-use crate::measure::{callgrind, counters, sampling};
+use crate::instruments::{callgrind, counters, sampling};
 use crate::plan::Flag;
+use crate::plan::options::Options;
 use crate::probe::Library;
 use crate::stats::FIRST_LOOK;
 use crate::{executable, process, run};
@@ -52,8 +52,9 @@ pub fn doctor(arguments: &Doctor) -> Result<String> {
         text += &obstacle.map_or(format!("yes  {what}\n"), |obstacle| format!("no   {what}\n       {obstacle}\n"));
     }
     if !arguments.quick && cargo.is_none() {
-        text += &noise()
-            .or_else(|error| process::carry_on().map(|()| format!("\nThe noise could not be measured: {error:#}")))?;
+        text += &noise().or_else(|error| {
+            process::check_interrupt().map(|()| format!("\nThe noise could not be measured: {error:#}"))
+        })?;
     }
     Ok(text)
 }

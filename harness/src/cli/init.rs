@@ -9,8 +9,8 @@ use cargo_metadata::Package;
 use super::arguments::Project;
 use crate::build::workspace::{self, Workspace};
 use crate::build::{is_default_feature, revision};
-use crate::config::FILE_NAME;
-use crate::config::options::Options;
+use crate::plan::config::FILE_NAME;
+use crate::plan::options::Options;
 
 /// Features that usually only stand for others, or need another compiler.
 const NOT_FLAGS: [&str; 6] = ["default", "full", "all", "nightly", "unstable", "rustc-dep-of-std"];

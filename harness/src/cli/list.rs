@@ -3,14 +3,14 @@
 use anyhow::Result;
 
 use super::arguments::List;
-use super::setting::Setting;
+use super::request::Request;
 use crate::build::workspace::{self, Workspace};
 use crate::plan::{Flag, Source};
 use crate::{process, run};
 
 pub fn list(arguments: &List) -> Result<String> {
-    let setting = Setting::of_project(&arguments.project)?;
-    let options = setting.options(None);
+    let request = Request::of_project(&arguments.project)?;
+    let options = request.options(None);
     let mut text = String::new();
     let mut section = |heading: &str, lines: Vec<String>| {
         if !lines.is_empty() {
@@ -30,7 +30,7 @@ pub fn list(arguments: &List) -> Result<String> {
     };
     section(
         "Flags in flagcost.toml",
-        setting.config.flags.iter().map(|listed| format!("{}: {}", listed.name, flag(&listed.flag))).collect(),
+        request.config.flags.iter().map(|listed| format!("{}: {}", listed.name, flag(&listed.flag))).collect(),
     );
     let source = |source: &Source| match source {
         Source::Bin(name) => format!("--bin {name}"),
@@ -39,7 +39,7 @@ pub fn list(arguments: &List) -> Result<String> {
     };
     section(
         "Programs in flagcost.toml",
-        setting
+        request
             .config
             .programs
             .iter()
@@ -47,9 +47,9 @@ pub fn list(arguments: &List) -> Result<String> {
             .collect(),
     );
 
-    let build = options.to_build(&setting.here);
+    let build = options.to_build(&request.here);
     let manifest = match workspace::manifest(&build) {
-        Err(_) if setting.config.source.is_some() => return Ok(text.trim_end().to_owned()),
+        Err(_) if request.config.source.is_some() => return Ok(text.trim_end().to_owned()),
         manifest => manifest?,
     };
     let workspace = Workspace::load(&manifest)?;
@@ -73,7 +73,7 @@ pub fn list(arguments: &List) -> Result<String> {
         }
         let mut options = options.clone();
         options.package = Some(package.name.to_string());
-        let mut plan = options.plan_one_side(&setting.here);
+        let mut plan = options.plan_one_side(&request.here);
         plan.work.programs.clear();
         for (target, benchmarks) in run::listing::benchmarks(&plan)? {
             section(&format!("Benchmarks of {} in {target}", package.name), benchmarks);

@@ -6,8 +6,8 @@ mod compare;
 mod doctor;
 mod init;
 mod list;
+mod request;
 mod saved;
-mod setting;
 mod sweep;
 
 use std::ffi::OsString;
@@ -62,7 +62,7 @@ fn judge(run: Result<(Results, PathBuf)>, kind: RunKind, format: Format) -> Resu
     if let (Err(error), Format::Json) = (&run, format) {
         print(&flagcost_reports::json(&Results {
             errors: vec![format!("{error:#}")],
-            ..run::begin(kind, &setting::command_line(Vec::new()))
+            ..run::begin(kind, &request::command_line(Vec::new()))
         }))?;
     }
     let (results, folder) = run?;

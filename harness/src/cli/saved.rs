@@ -6,19 +6,19 @@ use anyhow::{Result, anyhow};
 use flagcost_reports::model::{Metric, Results, RunKind, Sides, Unit};
 
 use super::arguments::{Analyze, Merge, Output, Project, Report};
-use super::setting::{Setting, command_line};
+use super::request::{Request, command_line};
 use crate::build::workspace;
-use crate::config::budget::{self, Budgets, Rule};
-use crate::config::options::Options;
 use crate::home::{self, Home};
-use crate::measure::imported::{self, Hints};
+use crate::import::{self, Hints};
+use crate::plan::budget::{self, Budgets, Rule};
+use crate::plan::options::Options;
 use crate::run::analyze::Analysis;
 use crate::{process, run};
 
 pub fn analyze(arguments: &Analyze) -> Result<(Results, PathBuf)> {
     let hints =
         Hints { sides: Sides { off: arguments.off.clone(), on: arguments.on.clone() }, decimal: arguments.decimal };
-    let imported = imported::read(&arguments.file, &hints)?;
+    let imported = import::read(&arguments.file, &hints)?;
     let is_time = !arguments.higher_is_better
         && imported
             .iter()
@@ -88,9 +88,9 @@ pub fn report(arguments: &Report) -> Result<(Results, PathBuf)> {
 }
 
 pub fn clean(project: &Project) -> Result<String> {
-    let setting = Setting::of_project(project)?;
+    let request = Request::of_project(project)?;
     process::catch_interrupts()?;
     let freed =
-        Home::lock(&workspace::target_directory(&setting.options(None).to_build(&setting.here))?, || ())?.trim_to(0)?;
+        Home::lock(&workspace::target_directory(&request.options(None).to_build(&request.here))?, || ())?.trim_to(0)?;
     Ok(format!("Removed {} MiB of builds and tools. Results are kept.", freed >> 20))
 }

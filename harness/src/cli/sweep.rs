@@ -4,17 +4,17 @@ use anyhow::{Context, Result, anyhow, ensure};
 use flagcost_reports::model::{RunKind, Side, Sides};
 
 use super::arguments::Sweep;
-use super::setting::Setting;
-use crate::config::FILE_NAME;
+use super::request::Request;
 use crate::plan::Flag;
+use crate::plan::config::FILE_NAME;
 use crate::run::{Combination, Job};
 
 /// The most comparisons in one sweep.
 const MOST_VARIANTS: usize = 64;
 
 pub fn job(arguments: &Sweep) -> Result<Job> {
-    let setting = Setting::of(&arguments.common)?;
-    let mut options = setting.options(None);
+    let request = Request::of(&arguments.common)?;
+    let mut options = request.options(None);
     // At most one flag of an axis is on at a time.
     let mut axes: Vec<Vec<Flag>> = arguments
         .feature
@@ -25,7 +25,7 @@ pub fn job(arguments: &Sweep) -> Result<Job> {
         .map(|flag| vec![flag])
         .collect();
     for library in &arguments.preload {
-        axes.push(vec![setting.library(library)?]);
+        axes.push(vec![request.library(library)?]);
     }
     for (name, values) in &arguments.env {
         let mut values: Vec<&str> = values.split(',').collect();
@@ -53,10 +53,10 @@ pub fn job(arguments: &Sweep) -> Result<Job> {
         for variant in bases.iter().flat_map(|base| axis.iter().map(move |flag| [&base[..], &[flag]].concat())) {
             let is_called = |flag: &Flag, text: &String| {
                 name(flag) == *text
-                    || setting.config.flags.iter().any(|listed| listed.flag == *flag && listed.name == *text)
+                    || request.config.flags.iter().any(|listed| listed.flag == *flag && listed.name == *text)
             };
             let names: Vec<String> = variant.iter().map(|flag| name(flag)).collect();
-            if setting
+            if request
                 .config
                 .never_together
                 .iter()
@@ -75,17 +75,17 @@ pub fn job(arguments: &Sweep) -> Result<Job> {
     let plan = |variant: &Vec<&Flag>| {
         options.plan_variants(
             variant.iter().map(|flag| name(flag)).collect::<Vec<_>>().join(" + "),
-            &setting.here,
+            &request.here,
             |state, side| {
                 flags.iter().for_each(|flag| flag.apply(state, Side::Off));
                 variant.iter().filter(|_| side == Side::On).for_each(|flag| flag.apply(state, Side::On));
             },
         )
     };
-    let mut job = setting.job(
+    let mut job = request.job(
         RunKind::Sweep,
         variants.iter().map(plan).collect::<Result<_>>()?,
-        &arguments.common.answer,
+        &arguments.common.criteria,
         &arguments.common.output,
     );
     let alone = |flag: &&Flag| variants.iter().position(|variant| variant[..] == [*flag]);

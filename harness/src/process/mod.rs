@@ -36,7 +36,7 @@ pub fn interrupted() -> bool {
 }
 
 /// An error if the user has asked the run to stop.
-pub fn carry_on() -> Result<()> {
+pub fn check_interrupt() -> Result<()> {
     if interrupted() {
         bail!("interrupted");
     }
@@ -86,7 +86,7 @@ pub struct Child {
 impl Child {
     /// Starts `command` with no standard input.
     pub fn spawn(command: &mut Command) -> Result<Child> {
-        carry_on()?;
+        check_interrupt()?;
         reaper::enrol(command.stdin(Stdio::null()).process_group(0));
         let program = command.get_program().display().to_string();
         let mut child = command
@@ -106,7 +106,7 @@ impl Child {
 
     /// How the child ended, if it does within `patience`. Call it no more once it has.
     pub fn poll(&mut self, patience: Duration) -> Result<Option<Exit>> {
-        carry_on()?;
+        check_interrupt()?;
         match self.status.recv_timeout(patience) {
             Ok(status) => Ok(Some(status?.into())),
             Err(RecvTimeoutError::Timeout) => Ok(None),

@@ -4,11 +4,11 @@ use anyhow::{Result, bail};
 use flagcost_reports::model::{Comparison, Metric, Results, Row, Sides, Unit};
 
 use super::rows;
-use crate::config::budget::Budgets;
-use crate::measure::Label;
-use crate::measure::imported::Imported;
+use crate::harnesses::Label;
+use crate::import::Imported;
+use crate::plan::budget::Budgets;
 use crate::stats::unpaired::{self, Runs};
-use crate::stats::{ErrorRate, Limit};
+use crate::stats::{Alpha, Limit};
 
 /// The most values of a row that are kept for its plots.
 const MOST_PLOTTED: usize = 200;
@@ -25,7 +25,7 @@ pub struct Analysis {
 }
 
 pub fn analyze(imported: Vec<Imported>, analysis: &Analysis, results: &mut Results) -> Result<()> {
-    let rate = ErrorRate::RUN.shared(imported.iter().map(|imported| imported.benchmarks.len()).sum());
+    let rate = Alpha::RUN.shared(imported.iter().map(|imported| imported.benchmarks.len()).sum());
     let is_only = imported.len() == 1;
     for Imported { sides, unit, benchmarks, notes } in imported {
         let rows = benchmarks
@@ -40,7 +40,7 @@ pub fn analyze(imported: Vec<Imported>, analysis: &Analysis, results: &mut Resul
     Ok(())
 }
 
-fn row(analysis: &Analysis, benchmark: &str, unit: &Unit, mut runs: Sides<Runs>, rate: ErrorRate) -> Result<Row> {
+fn row(analysis: &Analysis, benchmark: &str, unit: &Unit, mut runs: Sides<Runs>, rate: Alpha) -> Result<Row> {
     let benchmark = if benchmark.is_empty() { &analysis.name } else { benchmark };
     let label = Label {
         unit: unit.clone(),

@@ -5,12 +5,12 @@ use flagcost_reports::model::{Comparison, Evidence, Failure, Outcome, Unavailabl
 use super::target::Target;
 use super::terms::Terms;
 use crate::plan::Plan;
-use crate::stats::ErrorRate;
+use crate::stats::Alpha;
 
 /// The comparison as it stands. Its verdict is `error` until it is finished.
-pub fn assemble(base: &Comparison, plan: &Plan, targets: &[Target], rate: ErrorRate) -> Comparison {
+pub fn assemble(base: &Comparison, plan: &Plan, targets: &[Target], rate: Alpha) -> Comparison {
     let mut comparison = Comparison { verdict: Outcome::Error, ..base.clone() };
-    let terms = Terms::of(targets, &plan.answer, rate);
+    let terms = Terms::of(targets, &plan.criteria, rate);
     for target in targets {
         let found = &target.found;
         comparison.rows.extend(target.rows(terms));
@@ -30,7 +30,7 @@ pub fn assemble(base: &Comparison, plan: &Plan, targets: &[Target], rate: ErrorR
         let is_all = names.contains(&None);
         let names: Vec<String> =
             if is_all { target.benchmarks.clone() } else { names.iter().flatten().cloned().collect() };
-        let budgets = &plan.answer.budgets;
+        let budgets = &plan.criteria.budgets;
         if names.iter().any(|name| budgets.limit(metric, name).is_some()) || (names.is_empty() && budgets.gates(metric))
         {
             let failure =

@@ -13,10 +13,10 @@ use super::{Context, explain, rounds, statics};
 use crate::build::{self, Built};
 use crate::executable::{Executable, Role};
 use crate::fault::{Fault, OnSide};
+use crate::harnesses::{self, Findings, Listed, Settings};
 use crate::home::Home;
-use crate::measure::{self, Findings, Listed, Settings};
 use crate::plan::Plan;
-use crate::stats::ErrorRate;
+use crate::stats::Alpha;
 use crate::{binary, digest, process};
 
 /// Makes the comparison with this index, and saves it. Only a failure to save is an error.
@@ -105,7 +105,7 @@ impl Work<'_> {
         };
         self.base
             .unavailable
-            .extend(plan.answer.metrics.named.iter().filter(|_| failed.is_empty()).filter(is_missing).map(missing));
+            .extend(plan.criteria.metrics.named.iter().filter(|_| failed.is_empty()).filter(is_missing).map(missing));
         if rows.is_empty() && failed.is_empty() {
             bail!(
                 "nothing was measured: none of the metrics can be had here. Run `cargo flagcost doctor`, or choose other --metrics"
@@ -154,10 +154,9 @@ impl Work<'_> {
         let settings =
             settings(self.plan, context.home, digest::of(&(context.job.seed, self.index, self.targets.len())))?;
         let mut found = Findings::default();
-        let measurer = measure::open(sides.map(|side| side.unwrap_or(present).clone()), settings, &mut found)?;
-        let mut target = Target::new(&present.name, Some(measurer), found);
-        let mut listed: Sides<Vec<Listed>> =
-            target.attempt(|measurer, found| measurer.survey(found))?.unwrap_or_default();
+        let runner = harnesses::open(sides.map(|side| side.unwrap_or(present).clone()), settings, &mut found)?;
+        let mut target = Target::new(&present.name, Some(runner), found);
+        let mut listed: Sides<Vec<Listed>> = target.attempt(|runner, found| runner.survey(found))?.unwrap_or_default();
         for side in Side::BOTH.into_iter().filter(|side| sides[*side].is_none()) {
             listed[side].clear();
             target.found.failed.retain(|failure| failure.side != Some(side));
@@ -192,7 +191,7 @@ impl Work<'_> {
     fn time(&mut self, context: &mut Context<'_>) -> Result<()> {
         let mut targets = std::mem::take(&mut self.targets);
         let mut saved_at = usize::MAX;
-        let ended = rounds::settle(&mut targets, &self.plan.answer, context.rate, |targets, status| {
+        let ended = rounds::settle(&mut targets, &self.plan.criteria, context.rate, |targets, status| {
             context.progress.show(&format!(
                 "measuring, {} rows open, about {:.0} s to go",
                 status.open_rows,
@@ -215,11 +214,11 @@ impl Work<'_> {
     }
 
     fn explain(&mut self, context: &mut Context<'_>) -> Result<()> {
-        if !self.plan.answer.metrics.wants(&Metric::Instructions) {
+        if !self.plan.criteria.metrics.wants(&Metric::Instructions) {
             return Ok(());
         }
         context.folder.save(self.index, self.assemble(context.rate))?;
-        let terms = Terms::of(&self.targets, &self.plan.answer, context.rate);
+        let terms = Terms::of(&self.targets, &self.plan.criteria, context.rate);
         for target in &mut self.targets {
             context.progress.show(&format!("sampling {}", target.name));
             explain::explain(target, &target.rows(terms))?;
@@ -230,7 +229,7 @@ impl Work<'_> {
         Ok(())
     }
 
-    fn assemble(&self, rate: ErrorRate) -> Comparison {
+    fn assemble(&self, rate: Alpha) -> Comparison {
         assemble(&self.base, self.plan, &self.targets, rate)
     }
 
@@ -244,7 +243,7 @@ impl Work<'_> {
 
 pub fn settings(plan: &Plan, home: &Home, seed: u64) -> Result<Settings> {
     Ok(Settings {
-        answer: plan.answer.clone(),
+        criteria: plan.criteria.clone(),
         seed,
         scratch: home.scratch()?,
         tools: home.cache("tools")?,
@@ -260,7 +259,7 @@ fn save_samples(context: &mut Context<'_>, flag: &str, target: &mut Target) -> R
 
 /// Whether any metric of the plan needs a benchmark or program to run.
 fn needs_running(plan: &Plan) -> bool {
-    let metrics = &plan.answer.metrics;
+    let metrics = &plan.criteria.metrics;
     metrics.defaults
         || metrics.named.iter().any(|metric| !matches!(metric, Metric::CodeSize | Metric::TypeSize | Metric::BuildTime))
 }
@@ -276,7 +275,7 @@ fn pairs(built: &Sides<Built>) -> Vec<Sides<Option<&Executable>>> {
 }
 
 fn nothing_to_compare(plan: &Plan, has_one_sided: bool) -> String {
-    match &plan.answer.filter {
+    match &plan.criteria.filter {
         _ if has_one_sided => "no benchmark exists on both sides, so there is nothing to compare. Add one that builds with the flag off and on".into(),
         Some(filter) => format!("no benchmark matches `{filter}`. See their names with `cargo flagcost list`"),
         None => "there are no benchmarks to measure. Check that the bench targets register some, and that --metrics suits them".into(),

@@ -4,7 +4,7 @@ use anyhow::Result;
 use flagcost_reports::model::{Direction, Metric, Row};
 
 use super::target::Target;
-use crate::measure::sampling;
+use crate::instruments::sampling;
 
 /// A change in time below this is too small for sampling to place.
 const WORTH_SAMPLING: f64 = 0.03;
@@ -36,7 +36,7 @@ pub fn explain(target: &mut Target, rows: &[Row]) -> Result<()> {
     unexplained.sort_by(|a, b| b.0.total_cmp(&a.0));
     let benchmarks: Vec<String> = unexplained.into_iter().take(MOST_SAMPLED).map(|(_, name)| name).collect();
     if !benchmarks.is_empty() {
-        target.attempt(|measurer, found| measurer.sample(&benchmarks, found))?;
+        target.attempt(|runner, found| runner.sample(&benchmarks, found))?;
     }
     for time in rows.iter().filter(|row| row.metric == Metric::Time) {
         if let Some(evidence) = target.found.evidence.get_mut(&time.benchmark) {

@@ -7,7 +7,7 @@ use flagcost_reports::model::{Comparison, Results, Share, Side};
 use flagcost_reports::write_atomically;
 use serde::Serialize;
 
-use crate::measure::Sample;
+use crate::harnesses::Sample;
 
 /// The folders that a run fills, with the ending of their files.
 const PARTS: [(&str, &str); 3] = [("samples", "jsonl"), ("stacks", "folded"), ("logs", "log")];

@@ -7,8 +7,8 @@ use super::comparison::settings;
 use super::progress::Progress;
 use crate::build::{Builder, workspace};
 use crate::fault::Fault;
+use crate::harnesses::{self, Findings};
 use crate::home::Home;
-use crate::measure::{self, Findings};
 use crate::plan::Plan;
 
 /// The names of the benchmarks in each target.
@@ -21,7 +21,7 @@ pub fn benchmarks(plan: &Plan) -> Result<Vec<(String, Vec<String>)>> {
     let mut targets = Vec::new();
     for executable in Builder::new(&home).side(plan, Side::On)?.executables {
         let mut found = Findings::default();
-        let listed = measure::open(Sides::new(|_| executable.clone()), settings(plan, &home, 0)?, &mut found)?
+        let listed = harnesses::open(Sides::new(|_| executable.clone()), settings(plan, &home, 0)?, &mut found)?
             .survey(&mut found)?;
         if let Some(failure) = found.failed.into_iter().find(|failure| failure.benchmark.is_none()) {
             bail!(Fault(failure));

@@ -27,11 +27,11 @@ use self::folder::Folder;
 use self::progress::Progress;
 pub use self::sweep::Combination;
 use crate::build::{Builder, workspace};
-use crate::config::budget::Rule;
 use crate::home::{self, Home};
 use crate::plan::Plan;
+use crate::plan::budget::Rule;
 use crate::process;
-use crate::stats::ErrorRate;
+use crate::stats::Alpha;
 
 /// Everything that one run is to do.
 #[derive(Default)]
@@ -57,7 +57,7 @@ struct Context<'a> {
     folder: Folder,
     progress: Progress,
     /// Each comparison's share of the error rate.
-    rate: ErrorRate,
+    rate: Alpha,
 }
 
 /// Results that hold nothing yet.
@@ -93,7 +93,7 @@ pub fn execute(job: &Job) -> Result<(Results, PathBuf)> {
         job.out.clone().map_or_else(|| home::new_run(&target_directory, &results.run.started), Ok)?,
         results,
     )?;
-    let rate = ErrorRate::RUN.shared(job.plans.len() * job.shard.as_ref().map_or(1, |shard| shard.count));
+    let rate = Alpha::RUN.shared(job.plans.len() * job.shard.as_ref().map_or(1, |shard| shard.count));
     let mut context = Context { job, home: &home, builder: Builder::new(&home), folder, progress, rate };
     for (index, plan) in job.plans.iter().enumerate().take_while(|_| !process::interrupted()) {
         comparison::compare(&mut context, plan, index)?;

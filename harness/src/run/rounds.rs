@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::target::{Needs, Target};
 use super::terms::Terms;
-use crate::plan::Answer;
-use crate::stats::{ErrorRate, FIRST_LOOK};
+use crate::plan::Criteria;
+use crate::stats::{Alpha, FIRST_LOOK};
 
 /// Without --time-limit, measuring gets this long, and this much more for each benchmark.
 const DEFAULT_LIMIT: (Duration, Duration) = (Duration::from_secs(20), Duration::from_secs(3));
@@ -26,22 +26,22 @@ pub struct Status {
 /// Calls `after_round` before the first round and after each.
 pub fn settle(
     targets: &mut [Target],
-    answer: &Answer,
-    rate: ErrorRate,
+    criteria: &Criteria,
+    rate: Alpha,
     mut after_round: impl FnMut(&mut [Target], Status) -> Result<()>,
 ) -> Result<()> {
     let benchmarks: usize = targets.iter().map(|target| target.benchmarks.len()).sum();
     let began = Instant::now();
-    let mut deadline = began + answer.time_limit.unwrap_or(DEFAULT_LIMIT.0 + DEFAULT_LIMIT.1 * benchmarks as u32);
+    let mut deadline = began + criteria.time_limit.unwrap_or(DEFAULT_LIMIT.0 + DEFAULT_LIMIT.1 * benchmarks as u32);
     let mut first_look = Duration::ZERO;
     loop {
-        let terms = Terms::of(targets, answer, rate);
+        let terms = Terms::of(targets, criteria, rate);
         let needs: Vec<Needs> = targets.iter().map(|target| target.needs(terms)).collect();
         let left = deadline.saturating_duration_since(Instant::now());
         // The default limit gives way until every row has a verdict and its rare cost; any limit does until it exists.
         let is_due = |at: &usize| {
             let is_unfinished = needs[*at].is_essential || needs[*at].is_suspected;
-            let outlasts = targets[*at].has_unstarted() || (is_unfinished && answer.time_limit.is_none());
+            let outlasts = targets[*at].has_unstarted() || (is_unfinished && criteria.time_limit.is_none());
             needs[*at].open_rows > 0 && (!left.is_zero() || outlasts)
         };
         let spent = |at: usize| targets[at].spent() / needs[at].open_rows as u32;
@@ -60,18 +60,18 @@ pub fn settle(
             target.spent_on_long * needs.blocks.len() as u32 <= target.spent_on_short * needs.long_block.len() as u32;
         let is_overtime = left.is_zero() && !needs.is_essential;
         if !needs.long_block.is_empty() && !target.has_unstarted() && (is_longs_turn || is_overtime) {
-            target.long_block(&needs.long_block, answer)?;
+            target.long_block(&needs.long_block, criteria)?;
         } else {
             target.short_round(
                 &needs.blocks,
-                answer,
-                Some(deadline).filter(|_| answer.time_limit.is_some() || !needs.is_essential),
+                criteria,
+                Some(deadline).filter(|_| criteria.time_limit.is_some() || !needs.is_essential),
             )?;
         }
         // Waiting for a benchmark that hung is not measuring, and must not cost the others their time.
         if target.found.failed.len() > failures {
             deadline += started.elapsed();
-        } else if needs.is_essential && answer.time_limit.is_none() {
+        } else if needs.is_essential && criteria.time_limit.is_none() {
             first_look += started.elapsed();
             deadline = deadline.max(began + first_look * FIRST_LOOKS_IN_DEFAULT_LIMIT);
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use flagcost_reports::model::{Metric, Row, Sides};
 
-use crate::measure::{Count, Label};
+use crate::harnesses::{Count, Label};
 use crate::stats::{Caveat, FIRST_LOOK, Goal, Limit, Reading};
 
 /// Where higher is better, the sides change places for the statistics, so that plus still means more cost.

@@ -6,7 +6,8 @@ use flagcost_reports::model::{CodeSize, Metric, Side, Sides};
 use super::Context;
 use super::target::Target;
 use crate::fault::OnSide;
-use crate::measure::{Findings, sizes};
+use crate::harnesses::Findings;
+use crate::instruments::sizes;
 use crate::plan::Plan;
 use crate::{build, process};
 
@@ -19,7 +20,7 @@ pub fn measure(context: &mut Context<'_>, plan: &Plan) -> Result<(Target, Vec<Co
     let mut breakdowns = Vec::new();
     // By default they are measured only where they could differ.
     let could_differ = build::uses_cargo(plan) && plan.sides.off.at_build_time() != plan.sides.on.at_build_time();
-    let metrics = &plan.answer.metrics;
+    let metrics = &plan.criteria.metrics;
     for metric in [Metric::CodeSize, Metric::TypeSize, Metric::BuildTime] {
         if !(metrics.named.contains(&metric) || (metrics.wants(&metric) && could_differ)) {
             continue;
@@ -41,7 +42,7 @@ pub fn measure(context: &mut Context<'_>, plan: &Plan) -> Result<(Target, Vec<Co
                 Ok(())
             }),
         };
-        process::carry_on()?;
+        process::check_interrupt()?;
         if let Err(error) = measured {
             found.lack(None, [metric], &format!("{error:#}").lines().take(2).collect::<Vec<_>>().join(": "));
         }

@@ -1,4 +1,4 @@
-//! One executable under measurement: its measurer, and the series that its samples have grown into.
+//! One executable under measurement: its runner, and the series that its samples have grown into.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -9,8 +9,8 @@ use flagcost_reports::model::{Metric, Row, Sides};
 use super::rows;
 use super::terms::Terms;
 use crate::fault::Fault;
-use crate::measure::{Block, Blocks, Findings, Label, Measurer, Sample, Taken};
-use crate::plan::Answer;
+use crate::harnesses::{Block, Blocks, Findings, Label, Runner, Sample, Values};
+use crate::plan::Criteria;
 use crate::process;
 use crate::stats::{Caveat, FIRST_LOOK, Judged, Method, Need, STRATA, Scale, Series};
 
@@ -22,7 +22,7 @@ const MOST_LAUNCHES: usize = 8;
 pub struct Target {
     pub name: String,
     /// `None` once it has failed as a whole, and for what is counted without running.
-    measurer: Option<Box<dyn Measurer>>,
+    runner: Option<Box<dyn Runner>>,
     pub found: Findings,
     /// Those that both sides have, and that are this run's to measure.
     pub benchmarks: Vec<String>,
@@ -53,10 +53,10 @@ pub struct Needs {
 }
 
 impl Target {
-    pub fn new(name: &str, measurer: Option<Box<dyn Measurer>>, found: Findings) -> Target {
+    pub fn new(name: &str, runner: Option<Box<dyn Runner>>, found: Findings) -> Target {
         Target {
             name: name.to_owned(),
-            measurer,
+            runner,
             found,
             benchmarks: Vec::new(),
             blocks: None,
@@ -70,16 +70,13 @@ impl Target {
         }
     }
 
-    /// Lets the measurer do `work`. If that fails, the target is given up and the others go on.
-    pub fn attempt<T>(
-        &mut self,
-        work: impl FnOnce(&mut dyn Measurer, &mut Findings) -> Result<T>,
-    ) -> Result<Option<T>> {
-        let done = self.measurer.as_deref_mut().map(|measurer| work(measurer, &mut self.found)).transpose();
-        process::carry_on()?;
+    /// Lets the runner do `work`. If that fails, the target is given up and the others go on.
+    pub fn attempt<T>(&mut self, work: impl FnOnce(&mut dyn Runner, &mut Findings) -> Result<T>) -> Result<Option<T>> {
+        let done = self.runner.as_deref_mut().map(|runner| work(runner, &mut self.found)).transpose();
+        process::check_interrupt()?;
         Ok(done.unwrap_or_else(|error| {
             self.found.fail(Fault::from_error(error));
-            self.measurer = None;
+            self.runner = None;
             None
         }))
     }
@@ -89,9 +86,9 @@ impl Target {
         self.unstarted = self.working();
         if !self.unstarted.is_empty() {
             let benchmarks = self.working();
-            self.blocks = self.attempt(|measurer, found| measurer.prepare(&benchmarks, found))?.flatten();
+            self.blocks = self.attempt(|runner, found| runner.prepare(&benchmarks, found))?.flatten();
             let benchmarks = self.working();
-            self.attempt(|measurer, found| measurer.count(&benchmarks, found))?;
+            self.attempt(|runner, found| runner.count(&benchmarks, found))?;
         }
         Ok(())
     }
@@ -103,9 +100,7 @@ impl Target {
 
     /// Whether a benchmark is still without a block, and so without a row.
     pub fn has_unstarted(&self) -> bool {
-        self.blocks.is_some()
-            && self.measurer.is_some()
-            && self.unstarted.iter().any(|name| !self.found.has_failed(name))
+        self.blocks.is_some() && self.runner.is_some() && self.unstarted.iter().any(|name| !self.found.has_failed(name))
     }
 
     /// The benchmarks that have not failed.
@@ -114,12 +109,12 @@ impl Target {
     }
 
     /// Measures one round of short blocks, which is one block in each stratum. Stops at `deadline`, once each has a block.
-    pub fn short_round(&mut self, benchmarks: &[String], answer: &Answer, deadline: Option<Instant>) -> Result<()> {
+    pub fn short_round(&mut self, benchmarks: &[String], criteria: &Criteria, deadline: Option<Instant>) -> Result<()> {
         let mut benchmarks = benchmarks.to_vec();
         for _ in 0..STRATA {
             let is_first = benchmarks.iter().any(|name| self.unstarted.contains(name));
             if !benchmarks.is_empty() && (is_first || deadline.is_none_or(|deadline| Instant::now() < deadline)) {
-                let (spent, restarted) = self.measure(Block::Short(self.short_blocks), &benchmarks, answer)?;
+                let (spent, restarted) = self.measure(Block::Short(self.short_blocks), &benchmarks, criteria)?;
                 self.spent_on_short += spent;
                 // One that starts afresh waits for the next round, so that its first block is in the first stratum.
                 benchmarks.retain(|name| !self.found.has_failed(name) && !restarted.contains(name));
@@ -129,18 +124,18 @@ impl Target {
         Ok(())
     }
 
-    pub fn long_block(&mut self, benchmarks: &[String], answer: &Answer) -> Result<()> {
-        let (spent, _) = self.measure(Block::Long(self.long_blocks), benchmarks, answer)?;
+    pub fn long_block(&mut self, benchmarks: &[String], criteria: &Criteria) -> Result<()> {
+        let (spent, _) = self.measure(Block::Long(self.long_blocks), benchmarks, criteria)?;
         self.spent_on_long += spent;
         self.long_blocks += 1;
         Ok(())
     }
 
-    fn measure(&mut self, block: Block, benchmarks: &[String], answer: &Answer) -> Result<(Duration, Vec<String>)> {
+    fn measure(&mut self, block: Block, benchmarks: &[String], criteria: &Criteria) -> Result<(Duration, Vec<String>)> {
         let started = Instant::now();
         self.launch(block, benchmarks)?;
         for sample in self.found.take_block() {
-            self.absorb(&sample, answer);
+            self.absorb(&sample, criteria);
             self.unsaved.push(sample);
         }
         let restarted = std::mem::take(&mut self.found.restarted);
@@ -155,12 +150,12 @@ impl Target {
     /// Launches both sides for one block. Rows that are open after their first look are noisy ones, and two processes
     /// of one layout differ too, so they get more launches until those have taken as long as linking a layout does.
     fn launch(&mut self, block: Block, benchmarks: &[String]) -> Result<()> {
-        let linking = |target: &Target| target.measurer.as_ref().map_or(Duration::ZERO, |measurer| measurer.linking());
+        let linking = |target: &Target| target.runner.as_ref().map_or(Duration::ZERO, |runner| runner.linking());
         let (started, linked, failures) = (Instant::now(), linking(self), self.found.failed.len());
         let is_past_first_look = self.series.values().all(|(_, series)| series.blocks().len() >= FIRST_LOOK);
         let may_repeat = matches!(block, Block::Short(_)) && is_past_first_look && !self.has_unstarted();
         for _ in 0..if may_repeat { MOST_LAUNCHES } else { 1 } {
-            self.attempt(|measurer, found| measurer.block(block, benchmarks, found))?;
+            self.attempt(|runner, found| runner.block(block, benchmarks, found))?;
             let measuring = started.elapsed().saturating_sub(linking(self).saturating_sub(linked));
             let layouts = (self.short_blocks + self.long_blocks + 1) as u32;
             let is_upset = self.found.failed.len() > failures || !self.found.restarted.is_empty();
@@ -171,7 +166,7 @@ impl Target {
         Ok(())
     }
 
-    fn absorb(&mut self, Sample { label, taken }: &Sample, answer: &Answer) {
+    fn absorb(&mut self, Sample { label, values }: &Sample, criteria: &Criteria) {
         let Some(blocks) = self.blocks else { return };
         let is_count = matches!(
             label.metric,
@@ -181,19 +176,19 @@ impl Target {
             scale: if is_count { Scale::Difference } else { Scale::Ratio },
             strata: blocks.strata,
             watched: blocks.long
-                && (label.metric == Metric::Time || answer.budgets.limit(&label.metric, &label.benchmark).is_some()),
+                && (label.metric == Metric::Time || criteria.budgets.limit(&label.metric, &label.benchmark).is_some()),
             resolution: if matches!(label.metric, Metric::Figure(_)) { 0.0 } else { RESOLUTION },
         };
         let (_, series) = self
             .series
             .entry((label.benchmark.clone(), label.metric.clone()))
             .or_insert_with(|| (label.clone(), Series::new(method)));
-        match taken {
-            Taken::Pairs(pairs) => {
+        match values {
+            Values::Pairs(pairs) => {
                 series.add_block(&pairs.iter().map(|pair| rows::as_cost(label, *pair)).collect::<Vec<_>>())
             }
-            Taken::LongPairs(pairs) if method.watched => series.add_long_block(pairs),
-            Taken::LongAverages { median, mean } if method.watched => series.add_averages(*median, *mean),
+            Values::LongPairs(pairs) if method.watched => series.add_long_block(pairs),
+            Values::LongAverages { median, mean } if method.watched => series.add_averages(*median, *mean),
             _ => {}
         }
     }
@@ -216,7 +211,7 @@ impl Target {
 
     pub fn needs(&self, terms: Terms<'_>) -> Needs {
         let mut needs = Needs::default();
-        if self.measurer.is_none() || self.blocks.is_none() {
+        if self.runner.is_none() || self.blocks.is_none() {
             return needs;
         }
         let add =

@@ -1,4 +1,4 @@
-//! The loop of rounds, driven by a scripted measurer.
+//! The loop of rounds, driven by a scripted runner.
 
 use std::cell::RefCell;
 use std::path::Path;
@@ -10,10 +10,10 @@ use flagcost_reports::model::{Comparison, Metric, Outcome, Sides, Verdict};
 use super::assembly::assemble;
 use super::target::Target;
 use super::{outcome, rounds};
-use crate::config::options::Options;
 use crate::fault::Fault;
-use crate::measure::{Block, Blocks, Findings, Listed, Measurer, Taken};
-use crate::stats::{ErrorRate, FIRST_LOOK, STRATA};
+use crate::harnesses::{Block, Blocks, Findings, Listed, Runner, Values};
+use crate::plan::options::Options;
+use crate::stats::{Alpha, FIRST_LOOK, STRATA};
 
 type Calls = Rc<RefCell<Vec<(Block, String)>>>;
 
@@ -23,7 +23,7 @@ struct Scripted {
     calls: Calls,
 }
 
-impl Measurer for Scripted {
+impl Runner for Scripted {
     fn survey(&mut self, _: &mut Findings) -> Result<Sides<Vec<Listed>>> {
         Ok(Sides::default())
     }
@@ -58,7 +58,7 @@ impl Measurer for Scripted {
             found.add(
                 name,
                 Metric::Time,
-                if matches!(block, Block::Long(_)) { Taken::LongPairs(pairs) } else { Taken::Pairs(pairs) },
+                if matches!(block, Block::Long(_)) { Values::LongPairs(pairs) } else { Values::Pairs(pairs) },
             );
         }
         Ok(())
@@ -77,8 +77,8 @@ fn run(benchmarks: &[&str]) -> (Comparison, Calls) {
     target.benchmarks = benchmarks.iter().map(|name| name.to_string()).collect();
     target.prepare().unwrap();
     let mut targets = [target];
-    rounds::settle(&mut targets, &plan.answer, ErrorRate::RUN, |_, _| Ok(())).unwrap();
-    (assemble(&Comparison::default(), &plan, &targets, ErrorRate::RUN), calls)
+    rounds::settle(&mut targets, &plan.criteria, Alpha::RUN, |_, _| Ok(())).unwrap();
+    (assemble(&Comparison::default(), &plan, &targets, Alpha::RUN), calls)
 }
 
 #[test]

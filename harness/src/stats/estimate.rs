@@ -2,7 +2,7 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::ErrorRate;
+use super::Alpha;
 
 /// The share that Yuen's method trims from each end.
 const TRIM: f64 = 0.2;
@@ -57,7 +57,7 @@ impl Estimate {
     /// Trimming all values together has the most degrees of freedom. But it can discard a stratum that truly
     /// differs, so its interval is widened by its distance from the strata's own mean. That mean is far more
     /// precise where the strata differ much, once each has enough values to be trimmed by itself.
-    pub fn balanced(values: &[f64], strata: usize, rate: ErrorRate) -> Estimate {
+    pub fn balanced(values: &[f64], strata: usize, rate: Alpha) -> Estimate {
         let (apart, together) = (Estimate::stratified(values, strata), Estimate::trimmed(values));
         let errors_in_half_width = Estimate { error: 1.0, ..together }.half_width(rate);
         let together = Estimate {
@@ -85,7 +85,7 @@ impl Estimate {
     }
 
     /// Half the width of the two-sided interval.
-    pub fn half_width(self, rate: ErrorRate) -> f64 {
+    pub fn half_width(self, rate: Alpha) -> f64 {
         if self.error == 0.0 {
             return 0.0;
         }
@@ -94,7 +94,7 @@ impl Estimate {
     }
 
     /// The two-sided interval.
-    pub fn interval(self, rate: ErrorRate) -> [f64; 2] {
+    pub fn interval(self, rate: Alpha) -> [f64; 2] {
         let half = self.half_width(rate);
         [self.centre - half, self.centre + half]
     }
@@ -140,23 +140,20 @@ mod tests {
     // The expected values come from SciPy: `trim_mean`, `mstats.winsorize` and `t.ppf`.
     #[test]
     fn yuens_interval_matches_scipy() {
-        assert_near(Estimate::yuen(&VALUES, TRIM).interval(ErrorRate::RUN), [0.738591795334, 1.611408204666]);
-        assert_near(
-            Estimate::yuen(&VALUES, TRIM).interval(ErrorRate::RUN.shared(500)),
-            [0.000954049680, 2.349045950320],
-        );
+        assert_near(Estimate::yuen(&VALUES, TRIM).interval(Alpha::RUN), [0.738591795334, 1.611408204666]);
+        assert_near(Estimate::yuen(&VALUES, TRIM).interval(Alpha::RUN.shared(500)), [0.000954049680, 2.349045950320]);
     }
 
     #[test]
     fn students_interval_matches_scipy() {
-        assert_near(Estimate::mean(&VALUES).interval(ErrorRate::RUN), [-3.836237939222, 8.296237939222]);
+        assert_near(Estimate::mean(&VALUES).interval(Alpha::RUN), [-3.836237939222, 8.296237939222]);
     }
 
     #[test]
     fn offsets_that_cancel_over_the_strata_leave_no_change() {
         let values: Vec<f64> = (0..48).map(|block| if block % 4 == 3 { -3.0 } else { 1.0 }).collect();
-        assert_eq!(Estimate::balanced(&values, 4, ErrorRate::RUN).interval(ErrorRate::RUN), [0.0, 0.0]);
+        assert_eq!(Estimate::balanced(&values, 4, Alpha::RUN).interval(Alpha::RUN), [0.0, 0.0]);
         assert!(Estimate::trimmed(&values).centre > 0.5);
-        assert!(Estimate::balanced(&values[..20], 4, ErrorRate::RUN).interval(ErrorRate::RUN)[0] < 0.0);
+        assert!(Estimate::balanced(&values[..20], 4, Alpha::RUN).interval(Alpha::RUN)[0] < 0.0);
     }
 }

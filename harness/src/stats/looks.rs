@@ -19,24 +19,24 @@ pub fn completed(looks: &[usize], count: usize) -> Option<usize> {
 
 /// The two-sided probability that an interval misses the true change.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ErrorRate(f64);
+pub struct Alpha(f64);
 
-impl ErrorRate {
+impl Alpha {
     /// For all intervals of one run together.
-    pub const RUN: ErrorRate = ErrorRate(0.05);
+    pub const RUN: Alpha = Alpha(0.05);
 
     /// The rate for each of `parts` that share this one.
-    pub fn shared(self, parts: usize) -> ErrorRate {
-        ErrorRate(self.0 / parts.max(1) as f64)
+    pub fn shared(self, parts: usize) -> Alpha {
+        Alpha(self.0 / parts.max(1) as f64)
     }
 
     /// A `share` of this rate, and the rest.
-    pub fn split(self, share: f64) -> (ErrorRate, ErrorRate) {
-        (ErrorRate(self.0 * share), ErrorRate(self.0 * (1.0 - share)))
+    pub fn split(self, share: f64) -> (Alpha, Alpha) {
+        (Alpha(self.0 * share), Alpha(self.0 * (1.0 - share)))
     }
 
     /// The rate for each look at one row, and for each of the two errors that a look chooses from.
-    pub(super) fn per_look(self) -> ErrorRate {
+    pub(super) fn per_look(self) -> Alpha {
         self.shared(2 * LOOKS.len() + LONG_LOOKS.len())
     }
 

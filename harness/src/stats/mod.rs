@@ -10,6 +10,6 @@ mod simulations;
 pub mod unpaired;
 
 pub use estimate::median;
-pub use looks::{ErrorRate, FIRST_LOOK, STRATA};
+pub use looks::{Alpha, FIRST_LOOK, STRATA};
 pub use reading::{Limit, Reading, Scale};
 pub use series::{Caveat, Goal, Judged, Method, Need, Series};

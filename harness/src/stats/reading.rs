@@ -2,7 +2,7 @@
 
 use flagcost_reports::model::{Direction, Sides, Verdict};
 
-use super::ErrorRate;
+use super::Alpha;
 use super::estimate::{Estimate, mean};
 
 /// The largest acceptable change.
@@ -61,7 +61,7 @@ impl Reading {
     }
 
     /// A reading from one or more launches, with one look. Launches that agree leave no width.
-    pub fn of_launches(launches: &[Sides<f64>], rate: ErrorRate) -> Reading {
+    pub fn of_launches(launches: &[Sides<f64>], rate: Alpha) -> Reading {
         let off = mean(&launches.iter().map(|values| values.off).collect::<Vec<_>>());
         let differences: Vec<f64> = launches.iter().map(|values| values.on - values.off).collect();
         let bounds = if let [only] = differences[..] { [only; 2] } else { Estimate::mean(&differences).interval(rate) };
@@ -112,7 +112,7 @@ mod tests {
     use super::*;
 
     fn exact(off: f64, on: f64) -> Reading {
-        Reading::of_launches(&[Sides { off, on }; 2], ErrorRate::RUN)
+        Reading::of_launches(&[Sides { off, on }; 2], Alpha::RUN)
     }
 
     #[test]
@@ -136,7 +136,7 @@ mod tests {
     #[test]
     fn launches_that_disagree_get_an_interval() {
         let launches = [103.0, 98.0, 101.0].map(|on| Sides { off: 100.0, on });
-        assert_eq!(Reading::of_launches(&launches, ErrorRate::RUN).direction(), Direction::None);
+        assert_eq!(Reading::of_launches(&launches, Alpha::RUN).direction(), Direction::None);
         assert_eq!(exact(100.0, 101.0).direction(), Direction::Costs);
     }
 }

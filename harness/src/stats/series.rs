@@ -4,7 +4,7 @@ use flagcost_reports::model::{Sides, Verdict};
 
 use super::estimate::{Estimate, mean, median};
 use super::looks::{LONG_LOOKS, LOOKS, completed};
-use super::{ErrorRate, Limit, Reading, Scale, rare};
+use super::{Alpha, Limit, Reading, Scale, rare};
 
 /// An excess this large is followed up even if it leaves the verdict alone, as the change would be misreported.
 const LARGE_EXCESS: f64 = 0.03;
@@ -33,7 +33,7 @@ pub struct Goal {
     /// The largest half-width of the change.
     pub precision: Option<f64>,
     /// This row's share of the run's error rate.
-    pub rate: ErrorRate,
+    pub rate: Alpha,
 }
 
 /// What more a row needs to be settled.

@@ -47,7 +47,7 @@ fn pooled_later(rng: &mut Rng, block: usize) -> f64 {
 }
 
 fn goal(limit: f64, rows: usize) -> Goal {
-    Goal { limit: Some(Limit::Relative(limit)), precision: None, rate: ErrorRate::RUN.shared(rows) }
+    Goal { limit: Some(Limit::Relative(limit)), precision: None, rate: Alpha::RUN.shared(rows) }
 }
 
 fn block(change: f64) -> [Sides<f64>; 1] {

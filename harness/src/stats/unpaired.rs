@@ -3,7 +3,7 @@
 use flagcost_reports::model::Sides;
 
 use super::estimate::{Estimate, mean, squares};
-use super::{ErrorRate, Reading};
+use super::{Alpha, Reading};
 
 /// A long series is cut into this many batches, whose means show drift that neighbours do not.
 const BATCHES: usize = 10;
@@ -12,7 +12,7 @@ const BATCHES: usize = 10;
 pub type Runs = Vec<Vec<f64>>;
 
 /// Welch's reading of two sides, each with two or more values.
-pub fn compare(sides: &Sides<Runs>, rate: ErrorRate) -> Reading {
+pub fn compare(sides: &Sides<Runs>, rate: Alpha) -> Reading {
     let Sides { off, on } = sides.map(|runs| match runs.as_slice() {
         [only] => correlated(only),
         // Values within a run share its luck, so the run is the unit.
@@ -70,7 +70,7 @@ mod tests {
                 vec![walk.skip(50).collect()]
             };
             let changes = (0..1000)
-                .filter(|_| compare(&Sides::new(|_| series()), ErrorRate::RUN).direction() != Direction::None)
+                .filter(|_| compare(&Sides::new(|_| series()), Alpha::RUN).direction() != Direction::None)
                 .count();
             assert!(changes <= 70, "{changes} of 1000 with {length} values correlated by {correlation}");
         }
@@ -81,8 +81,8 @@ mod tests {
         let runs = |levels: [f64; 3]| levels.map(|level| vec![level; 50]).to_vec();
         let close = Sides { off: runs([100.0, 104.0, 96.0]), on: runs([102.0, 106.0, 98.0]) };
         let apart = Sides { off: runs([100.0, 101.0, 99.0]), on: runs([120.0, 121.0, 119.0]) };
-        assert_eq!(compare(&close, ErrorRate::RUN).direction(), Direction::None);
-        assert_eq!(compare(&apart, ErrorRate::RUN).change(), Some(0.2));
-        assert_eq!(compare(&apart, ErrorRate::RUN).direction(), Direction::Costs);
+        assert_eq!(compare(&close, Alpha::RUN).direction(), Direction::None);
+        assert_eq!(compare(&apart, Alpha::RUN).change(), Some(0.2));
+        assert_eq!(compare(&apart, Alpha::RUN).direction(), Direction::Costs);
     }
 }

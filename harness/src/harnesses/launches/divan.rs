@@ -1,0 +1,95 @@
+//! Benchmarks written with divan. Its only output is a table drawn as a tree.
+
+use anyhow::{Context, Result};
+
+use super::{Harness, Launch, Request, Timing};
+use crate::quantity;
+
+/// Nanoseconds in one of divan's samples, where an iteration is shorter.
+const SAMPLE: f64 = 100e3;
+
+pub struct Divan;
+
+impl Harness for Divan {
+    const NOTE: &'static str = "Measured by divan, in short launches that alternate between the sides.";
+
+    fn list(&self, launch: Launch<'_>) -> Result<Vec<String>> {
+        // Its own list leaves out arguments and thread counts, so everything is run for one iteration instead.
+        let once = ["--sample-count=1", "--sample-size=1", "--min-time=0", "--color=never"].map(String::from);
+        Ok(table(&launch(&once, &[])?).into_iter().map(|(name, _)| name).collect())
+    }
+
+    fn time(&self, launch: Launch<'_>, request: Request<'_>) -> Result<Timing> {
+        // A row for a thread count cannot be selected by itself.
+        let selected = request.benchmark.rsplit_once("::t=").map_or(request.benchmark, |(name, _)| name);
+        let mut arguments =
+            ["--exact", selected, "--color=never", "--min-time=0", "--max-time=1000"].map(String::from).to_vec();
+        arguments.extend(match request.rough {
+            None => vec!["--sample-count=5".into()],
+            Some(rough) => {
+                let size = (SAMPLE / rough.max(0.2)).ceil();
+                let count = (request.length.as_nanos() as f64 / (size * rough.max(0.2))).max(3.0).round();
+                vec![format!("--sample-size={size}"), format!("--sample-count={count}")]
+            }
+        });
+        let rows = table(&launch(&arguments, &[])?);
+        rows.into_iter()
+            .find(|(name, _)| name == request.benchmark)
+            .map(|(_, timing)| timing)
+            .context("divan reported no time for it")
+    }
+}
+
+/// The rows that have times, each under its full path.
+fn table(text: &str) -> Vec<(String, Timing)> {
+    let mut path: Vec<&str> = Vec::new();
+    let mut rows = Vec::new();
+    for line in text.lines() {
+        // The last five columns are slowest, median, mean, samples and iterations.
+        let columns: Vec<&str> = line.rsplitn(6, '│').collect();
+        let [_, _, mean, median, _, first] = columns[..] else { continue };
+        let (depth, label) = match first.split_once("─ ") {
+            Some((branch, label)) => (branch.chars().count().div_ceil(3), label),
+            None if median.trim() == "median" => (0, first),
+            None => continue,
+        };
+        let timing = nanoseconds(median).zip(nanoseconds(mean)).map(|(median, mean)| Timing { median, mean });
+        // The name shares its column with the fastest time, or with the heading.
+        let words = if timing.is_some() { 2 } else { usize::from(depth == 0) };
+        let name = (0..words)
+            .fold(label.trim_end(), |label, _| label.rsplit_once(' ').map_or("", |(label, _)| label.trim_end()));
+        path.truncate(depth);
+        path.push(name);
+        rows.extend(timing.map(|timing| (path.join("::"), timing)));
+    }
+    rows
+}
+
+fn nanoseconds(cell: &str) -> Option<f64> {
+    let (value, unit) = quantity::split(cell)?;
+    Some(value * quantity::nanoseconds_in(unit)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tree_gives_full_names_and_leaves_out_counters() {
+        let text = "\
+top          fastest  │ slowest │ median  │ mean    │ samples │ iters
+├─ a         4 ns     │ 3 µs    │ 5 ns    │ 1.5 µs  │ 7       │ 7
+├─ skipped   (ignored)│         │         │         │         │
+╰─ m                  │         │         │         │         │
+   ├─ x y    2 ms     │ 3 ms    │ 2 ms    │ 3 ms    │ 7       │ 7
+   │         9 Mitem/s│ 1 item/s│ 2 item/s│ 3 item/s│         │
+   ╰─ z               │         │         │         │         │
+      ╰─ t=2 1 ns     │ 1 ns    │ 1 ns    │ 1 ns    │ 7       │ 7
+";
+        let row = |name: &str, median, mean| (name.to_owned(), Timing { median, mean });
+        assert_eq!(
+            table(text),
+            [row("top::a", 5.0, 1500.0), row("top::m::x y", 2e6, 3e6), row("top::m::z::t=2", 1.0, 1.0)]
+        );
+    }
+}

@@ -1,0 +1,173 @@
+//! What is counted or sampled on criterion benchmarks in launches of its own: instructions, the heap, and time by function.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use flagcost_reports::model::{Metric, Side, Sides};
+
+use super::Criterion;
+use super::registry::{Pair, Surveyed};
+use super::session::Start;
+use super::timing::Turns;
+use crate::fault::Fault;
+use crate::harnesses::{Block, Findings};
+use crate::instruments::attribution;
+use crate::instruments::attribution::Amounts;
+use crate::instruments::callgrind::{self, Callgrind};
+use crate::instruments::heap::{self, Heap};
+use crate::instruments::sampling::{self, Sampler};
+use crate::probe::protocol::{Mode, Style};
+
+/// By default, Callgrind is spared the benchmarks that take more nanoseconds an iteration than this.
+const SLOWEST_BY_DEFAULT: f64 = 2e6;
+/// The instructions that a counted batch should stay under, unless one iteration has more.
+const BATCH_INSTRUCTIONS: f64 = 3e6;
+/// The nanoseconds that a batch of counted allocations should stay under.
+const HEAP_BATCH: f64 = 5e6;
+const MOST_ITERATIONS: f64 = 10_000.0;
+/// Backtraces are slow, so call sites come from at most this many iterations.
+const MOST_SITE_ITERATIONS: u64 = 100;
+const SAMPLED_BATCH: f64 = 10e6;
+const SAMPLED_PAIRS: usize = 15;
+
+/// The largest power of ten up to `most`. Round numbers make the same choice from run to run.
+fn round_down(most: f64) -> u64 {
+    10u64.pow(most.clamp(1.0, MOST_ITERATIONS).log10() as u32)
+}
+
+fn slower(surveyed: &Sides<Surveyed>) -> f64 {
+    surveyed.off.rough.wall.max(surveyed.on.rough.wall)
+}
+
+fn mark_unavailable(
+    faults: Vec<Fault>,
+    metrics: &BTreeSet<Metric>,
+    reason: impl Fn(&Fault) -> String,
+    found: &mut Findings,
+) {
+    for fault in faults {
+        found.lack(fault.0.benchmark.as_deref(), metrics.iter().cloned(), &reason(&fault));
+    }
+}
+
+impl Criterion {
+    pub(super) fn count_instructions(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<()> {
+        let Some(callgrind) = Callgrind::for_settings(&self.settings, found) else { return Ok(()) };
+        let is_cheap = |name: &&String| {
+            callgrind::affordable(&self.settings, name, slower(&self.registry.get(name)) / SLOWEST_BY_DEFAULT, found)
+        };
+        let benchmarks: Vec<String> = benchmarks.iter().filter(is_cheap).cloned().collect();
+        if benchmarks.is_empty() {
+            return Ok(());
+        }
+        let plain = self.randomiser.for_counting(&self.settings.scratch);
+        let sides = Sides::new(|side| callgrind.on_request(&plain[side], side));
+        let start = Start { timeout: self.settings.criteria.timeout * callgrind::SLOWDOWN, ..self.start(0) };
+        found.count_in_launches(&benchmarks, &[Metric::Instructions], |launch, open, found| {
+            let faults = self.registry.walk(&sides, Side::Off, start, open, |pair, name| {
+                let stacks = instructions(pair, &self.registry.get(name), &callgrind)?;
+                attribution::record_instructions(name, &stacks, launch == 0, &self.settings, found);
+                Ok(())
+            })?;
+            mark_unavailable(faults, &[Metric::Instructions].into(), callgrind::explain, found);
+            Ok(())
+        })
+    }
+
+    pub(super) fn count_heap(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<()> {
+        let Some(heap) = Heap::for_settings(&self.settings, &self.randomiser.sides, found) else { return Ok(()) };
+        let mut sides = Sides::new(|side| heap.on_request(&self.randomiser.sides[side], side));
+        crate::executable::level_stacks(&mut sides, 0);
+        found.count_in_launches(benchmarks, &heap::METRICS, |launch, open, found| {
+            let faults = self.registry.walk(&sides, Side::Off, self.start(0), open, |pair, name| {
+                let surveyed = self.registry.get(name);
+                let iterations = round_down(HEAP_BATCH / slower(&surveyed));
+                let counts = Sides::try_new(|side| allocations(pair, side, surveyed[side].style, iterations))?;
+                if heap.record(name, counts, found) && launch == 0 {
+                    let iterations = iterations.min(MOST_SITE_ITERATIONS);
+                    let sites = Sides::try_new(|side| {
+                        pair[side].batch(Mode::HeapSites, 0, iterations).and_then(|_| heap.report(side, &sides[side]))
+                    })?;
+                    attribution::record_sites(
+                        name,
+                        &sites.map(|report| attribution::divided(&report.sites, iterations as f64)),
+                        found,
+                    );
+                }
+                Ok(())
+            })?;
+            mark_unavailable(
+                faults,
+                &heap.metrics,
+                |fault| format!("with allocations counted, {}", fault.0.reason),
+                found,
+            );
+            Ok(())
+        })
+    }
+
+    pub(super) fn sample_time(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<()> {
+        let draw = self.randomiser.draw(Block::Short(0))?;
+        let faults =
+            self.registry.walk(&draw.sides, draw.first, self.start(draw.heap_seed), benchmarks, |pair, name| {
+                let iterations = (SAMPLED_BATCH / slower(&self.registry.get(name))).max(1.0) as u64;
+                let mut samplers = Sides::try_new(|side| {
+                    pair[side].batch(Mode::Time, 0, 1).and_then(|_| Sampler::attach(pair[side].child().pid()))
+                })?;
+                let mut turns = Turns::new(pair, self.paces[name].threaded);
+                let mut wall = Sides::new(|_| 0.0);
+                for side in Side::BOTH.into_iter().cycle().take(2 * SAMPLED_PAIRS) {
+                    wall[side] += turns
+                        .batch(side, Mode::Time, 0, iterations)
+                        .map(|batch| batch.wall - batch.lost.min(batch.wall))? as f64;
+                    samplers[side].collect();
+                }
+                sampling::record(name, &samplers, wall, (iterations * SAMPLED_PAIRS as u64) as f64, found);
+                Ok(())
+            })?;
+        faults.iter().for_each(|fault| sampling::record_failure(fault, found));
+        Ok(())
+    }
+}
+
+/// Instructions an iteration by call stack: the slope between two batches, which leaves out the harness's share.
+fn instructions(pair: &mut Pair, surveyed: &Sides<Surveyed>, callgrind: &Callgrind) -> Result<Sides<Amounts>> {
+    // Nothing is timed, so both sides run at once.
+    let mut batch = |iterations: u64| -> Result<Sides<Amounts>> {
+        Sides::try_new(|side| pair[side].begin_batch(Mode::Callgrind, 0, iterations))?;
+        Sides::try_new(|side| {
+            let regions = pair[side].end_batch()?.regions;
+            callgrind
+                .take_dumps(side, pair[side].child().pid(), regions)
+                .map_err(|error| pair[side].fault(format!("was not counted: {error:#}")))
+        })
+    };
+    batch(1)?;
+    let one = batch(1)?;
+    let each = attribution::total(&one.off).max(attribution::total(&one.on));
+    let more = round_down(BATCH_INSTRUCTIONS / each);
+    // Criterion cuts 20 or more batched iterations into the same ten regions, and takes another path for fewer.
+    let is_batched = surveyed.on.style == Style::Batched && more >= 10 && slower(surveyed) < SLOWEST_BY_DEFAULT / 10.0;
+    let (few, more) = match surveyed.on.style {
+        Style::Batched if is_batched => (20, 20),
+        Style::Batched => (1, 1),
+        _ => (1, more),
+    };
+    // The allocator reaches its steady state only in a batch of this size.
+    if more > 1 {
+        batch(few + more)?;
+    }
+    let base = if more > 1 { batch(few)? } else { one };
+    let full = batch(few + more)?;
+    Ok(Sides::new(|side| attribution::divided(&attribution::less(&full[side], &base[side]), more as f64)))
+}
+
+fn allocations(pair: &mut Pair, side: Side, style: Style, iterations: u64) -> Result<heap::Counts> {
+    let mut counts = |lead, iterations| pair[side].batch(Mode::Heap, lead, iterations).map(|batch| batch.counts);
+    let all = counts(iterations, iterations)?;
+    // Only under `iter_custom` is set-up inside the region, where a slope takes it out.
+    let (base, all) = if style == Style::Custom { (all, counts(0, 2 * iterations)?) } else { ([0; 4], all) };
+    let [_, _, peak, blind] = counts(0, 1)?;
+    let each = |at: usize| all[at].saturating_sub(base[at]) as f64 / iterations as f64;
+    Ok(heap::Counts { allocations: each(0), bytes: each(1), peak: peak as f64, blind: blind | all[3] != 0 })
+}

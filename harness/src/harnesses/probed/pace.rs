@@ -1,0 +1,144 @@
+//! Chooses how long a benchmark's batches are, and how many pairs make a block.
+
+use anyhow::Result;
+use flagcost_reports::model::{Side, Sides};
+
+use super::registry::{Pair, Surveyed};
+use super::session::Session;
+use super::timing::Turns;
+use crate::probe::protocol::{Batch, Mode, Style};
+
+const MILLISECOND: f64 = 1e6;
+/// The lengths that a batch may have. The shortest cancels the most noise, and is used unless it misreads the benchmark.
+const BATCH_LENGTHS: [f64; 3] = [0.25 * MILLISECOND, 2.0 * MILLISECOND, 20.0 * MILLISECOND];
+/// With its set-up, a batch may take this many times its length.
+const SET_UP_ALLOWANCE: f64 = 8.0;
+/// A shorter batch misreads a benchmark if its time an iteration is this far from a longer one's.
+const TOLERANCE: f64 = 0.04;
+/// What a block spends on one side of one benchmark, if its batches are short enough.
+const BLOCK_LENGTH: f64 = 3.0 * MILLISECOND;
+const LONG_BLOCK_LENGTH: f64 = 250.0 * MILLISECOND;
+/// An iteration this long warms its own caches.
+const NEEDS_NO_LEAD: f64 = 5.0 * MILLISECOND;
+/// Other threads count as in use if they take this share of the measuring thread's time.
+const THREAD_SHARE: f64 = 0.02;
+const WARM_UPS: usize = 3;
+const MOST_ITERATIONS: f64 = 1e9;
+
+/// A first idea of one side of a benchmark. Times are nanoseconds an iteration.
+#[derive(Clone, Copy, Debug)]
+pub struct Rough {
+    pub timed: f64,
+    /// With set-up.
+    pub wall: f64,
+    pub threaded: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    pub iterations: u64,
+    /// Iterations before each batch that refill the caches after the other side's turn.
+    pub lead: u64,
+    pub pairs: usize,
+    pub long_pairs: usize,
+    pub threaded: bool,
+}
+
+/// Whether threads or children ran during `batches`, which came one after the other from one process.
+pub fn uses_threads(batches: &[Batch]) -> bool {
+    let [first, rest @ .., last] = batches else { return false };
+    let own: u64 = rest.iter().map(|batch| batch.wall).sum::<u64>() + last.wall;
+    // The two clocks are read a moment apart, which alone is worth some microseconds.
+    last.others.saturating_sub(first.others) as f64 > (own as f64 * THREAD_SHARE).max(30e3)
+}
+
+/// Grows the batch until it is long enough to time, then takes the quickest of a few.
+pub fn rough(session: &mut Session) -> Result<Rough> {
+    let mut iterations = 1;
+    let mut batches = vec![session.batch(Mode::Time, 0, 1)?];
+    while (batches[batches.len() - 1].wall as f64) < BATCH_LENGTHS[0] && (iterations as f64) < MOST_ITERATIONS {
+        // A benchmark that times itself may report time that it did not take.
+        if batches[batches.len() - 1].timed as f64 > BLOCK_LENGTH {
+            break;
+        }
+        iterations *= 4;
+        batches.push(session.batch(Mode::Time, 0, iterations)?);
+    }
+    let mut last = vec![batches[batches.len() - 1]];
+    for _ in 0..if last[0].wall as f64 > BATCH_LENGTHS[2] { 1 } else { 3 } {
+        last.push(session.batch(Mode::Time, 0, iterations)?);
+    }
+    let least = |time: fn(&Batch) -> u64| last.iter().map(time).min().unwrap_or(0) as f64 / iterations as f64;
+    Ok(Rough { timed: least(|batch| batch.timed), wall: least(|batch| batch.wall), threaded: uses_threads(&last) })
+}
+
+impl Pace {
+    /// The pace for batches of about `length` on the slower side.
+    fn for_length(length: f64, surveyed: &Sides<Surveyed>, threaded: bool) -> Pace {
+        let slower = |time: fn(&Rough) -> f64| time(&surveyed.off.rough).max(time(&surveyed.on.rough)).max(1e-3);
+        let (timed, wall) = (slower(|rough| rough.timed), slower(|rough| rough.wall));
+        let iterations = (length / timed).min(length * SET_UP_ALLOWANCE / wall).clamp(1.0, MOST_ITERATIONS).round();
+        // Batched benchmarks make their inputs just before using them, so a lead would warm nothing but code.
+        let lead = if wall > NEEDS_NO_LEAD || (surveyed.on.style == Style::Batched && iterations < 8.0) {
+            0.0
+        } else {
+            (iterations / 8.0).ceil()
+        };
+        let batch = iterations * wall.max(timed);
+        let fewest = if batch > 5.0 * BATCH_LENGTHS[2] { 1.0 } else { 2.0 };
+        // Slow benchmarks are watched for up to four times as long, to see a few dozen iterations.
+        let long_pairs = (LONG_BLOCK_LENGTH / (batch + lead * wall)).max((4.0 * LONG_BLOCK_LENGTH / batch).min(32.0));
+        Pace {
+            iterations: iterations as u64,
+            lead: lead as u64,
+            pairs: (BLOCK_LENGTH / batch).clamp(fewest, 16.0) as usize,
+            long_pairs: long_pairs.clamp(1.0, 4000.0) as usize,
+            threaded,
+        }
+    }
+
+    /// The shortest batches that read what longer ones do. Short ones can be slower, on caches that the other side emptied.
+    pub fn choose(pair: &mut Pair, surveyed: &Sides<Surveyed>, threaded: bool) -> Result<Pace> {
+        let threaded = threaded || surveyed.off.rough.threaded || surveyed.on.rough.threaded;
+        // The survey met the benchmark cold, when it can be several times slower than it will be in a block.
+        let mut surveyed = *surveyed;
+        for side in Side::BOTH {
+            if surveyed[side].rough.wall < BATCH_LENGTHS[2] {
+                (0..WARM_UPS).try_for_each(|_| pair[side].batch(Mode::Time, 0, 1).map(drop))?;
+                let warm = rough(&mut pair[side])?;
+                if warm.wall < surveyed[side].rough.wall {
+                    surveyed[side].rough = warm;
+                }
+            }
+        }
+        // Threads need time to wake up after each stop.
+        let lengths = &BATCH_LENGTHS[usize::from(threaded)..];
+        let paces: Vec<Pace> = lengths.iter().map(|length| Pace::for_length(*length, &surveyed, threaded)).collect();
+        let mut turns = Turns::new(pair, threaded);
+        for two in paces.windows(2) {
+            let [short, long] = [two[0], two[1]];
+            if long.iterations == short.iterations {
+                return Ok(short);
+            }
+            let mut least = [Sides::new(|_| f64::INFINITY); 2];
+            // Noise only ever slows a batch down, so more tries can only clear a false alarm.
+            for _ in 0..3 {
+                for (least, (pace, pairs)) in least.iter_mut().zip([(short, 4), (long, 1)]) {
+                    for side in Side::BOTH.into_iter().cycle().take(2 * pairs) {
+                        let batch = turns.batch(side, Mode::Time, pace.lead, pace.iterations)?;
+                        least[side] = least[side].min(batch.timed as f64 / pace.iterations as f64);
+                    }
+                }
+                // A benchmark that times itself starts afresh in each batch, so short ones can also miss a cost.
+                let misreads = |side: Side| {
+                    let excess = least[0][side] / least[1][side] - 1.0;
+                    excess > TOLERANCE || (surveyed[side].style == Style::Custom && excess < -TOLERANCE)
+                };
+                if !Side::BOTH.into_iter().any(misreads) {
+                    return Ok(short);
+                }
+            }
+        }
+        Ok(paces[paces.len() - 1])
+    }
+}

@@ -1,0 +1,255 @@
+//! One running benchmark process, and the conversation with its probe.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use flagcost_reports::model::{Metric, Side};
+
+use crate::executable::Executable;
+use crate::fault::Fault;
+use crate::instruments::counters::{Counters, Tally};
+use crate::probe::protocol::{Batch, Mode, Reply, Request, Style, VARIABLE};
+use crate::process::{self, Child, Exit, Log};
+
+/// The probe's descriptors start here: clear of ours, and the same on both sides.
+const FIRST_DESCRIPTOR: RawFd = 200;
+
+/// How a process is started.
+#[derive(Clone, Copy)]
+pub struct Start<'a> {
+    /// 0 leaves the heap alone.
+    pub heap_seed: u64,
+    pub counters: &'a [Metric],
+    pub timeout: Duration,
+}
+
+pub struct Session {
+    side: Side,
+    child: Child,
+    socket: UnixStream,
+    log: Log,
+    timeout: Duration,
+    counters: Counters,
+    /// The thread that opened the counters must live as long as they are read. It ends when this is dropped.
+    _keeper: mpsc::Sender<()>,
+    /// How often each id has arrived.
+    seen: HashMap<String, usize>,
+    /// The benchmark that the process is at, or was at last.
+    current: Option<String>,
+    is_at_benchmark: bool,
+}
+
+/// A benchmark that a process has reached.
+pub struct Arrival {
+    pub name: String,
+    pub wall_time: bool,
+}
+
+impl Session {
+    pub fn start(executable: &Executable, side: Side, start: Start<'_>) -> Result<Session> {
+        let (socket, theirs) = UnixStream::pair()?;
+        socket.set_read_timeout(Some(process::HEARTBEAT))?;
+        let log = Log::new()?;
+        let mut command = executable.command();
+        command.stdout(log.stdio()?).stderr(log.stdio()?);
+        let descriptors =
+            (FIRST_DESCRIPTOR..).take(1 + start.counters.len()).map(|descriptor| format!(",{descriptor}"));
+        command.env(VARIABLE, format!("{}{}", start.heap_seed, descriptors.collect::<String>()));
+        process::system::without_aslr(&mut command);
+
+        // Counters are inherited from the thread that opens them, so each process is started by a thread of its own.
+        let metrics = start.counters.to_vec();
+        let spawn = move || -> Result<(Child, Counters)> {
+            let counters = Counters::open(&metrics, false).context("cannot open the counters")?;
+            pass(&mut command, [theirs.as_raw_fd()].into_iter().chain(counters.descriptors()).collect());
+            let child = Child::spawn(&mut command)?;
+            // Only once this copy is closed does the end of the process show as the end of the socket.
+            drop(theirs);
+            Ok((child, counters))
+        };
+        let ((started, wait_for_start), (keeper, kept)) = (mpsc::channel(), mpsc::channel::<()>());
+        std::thread::spawn(move || {
+            let _ = started.send(spawn());
+            let _ = kept.recv();
+        });
+        let (child, counters) = wait_for_start.recv()??;
+        Ok(Session {
+            side,
+            child,
+            socket,
+            log,
+            timeout: start.timeout,
+            counters,
+            _keeper: keeper,
+            seen: HashMap::new(),
+            current: None,
+            is_at_benchmark: false,
+        })
+    }
+
+    pub fn child(&self) -> &Child {
+        &self.child
+    }
+
+    pub fn tallies(&mut self) -> Result<Vec<Tally>> {
+        Ok(self.counters.read()?)
+    }
+
+    /// Goes on to the next benchmark; `None` once the process has ended well.
+    pub fn next(&mut self) -> Result<Option<Arrival>> {
+        if std::mem::take(&mut self.is_at_benchmark) {
+            self.ask(Request::Skip)?;
+        }
+        match self.receive() {
+            Ok(Reply::Arrived { id, wall_time }) => {
+                let times = self.seen.entry(id.clone()).and_modify(|times| *times += 1).or_insert(1);
+                let name = if *times == 1 { id } else { format!("{id} #{times}") };
+                (self.current, self.is_at_benchmark) = (Some(name.clone()), true);
+                Ok(Some(Arrival { name, wall_time }))
+            }
+            Ok(_) => Err(self.fault("answered out of turn")),
+            Err(error) => match self.ending(&error)? {
+                Exit::Code(0) => Ok(None),
+                exit => Err(self.fault(exit)),
+            },
+        }
+    }
+
+    /// Goes on to the benchmark `name`. Those on the way that are in `relied_on` run once, as a later one may need them to.
+    pub fn advance_to(&mut self, name: &str, relied_on: &HashSet<String>) -> Result<()> {
+        loop {
+            match self.next()? {
+                Some(arrival) if arrival.name == name => return Ok(()),
+                Some(arrival) if relied_on.contains(&arrival.name) => _ = self.once()?,
+                Some(_) => {}
+                None => {
+                    let reason = "it was there in the first launch and not in a later one. Benchmarks must register the same way every time";
+                    return Err(Fault::new(reason, self.log.tail()).on(self.side).in_benchmark(name).into());
+                }
+            }
+        }
+    }
+
+    /// Lets the process end by itself, so that it cleans up. What it does after its last measurement is of no concern.
+    pub fn finish(&mut self) {
+        while let Ok(Some(_)) = self.next() {}
+    }
+
+    /// Runs one iteration, and returns the number of calls of `iter` with the style of the last.
+    pub fn once(&mut self) -> Result<(u64, Style)> {
+        self.ask(Request::Once)?;
+        self.ran()
+    }
+
+    /// Starts the benchmark's closure, to serve batches until [`Session::leave`].
+    pub fn enter(&mut self, call: u64) -> Result<()> {
+        self.ask(Request::Enter { call })
+    }
+
+    pub fn leave(&mut self) -> Result<()> {
+        self.ask(Request::Leave)?;
+        self.ran().map(drop)
+    }
+
+    pub fn batch(&mut self, mode: Mode, lead: u64, iterations: u64) -> Result<Batch> {
+        self.begin_batch(mode, lead, iterations)?;
+        self.end_batch()
+    }
+
+    pub fn begin_batch(&mut self, mode: Mode, lead: u64, iterations: u64) -> Result<()> {
+        self.ask(Request::Batch { mode, lead, iterations })
+    }
+
+    pub fn end_batch(&mut self) -> Result<Batch> {
+        match self.answer()? {
+            Reply::Batch(batch) => Ok(batch),
+            _ => Err(self.fault("calls `iter` a different number of times from run to run")),
+        }
+    }
+
+    fn ran(&mut self) -> Result<(u64, Style)> {
+        match self.answer()? {
+            Reply::Ran { calls, style } => Ok((calls, style)),
+            _ => Err(self.fault("answered out of turn")),
+        }
+    }
+
+    fn ask(&mut self, request: Request) -> Result<()> {
+        request.send(&self.socket).or_else(|error| Err(self.ending(&error).map(|exit| self.fault(exit))?))
+    }
+
+    fn answer(&mut self) -> Result<Reply> {
+        self.receive().or_else(|error| Err(self.ending(&error).map(|exit| self.fault(exit))?))
+    }
+
+    fn receive(&mut self) -> io::Result<Reply> {
+        Reply::receive(Patient { socket: &self.socket, deadline: Instant::now() + self.timeout })
+    }
+
+    /// How the process ended, now that talking to it has failed.
+    fn ending(&mut self, error: &io::Error) -> Result<Exit> {
+        process::check_interrupt()?;
+        match error.kind() {
+            io::ErrorKind::TimedOut => Ok(Exit::TimedOut(self.timeout)),
+            io::ErrorKind::InvalidData => Err(self.fault("sent a malformed message, or a name of more than 64 KB")),
+            _ => self.child.wait(Some(self.timeout)),
+        }
+    }
+
+    pub fn fault(&self, what: impl std::fmt::Display) -> anyhow::Error {
+        let fault = match (&self.current, self.is_at_benchmark) {
+            (Some(name), true) => Fault::new(format!("the benchmark {what}"), self.log.tail()).in_benchmark(name),
+            (Some(name), false) => Fault::new(format!("the process {what} after `{name}`"), self.log.tail()),
+            (None, _) => Fault::new(format!("the process {what} before its first benchmark"), self.log.tail()),
+        };
+        fault.on(self.side).into()
+    }
+}
+
+/// Makes the child find `descriptors` at [`FIRST_DESCRIPTOR`] and after.
+fn pass(command: &mut std::process::Command, descriptors: Vec<RawFd>) {
+    let place = move || {
+        for (from, to) in descriptors.iter().zip(FIRST_DESCRIPTOR..) {
+            // SAFETY: dup2 takes no pointer.
+            if unsafe { libc::dup2(*from, to) } < 0 {
+                return Err(io::Error::last_os_error());
+            }
+        }
+        Ok(())
+    };
+    // SAFETY: the closure calls only dup2, which may be called between fork and exec.
+    unsafe { command.pre_exec(place) };
+}
+
+/// Reads until a deadline, and gives up early on Ctrl-C.
+struct Patient<'a> {
+    socket: &'a UnixStream,
+    deadline: Instant,
+}
+
+impl Read for Patient<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.socket.read(bytes) {
+                _ if process::interrupted() => return Err(io::ErrorKind::Other.into()),
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut | io::ErrorKind::Interrupted
+                    ) =>
+                {
+                    if Instant::now() > self.deadline {
+                        return Err(io::ErrorKind::TimedOut.into());
+                    }
+                }
+                read => return read,
+            }
+        }
+    }
+}

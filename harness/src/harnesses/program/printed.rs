@@ -1,0 +1,114 @@
+//! Reads a program's standard output: the figures and the checksum that it reports, and a digest of the rest.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read};
+
+use anyhow::{Context, Result, bail, ensure};
+use flagcost_reports::model::Unit;
+
+const PREFIX: &[u8] = b"flagcost:";
+/// Longer lines are digested in pieces.
+const LONGEST_LINE: u64 = 1 << 16;
+const MOST_FIGURES: usize = 100;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Printed {
+    pub figures: BTreeMap<String, Figure>,
+    pub checksums: Vec<String>,
+    /// A digest of all other lines.
+    pub rest: u64,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Figure {
+    /// One for each time that it was printed.
+    pub values: Vec<f64>,
+    pub unit: Unit,
+    pub higher_is_better: bool,
+}
+
+impl Printed {
+    /// `own_paths` are those that differ between the sides, and are left out of the digest.
+    pub fn read(output: impl Read, own_paths: &[String]) -> Result<Printed> {
+        let mut output = BufReader::new(output);
+        let mut printed = Printed::default();
+        let mut line = Vec::new();
+        while output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
+            let text = String::from_utf8_lossy(&line);
+            if line.starts_with(PREFIX) {
+                let form = "`flagcost: NAME=VALUE [UNIT] [higher-is-better]`";
+                printed
+                    .add(text[PREFIX.len()..].trim())
+                    .with_context(|| format!("the program printed `{}`, which is not {form}", text.trim()))?;
+            } else if let Some(path) = own_paths.iter().find(|path| text.contains(path.as_str())) {
+                printed.rest = crate::digest::of(&(printed.rest, text.replace(path, "").as_bytes()));
+            } else {
+                printed.rest = crate::digest::of(&(printed.rest, line.as_slice()));
+            }
+            line.clear();
+        }
+        Ok(printed)
+    }
+
+    fn add(&mut self, report: &str) -> Result<()> {
+        let (name, rest) =
+            report.split_once('=').map(|(name, rest)| (name.trim(), rest.trim())).context("it has no `=`")?;
+        ensure!(!name.is_empty(), "it has no name");
+        if name == "checksum" {
+            self.checksums.push(rest.to_owned());
+            return Ok(());
+        }
+        let (rest, higher_is_better) =
+            rest.strip_suffix("higher-is-better").map_or((rest, false), |rest| (rest.trim(), true));
+        let Some((value, unit)) = crate::quantity::split(rest) else { bail!("its value is not a finite number") };
+        let unit = Unit::Other(unit.to_owned());
+        self.figures
+            .entry(name.to_owned())
+            .or_insert(Figure { values: Vec::new(), unit, higher_is_better })
+            .values
+            .push(value);
+        ensure!(self.figures.len() <= MOST_FIGURES, "it is beyond the limit of {MOST_FIGURES} figures");
+        Ok(())
+    }
+
+    /// What stands for the program's result: its checksums if it reports any, or else its output.
+    pub fn result(&self) -> String {
+        if self.checksums.is_empty() { format!("{:016x}", self.rest) } else { self.checksums.join(" ") }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Printed> {
+        Printed::read(text.as_bytes(), &["/own/path".into()])
+    }
+
+    #[test]
+    fn figures_are_read_and_left_out_of_the_digest() {
+        let printed =
+            read("a\nflagcost: epoch=1.5 s\r\nflagcost: epoch = 2.5s\nflagcost:rate=9e2 req/s higher-is-better\n")
+                .unwrap();
+        assert_eq!(
+            printed.figures["epoch"],
+            Figure { values: vec![1.5, 2.5], unit: Unit::Other("s".into()), higher_is_better: false }
+        );
+        assert_eq!(
+            printed.figures["rate"],
+            Figure { values: vec![900.0], unit: Unit::Other("req/s".into()), higher_is_better: true }
+        );
+        assert_eq!(printed.result(), read("/own/patha\n").unwrap().result());
+        assert_ne!(printed.result(), read("b\n").unwrap().result());
+    }
+
+    #[test]
+    fn a_checksum_stands_for_the_whole_output() {
+        assert_eq!(read("took 3 s\nflagcost: checksum=ab 1\n").unwrap().result(), "ab 1");
+    }
+
+    #[test]
+    fn a_bad_report_is_quoted() {
+        assert!(format!("{:#}", read("flagcost: loss=NaN\n").unwrap_err()).contains("`flagcost: loss=NaN`"));
+    }
+}

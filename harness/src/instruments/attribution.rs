@@ -1,0 +1,220 @@
+//! Says where a change comes from, by matching the sides' functions by name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use flagcost_reports::model::{Metric, Share, Sides};
+
+use crate::harnesses::{Findings, Settings};
+
+/// An amount for each function, call stack, call site, section or crate.
+pub type Amounts = BTreeMap<String, f64>;
+
+/// The most entries that the results keep of one list, and of one benchmark's stacks.
+const MOST_SHARES: usize = 30;
+const MOST_STACKS: usize = 80;
+/// A change counts as spread out if it is in this many functions, and the largest three make up less than this share.
+const SPREAD: (usize, f64) = (6, 0.6);
+
+const LONGEST_WHOLE_NAME: usize = 60;
+
+/// What criterion's `iter` methods are called in the evidence.
+pub const LOOP: &str = "the benchmark's own loop";
+
+/// A function's name for the evidence.
+pub fn shown(name: String) -> String {
+    if name.contains("criterion::bencher::") && name.contains("::iter") { LOOP.into() } else { name }
+}
+
+pub fn total(amounts: &Amounts) -> f64 {
+    amounts.values().sum()
+}
+
+pub fn divided(amounts: &Amounts, divisor: f64) -> Amounts {
+    amounts.iter().map(|(name, amount)| (name.clone(), amount / divisor)).collect()
+}
+
+/// `amounts` less `base`, without what that leaves at 0.
+pub fn less(amounts: &Amounts, base: &Amounts) -> Amounts {
+    let mut rest = amounts.clone();
+    base.iter().for_each(|(name, amount)| *rest.entry(name.clone()).or_default() -= amount);
+    rest.retain(|_, amount| *amount != 0.0);
+    rest
+}
+
+/// Both sides' amounts under each name.
+pub fn matched(sides: &Sides<Amounts>) -> Vec<Share> {
+    let names: BTreeSet<&String> = sides.off.keys().chain(sides.on.keys()).collect();
+    names
+        .into_iter()
+        .map(|name| Share { name: name.clone(), off: sides.off.get(name).copied(), on: sides.on.get(name).copied() })
+        .collect()
+}
+
+/// The names whose amounts differ, the largest difference first.
+fn all_changed(sides: &Sides<Amounts>) -> Vec<Share> {
+    let mut shares = matched(sides);
+    shares.retain(|share| share.difference().abs() > 1e-9);
+    shares.sort_by(|a, b| b.difference().abs().total_cmp(&a.difference().abs()));
+    shares
+}
+
+/// The largest of [`all_changed`].
+pub fn changed(sides: &Sides<Amounts>) -> Vec<Share> {
+    all_changed(sides).into_iter().take(MOST_SHARES).collect()
+}
+
+/// A difference with its sign, whole if it is large.
+pub fn signed(difference: f64) -> String {
+    let rounded = if difference.abs() >= 100.0 { difference.round() } else { (difference * 100.0).round() / 100.0 };
+    format!("{rounded:+}")
+}
+
+/// Records one launch's instructions. The `first` launch also gives the evidence.
+pub fn record_instructions(
+    benchmark: &str,
+    stacks: &Sides<Amounts>,
+    first: bool,
+    settings: &Settings,
+    found: &mut Findings,
+) {
+    // Sums of fractions depend on their order, and an exact count must not.
+    let totals = stacks.map(|stacks| (total(stacks).max(0.0) * 1e4).round() / 1e4);
+    found.count(benchmark, Metric::Instructions, totals);
+    if !first {
+        return;
+    }
+    let functions = all_changed(&stacks.map(|stacks| {
+        let mut functions = Amounts::new();
+        stacks.iter().for_each(|(stack, count)| {
+            *functions.entry(stack.lines().last().unwrap_or_default().to_owned()).or_default() += count
+        });
+        functions
+    }));
+    let mut stacks = matched(stacks);
+    found.stacks.insert(benchmark.to_owned(), stacks.clone());
+    if functions.is_empty() {
+        let text = "Both sides run the same functions, with the same instruction counts: the benchmark does not reach the flag's code.";
+        [Metric::Time, Metric::Instructions]
+            .into_iter()
+            .for_each(|metric| found.note(Some(benchmark), Some(metric), text));
+        return;
+    }
+    let size = |share: &Share| share.off.unwrap_or(0.0).max(share.on.unwrap_or(0.0));
+    let weight =
+        |share: &Share| size(share) / totals.off.max(1.0) + share.difference().abs() / functions[0].difference().abs();
+    stacks.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
+    stacks.truncate(MOST_STACKS);
+    let evidence = found.evidence(benchmark);
+    evidence.findings.extend(sentences(&functions, totals, settings.one_codegen_unit));
+    (evidence.stacks, evidence.functions) = (stacks, functions.into_iter().take(MOST_SHARES).collect());
+}
+
+/// Where a change lies, given the largest of the `count` shares that changed.
+fn place(leading: &Share, count: usize) -> String {
+    let only = match (leading.off, leading.on) {
+        (None, _) => Some("only with the flag on".to_owned()),
+        (_, None) => Some("only with the flag off".to_owned()),
+        _ => None,
+    };
+    let details: Vec<String> = (count > 1).then(|| signed(leading.difference())).into_iter().chain(only).collect();
+    let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
+    format!("{} in {}{details}", if count > 1 { "most" } else { "all" }, brief(&leading.name))
+}
+
+/// A function's name for a sentence: if it is long, without its generic arguments.
+pub fn brief(name: &str) -> String {
+    if name.len() <= LONGEST_WHOLE_NAME {
+        return name.to_owned();
+    }
+    // In `<Type as Trait>::method`, the outermost brackets hold the name itself.
+    let (mut depth, mut kept) = (if name.starts_with('<') { -1 } else { 0 }, String::new());
+    for c in name.replace("->", "").chars() {
+        depth += i32::from(c == '<');
+        kept.extend((depth <= 0).then_some(c));
+        depth -= i32::from(c == '>');
+        depth = if kept.len() > 1 { depth.max(0) } else { depth };
+    }
+    kept.replace("::::", "::")
+}
+
+fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool) -> Vec<String> {
+    let net = totals.on - totals.off;
+    let Some(leading) = functions.iter().find(|share| share.difference() * net > 0.0) else {
+        return vec!["Instructions moved between functions, and their total is the same.".into()];
+    };
+    let share = match net.abs() / totals.off * 100.0 {
+        ..0.1 => ", under 0.1% of the benchmark".into(),
+        percent if percent.is_finite() => format!(", {percent:.1}% of the benchmark"),
+        _ => String::new(),
+    };
+    let mut sentences = vec![format!("{} instructions{share}, {}.", signed(net), place(leading, functions.len()))];
+    // Code that only one side runs, or that is in a C library, was not moved by the compiler.
+    let is_recompiled = |share: &&Share| share.off.is_some() && share.on.is_some() && share.name.contains("::");
+    let functions: Vec<Share> = functions.iter().filter(is_recompiled).cloned().collect();
+    let functions = functions.as_slice();
+    let moved = |shares: &[Share]| shares.iter().map(|share| share.difference().abs()).sum::<f64>();
+    // More of the same work is spread too, but moves every function the same way.
+    let goes_both_ways = moved(functions) > 1.5 * net.abs();
+    if goes_both_ways
+        && functions.len() >= SPREAD.0
+        && moved(&functions[..3]) < SPREAD.1 * moved(functions)
+        && !one_codegen_unit
+    {
+        let count = functions.len();
+        sentences.push(format!("The change is spread over {count} functions, as when the compiler splits its work differently. Try --codegen-units 1."));
+    }
+    sentences
+}
+
+/// Records the call sites whose allocated bytes changed.
+pub fn record_sites(benchmark: &str, sites: &Sides<Amounts>, found: &mut Findings) {
+    let (net, sites) = (total(&sites.on) - total(&sites.off), changed(sites));
+    // Inlining moves bytes from one site to another, so the largest difference need not be the way that the total went.
+    if let Some(leading) = sites.iter().find(|site| site.difference() * net > 0.0) {
+        let evidence = found.evidence(benchmark);
+        evidence.findings.push(format!("{} bytes allocated, {}.", signed(net), place(leading, sites.len())));
+        evidence.allocation_sites = sites;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn said(off: &[(&str, f64)], on: &[(&str, f64)]) -> Vec<String> {
+        let sides = Sides { off, on }
+            .map(|amounts| amounts.iter().map(|(name, amount)| (name.to_string(), *amount)).collect::<Amounts>());
+        sentences(&all_changed(&sides), sides.map(total), false)
+    }
+
+    #[test]
+    fn the_sentence_names_the_function_and_its_share() {
+        assert_eq!(
+            said(&[("add", 736.0)], &[("add", 736.0), ("infer", 14.0)]),
+            ["+14 instructions, 1.9% of the benchmark, all in infer (only with the flag on)."]
+        );
+        assert_eq!(
+            said(&[("a", 50.0), ("b", 50.0)], &[("a", 20.0), ("b", 60.0)]),
+            ["-20 instructions, 20.0% of the benchmark, most in a (-30)."]
+        );
+    }
+
+    #[test]
+    fn a_change_in_many_functions_suggests_one_codegen_unit() {
+        let names = ["a::f", "b::f", "c::f", "d::f", "e::f", "f::f", "g::f"];
+        let off = names.map(|name| (name, 10.0));
+        assert!(
+            said(&off, &names.map(|name| (name, if name < "e" { 11.0 } else { 9.0 })))[1].contains("--codegen-units 1")
+        );
+        assert_eq!(said(&off, &names.map(|name| (name, 11.0))).len(), 1);
+        assert_eq!(said(&off[..3], &off[3..]).len(), 1);
+    }
+
+    #[test]
+    fn a_long_name_loses_its_generic_arguments() {
+        let long = "some::rather::long::Name<With,Its<Own>,Arguments>";
+        assert_eq!(brief(&format!("tree::<impl {long}>::remove")), "tree::remove");
+        assert_eq!(brief(&format!("<Map<{long}> as Iterator>::fold<fn() -> T>")), "<Map as Iterator>::fold");
+        assert_eq!(brief("Vec<T>::push"), "Vec<T>::push");
+    }
+}

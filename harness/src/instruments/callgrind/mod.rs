@@ -1,0 +1,134 @@
+//! Exact instruction counts from Valgrind's Callgrind.
+
+mod parse;
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use flagcost_reports::model::{Metric, Side};
+
+use super::attribution::{self, Amounts};
+use crate::executable::{self, Executable};
+use crate::fault::Fault;
+use crate::harnesses::{Findings, Settings};
+use crate::plan::Criteria;
+
+/// How much longer than usual a process may take under Callgrind before it counts as hung.
+pub const SLOWDOWN: u32 = 20;
+pub const TOO_SLOW: &str = "too slow under Callgrind to count by default. Name `instructions` in --metrics";
+
+pub struct Callgrind {
+    valgrind: PathBuf,
+    folder: PathBuf,
+}
+
+/// Valgrind, or why instructions cannot be counted here.
+pub fn valgrind() -> Result<PathBuf, &'static str> {
+    if !cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))) {
+        return Err("counting instructions needs Linux on x86-64 or AArch64");
+    }
+    executable::on_path("valgrind").ok_or("Valgrind is not installed. Install it, such as with `apt install valgrind`")
+}
+
+/// Whether the user named `instructions` or gave them a budget, so that they are counted however slowly.
+pub fn is_asked_for(settings: &Settings, benchmark: &str) -> bool {
+    let Criteria { metrics, budgets, .. } = &settings.criteria;
+    !metrics.defaults || budgets.limit(&Metric::Instructions, benchmark).is_some()
+}
+
+/// Whether to count a benchmark that takes `share` of the most that is counted by default. If not, it is marked.
+pub fn affordable(settings: &Settings, benchmark: &str, share: f64, found: &mut Findings) -> bool {
+    let is = share <= 1.0 || is_asked_for(settings, benchmark);
+    if !is {
+        found.lack(Some(benchmark), [Metric::Instructions], TOO_SLOW);
+    }
+    is
+}
+
+/// Why a process failed under Callgrind.
+pub fn explain(fault: &Fault) -> String {
+    if fault.0.output.contains("unhandled instruction") || fault.0.output.contains("Unrecognised instruction") {
+        return "Valgrind does not know an instruction, such as those of AVX-512. Build without `target-cpu=native`, or use a newer Valgrind".into();
+    }
+    if fault.0.output.contains("debuginfo") {
+        return "Valgrind cannot read the debug information, such as DWARF 5. Build without it, or use a newer Valgrind".into();
+    }
+    format!("under Callgrind, {}. {}", fault.0.reason, fault.0.output.lines().last().unwrap_or_default())
+}
+
+impl Callgrind {
+    /// `None` if instructions are not wanted, or cannot be counted and are marked so.
+    pub fn for_settings(settings: &Settings, found: &mut Findings) -> Option<Callgrind> {
+        if !settings.wants(&Metric::Instructions) {
+            return None;
+        }
+        let valgrind = valgrind().inspect_err(|reason| found.lack(None, [Metric::Instructions], reason)).ok()?;
+        Some(Callgrind { valgrind, folder: settings.scratch.clone() })
+    }
+
+    fn prefix(side: Side) -> String {
+        format!("callgrind-{}.", side as usize)
+    }
+
+    fn under(&self, executable: &Executable, side: Side, option: &str) -> Executable {
+        let folder = self.folder.to_string_lossy().replace('%', "%%");
+        let file = format!("--callgrind-out-file={folder}/{}%p", Callgrind::prefix(side));
+        let options = [
+            "--tool=callgrind",
+            "--demangle=no",
+            "--compress-strings=no",
+            "--compress-pos=no",
+            "--separate-callers=24",
+            "--separate-recs=1",
+        ];
+        let mut under = executable.under(
+            &self.valgrind,
+            options.into_iter().chain(["--vgdb=no", "--fair-sched=try", option, &file]).map(OsString::from),
+        );
+        under.environment.remove(std::ffi::OsStr::new("VALGRIND_OPTS"));
+        under
+    }
+
+    /// The executable under Callgrind, which counts only when the probe asks.
+    pub fn on_request(&self, executable: &Executable, side: Side) -> Executable {
+        self.under(executable, side, "--instr-atstart=no")
+    }
+
+    /// The executable under Callgrind, which counts all of it and its children.
+    pub fn throughout(&self, executable: &Executable, side: Side) -> Executable {
+        self.under(executable, side, "--trace-children=yes")
+    }
+
+    /// Reads and removes the `expected` dumps that the probe in process `pid` has asked for.
+    pub fn take_dumps(&self, side: Side, pid: i32, expected: u64) -> Result<Amounts> {
+        let (stacks, dumps) = self.take(&format!("{}{pid}.", Callgrind::prefix(side)))?;
+        ensure!(dumps == expected, "Callgrind wrote {dumps} of {expected} dumps");
+        Ok(stacks)
+    }
+
+    /// Reads and removes what all processes of a side wrote as they ended.
+    pub fn take_all(&self, side: Side) -> Result<Amounts> {
+        Ok(self.take(&Callgrind::prefix(side))?.0)
+    }
+
+    fn take(&self, prefix: &str) -> Result<(Amounts, u64)> {
+        let (mut stacks, mut files) = (Amounts::new(), 0);
+        for entry in fs::read_dir(&self.folder)? {
+            let entry = entry?;
+            if entry.file_name().to_string_lossy().starts_with(prefix) {
+                read(&entry.path(), &mut stacks)?;
+                fs::remove_file(entry.path())?;
+                files += 1;
+            }
+        }
+        ensure!(attribution::total(&stacks) > 0.0, "Callgrind counted nothing");
+        Ok((stacks, files))
+    }
+}
+
+fn read(path: &Path, stacks: &mut Amounts) -> Result<()> {
+    parse::add_stacks(BufReader::new(fs::File::open(path)?), stacks).context("Callgrind's output is of an unknown form")
+}

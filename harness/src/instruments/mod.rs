@@ -1,0 +1,8 @@
+//! Instruments: what reads a metric. Each module serves every harness that can use it.
+
+pub mod attribution;
+pub mod callgrind;
+pub mod counters;
+pub mod heap;
+pub mod sampling;
+pub mod sizes;

@@ -1,0 +1,175 @@
+//! Samples a process on the CPU clock, which needs no hardware counters, to find the functions whose time changed.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::Result;
+use flagcost_reports::model::{Row, Share, Sides};
+
+use self::platform::Thread;
+use super::attribution::{self, Amounts};
+use crate::binary::symbols::Functions;
+use crate::fault::Fault;
+use crate::harnesses::Findings;
+
+/// Nanoseconds of CPU time between samples.
+const PERIOD: f64 = 200e3;
+const OUTSIDE: &str = "the kernel or in waiting";
+/// A function's time has changed if the difference is this many standard deviations of the sampling.
+const CLEARLY: f64 = 3.0;
+
+pub struct Sampler {
+    pid: i32,
+    threads: HashMap<i32, Thread>,
+    hits: HashMap<u64, u64>,
+    /// The process's memory map when it was last seen alive.
+    maps: String,
+}
+
+impl Sampler {
+    pub fn attach(pid: i32) -> Result<Sampler> {
+        let mut sampler =
+            Sampler { pid, threads: [(pid, Thread::attach(pid)?)].into(), hits: HashMap::new(), maps: String::new() };
+        sampler.collect();
+        Ok(sampler)
+    }
+
+    /// Takes the samples so far, and attaches to new threads. Call it at least once a second.
+    pub fn collect(&mut self) {
+        for address in self.threads.values_mut().flat_map(Thread::addresses) {
+            *self.hits.entry(address).or_default() += 1;
+        }
+        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
+        for thread in tasks.filter_map(|task| task.file_name().to_str()?.parse::<i32>().ok()) {
+            if !self.threads.contains_key(&thread) {
+                self.threads.extend(Thread::attach(thread).ok().map(|sampled| (thread, sampled)));
+            }
+        }
+        if let Some(maps) =
+            std::fs::read_to_string(format!("/proc/{}/maps", self.pid)).ok().filter(|maps| !maps.is_empty())
+        {
+            self.maps = maps;
+        }
+    }
+
+    /// Nanoseconds by function. What no sample accounts for of `wall` was spent outside user code.
+    fn times(&self, wall: f64) -> Amounts {
+        let mut times = Amounts::new();
+        for (range, offset, path) in self.maps.lines().filter_map(mapping) {
+            let mut hits = self.hits.iter().filter(|(address, _)| range.contains(address)).peekable();
+            let functions = hits.peek().and_then(|_| Functions::read(Path::new(path)).ok());
+            for (address, count) in hits {
+                let function =
+                    functions.as_ref().and_then(|functions| functions.at_offset(address - range.start + offset));
+                let file =
+                    path.rsplit('/').next().unwrap_or(path).split(crate::executable::COPY_MARK).next().unwrap_or(path);
+                *times
+                    .entry(function.map_or_else(|| format!("(unnamed, in {file})"), attribution::shown))
+                    .or_default() += *count as f64 * PERIOD;
+            }
+        }
+        let outside = (wall - attribution::total(&times)).max(0.0);
+        times.insert(OUTSIDE.into(), outside);
+        times
+    }
+}
+
+/// The addresses, file offset and path in a line of `/proc/PID/maps`.
+fn mapping(line: &str) -> Option<(std::ops::Range<u64>, u64, &str)> {
+    let fields: Vec<&str> = line.splitn(6, ' ').collect();
+    let hex = |text| u64::from_str_radix(text, 16).ok();
+    let (start, end) = fields.first()?.split_once('-')?;
+    Some((hex(start)?..hex(end)?, hex(fields.get(2)?)?, fields.get(5)?.trim()))
+}
+
+/// Records the functions whose time changed, over `iterations` that took `wall` nanoseconds on each side.
+pub fn record(benchmark: &str, samplers: &Sides<Sampler>, wall: Sides<f64>, iterations: f64, found: &mut Findings) {
+    let mut shares =
+        attribution::changed(&Sides::new(|side| attribution::divided(&samplers[side].times(wall[side]), iterations)));
+    let deviation = |share: &Share| {
+        ((share.off.unwrap_or(0.0) + share.on.unwrap_or(0.0)) * PERIOD / iterations).sqrt().max(PERIOD / iterations)
+    };
+    shares.retain(|share| share.difference().abs() > CLEARLY * deviation(share));
+    if !shares.is_empty() {
+        found.evidence(benchmark).sampled = shares;
+    }
+}
+
+/// Names the function that moved furthest the way that the row did. Sampling sees one layout, so the row says which way.
+pub fn sentence(sampled: &[Share], time: &Row) -> Option<String> {
+    let leading = sampled.iter().find(|share| share.difference() * time.difference > 0.0)?;
+    Some(format!(
+        "By sampling, the time {} most in {}, by {:.0}% of the benchmark.",
+        if time.difference > 0.0 { "rose" } else { "fell" },
+        attribution::brief(&leading.name),
+        leading.difference().abs() / time.off * 100.0
+    ))
+}
+
+/// Says why a benchmark could not be sampled. No row depends on it.
+pub fn record_failure(fault: &Fault, found: &mut Findings) {
+    if let Some(benchmark) = &fault.0.benchmark {
+        found.evidence(benchmark).findings.push(format!("It could not be sampled: {}.", fault.0.reason));
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use anyhow::{Context, Result};
+    use perf_sampling::data::Record;
+    use perf_sampling::events::Software;
+    use perf_sampling::{Builder, SampleFlag, Sampler};
+
+    /// Room for some seconds of samples, and well within what an ordinary user may lock.
+    const BUFFER_BYTES: usize = 1 << 17;
+
+    pub struct Thread(Sampler);
+
+    impl Thread {
+        pub fn attach(thread: i32) -> Result<Thread> {
+            let mut builder = Builder::new(Software::CPU_CLOCK);
+            builder.observe_pid(thread).sample(SampleFlag::IP).sample_period(super::PERIOD as u64).enabled(true);
+            let sampler = builder.build().and_then(|counter| counter.sampled(BUFFER_BYTES));
+            Ok(Thread(sampler.context("sampling is not permitted; run `sysctl kernel.perf_event_paranoid=2`")?))
+        }
+
+        pub fn addresses(&mut self) -> Vec<u64> {
+            let mut addresses = Vec::new();
+            while let Some(record) = self.0.next_record() {
+                if let Ok(Record::Sample(sample)) = record.parse_record() {
+                    addresses.extend(sample.ip());
+                }
+            }
+            addresses
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    pub struct Thread;
+
+    impl Thread {
+        pub fn attach(_: i32) -> anyhow::Result<Thread> {
+            anyhow::bail!("sampling needs Linux")
+        }
+
+        pub fn addresses(&mut self) -> Vec<u64> {
+            Vec::new()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sentence_goes_the_way_of_the_row() {
+        let share = |name: &str, on| Share { name: name.into(), off: Some(50.0), on: Some(on) };
+        let (sampled, time) =
+            ([share("a", 20.0), share("b", 60.0)], Row { off: 200.0, difference: 4.0, ..Row::default() });
+        assert_eq!(sentence(&sampled, &time).unwrap(), "By sampling, the time rose most in b, by 5% of the benchmark.");
+        assert_eq!(sentence(&sampled[..1], &time), None);
+    }
+}

@@ -1,0 +1,75 @@
+//! The metrics that are read from files and need no run: code size and type sizes.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use flagcost_reports::model::{CodeSize, Metric, Sides};
+
+use super::attribution;
+use crate::binary::sizes::Sizes;
+use crate::binary::types;
+use crate::build::{Described, Shipped};
+use crate::harnesses::Findings;
+
+/// Counts each product that both sides have, and says where its bytes changed.
+pub fn code_size(shipped: &Sides<Shipped>, found: &mut Findings) -> Result<Vec<CodeSize>> {
+    let mut breakdowns = Vec::new();
+    for name in shipped.on.products.keys().filter(|name| shipped.off.products.contains_key(*name)) {
+        let sizes = Sides::try_new(|side| -> Result<Sizes> {
+            let mut sizes = Sizes::default();
+            shipped[side].products[name].iter().try_for_each(|file| sizes.add(file))?;
+            Ok(sizes)
+        })?;
+        ensure!(
+            sizes.off.total() + sizes.on.total() > 0.0,
+            "{name} has no machine code of its own, as all of it is generic or inlined. Measure a program that uses it"
+        );
+        found.count(name, Metric::CodeSize, sizes.map(Sizes::total));
+        if shipped.on.unlinked {
+            let text = "The library and its dependencies before linking. A program keeps only what it uses, and adds its own instances of generic code.";
+            found.note(Some(name), Some(Metric::CodeSize), text);
+        }
+        let changed = |amounts: fn(&Sizes) -> &attribution::Amounts| {
+            attribution::changed(&sizes.map(|sizes| amounts(sizes).clone()))
+        };
+        let breakdown = CodeSize {
+            target: name.clone(),
+            sections: changed(|sizes| &sizes.sections),
+            crates: changed(|sizes| &sizes.crates),
+            functions: changed(|sizes| &sizes.symbols),
+            added_crates: shipped.on.crates.difference(&shipped.off.crates).cloned().collect(),
+        };
+        if !breakdown.sections.is_empty() || !breakdown.added_crates.is_empty() {
+            breakdowns.push(breakdown);
+        }
+    }
+    Ok(breakdowns)
+}
+
+/// Counts every type that both sides have with different sizes. Where none differs, one row says so.
+pub fn type_sizes(described: &Sides<Described>, found: &mut Findings) -> Result<()> {
+    let sizes = Sides::try_new(|side| -> Result<BTreeMap<String, f64>> {
+        let mut sizes = BTreeMap::new();
+        described[side]
+            .files
+            .iter()
+            .try_for_each(|file| types::add_sizes(file, &described[side].crates, &mut sizes))?;
+        Ok(sizes)
+    })?;
+    let shared: Vec<(&String, Sides<f64>)> = sizes
+        .off
+        .iter()
+        .filter_map(|(name, off)| Some((name, Sides { off: *off, on: *sizes.on.get(name)? })))
+        .collect();
+    ensure!(!shared.is_empty(), "the debug information shows no type of the project's own on both sides");
+    let mut changed = shared.iter().filter(|(_, sizes)| sizes.off != sizes.on).peekable();
+    if changed.peek().is_none() {
+        found.count(
+            "(all types)",
+            Metric::TypeSize,
+            Sides::new(|side| shared.iter().map(|(_, sizes)| sizes[side]).sum()),
+        );
+    }
+    changed.for_each(|(name, sizes)| found.count(name, Metric::TypeSize, *sizes));
+    Ok(())
+}

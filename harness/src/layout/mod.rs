@@ -1,0 +1,10 @@
+//! Matched layouts: both sides linked again in one random order, and all else that is drawn afresh for a block.
+
+mod arrange;
+mod image;
+mod layouts;
+pub mod link;
+mod map;
+mod randomiser;
+
+pub use randomiser::{Draw, Randomiser};

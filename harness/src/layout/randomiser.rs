@@ -1,0 +1,155 @@
+//! The two executables under measurement, and what is drawn afresh for each block: layout, stack, heap and order.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use fastrand::Rng;
+use flagcost_reports::model::{Metric, Side, Sides};
+
+use super::layouts::Layouts;
+use crate::executable::{self, COPY_MARK, Executable, level_stacks};
+use crate::harnesses::{Block, Findings};
+use crate::probe::Library;
+use crate::stats::STRATA;
+use crate::{digest, process};
+
+/// Long blocks take layouts from here up, so that they leave the short blocks' turns through the strata alone.
+const FIRST_LONG_LAYOUT: usize = 1 << 20;
+const LARGEST_STACK_SHIFT: usize = 4096;
+/// The metrics that a layout can move.
+const MOVED_BY_LAYOUT: [Metric; 5] =
+    [Metric::Time, Metric::CpuTime, Metric::Cycles, Metric::BranchMisses, Metric::CacheMisses];
+
+pub struct Randomiser {
+    /// As they were built.
+    pub sides: Sides<Executable>,
+    layouts: Option<Layouts>,
+    /// Layouts that are linked and not yet used, by number.
+    ready: HashMap<usize, Sides<PathBuf>>,
+    seed: u64,
+    /// The layout that was drawn last, and how often in a row.
+    last: (usize, usize),
+    /// The time spent on linking the blocks' layouts.
+    pub linking: Duration,
+}
+
+/// The conditions of one launch of a block.
+pub struct Draw {
+    pub sides: Sides<Executable>,
+    /// Not 0, which means no stirring.
+    pub heap_seed: u64,
+    /// The side that starts and warms up first.
+    pub first: Side,
+    pub rng: Rng,
+}
+
+impl Draw {
+    /// Stirs the heap of executables that have no probe to do it, where a library can be preloaded.
+    pub fn stir_by_preload(&mut self, scratch: &Path) {
+        let Ok(library) = Library::Stir.install(scratch) else { return };
+        for side in Side::BOTH {
+            self.sides[side].preload(&library);
+            self.sides[side].set("FLAGCOST_STIR", self.heap_seed.to_string());
+        }
+        level_stacks(&mut self.sides, self.rng.usize(..LARGEST_STACK_SHIFT));
+    }
+}
+
+impl Randomiser {
+    pub fn new(sides: Sides<Executable>, seed: u64) -> Randomiser {
+        Randomiser { sides, layouts: None, ready: HashMap::new(), seed, last: (usize::MAX, 0), linking: Duration::ZERO }
+    }
+
+    /// Sets up matched layouts, if one can be linked and `works`; otherwise marks the rows. Returns the number of strata.
+    pub fn match_layouts(&mut self, works: impl FnOnce(&Draw) -> Result<()>, found: &mut Findings) -> Result<usize> {
+        let Err(error) = self
+            .link_first()
+            .and_then(|()| works(&self.draw(Block::Short(0))?).context("the relinked executable does not run"))
+        else {
+            return Ok(STRATA);
+        };
+        process::check_interrupt()?;
+        self.layouts = None;
+        // One file on both sides has the same layout on both.
+        if self.sides.off.path != self.sides.on.path || self.sides.off.arguments != self.sides.on.arguments {
+            let cause = format!("{error:#}").lines().take(2).collect::<Vec<_>>().join(": ");
+            for metric in MOVED_BY_LAYOUT {
+                found.note(None, Some(metric), format!("Measured on one layout, so open to layout bias: {cause}."));
+            }
+        }
+        Ok(1)
+    }
+
+    fn link_first(&mut self) -> Result<()> {
+        let layouts = self.read_layouts()?;
+        let paths = layouts.link(&[0])?.remove(0);
+        layouts.check(0, &paths)?;
+        self.ready.insert(0, paths);
+        self.layouts = Some(layouts);
+        Ok(())
+    }
+
+    fn read_layouts(&self) -> Result<Layouts> {
+        let records = Sides::try_new(|side| self.sides[side].link.as_ref().context("its link command is not known"))?;
+        Layouts::new(records, Sides::new(|side| self.stem(side)), self.seed)
+    }
+
+    fn stem(&self, side: Side) -> PathBuf {
+        format!("{}{COPY_MARK}{}", self.sides[side].path.display(), side as usize).into()
+    }
+
+    pub fn draw(&mut self, block: Block) -> Result<Draw> {
+        let number = match block {
+            Block::Short(number) => number,
+            Block::Long(number) => FIRST_LONG_LAYOUT + number,
+        };
+        let mut sides = self.sides.clone();
+        if let Some(layouts) = &self.layouts {
+            if !self.ready.contains_key(&number) {
+                let ahead =
+                    if number < FIRST_LONG_LAYOUT { (process::system::cores() / 2).clamp(1, STRATA) } else { 1 };
+                let numbers: Vec<usize> = (number..number + ahead).collect();
+                let started = Instant::now();
+                self.ready = numbers.iter().copied().zip(layouts.link(&numbers)?).collect();
+                self.linking += started.elapsed();
+            }
+            sides = Sides::new(|side| self.sides[side].at(&self.ready[&number][side]));
+        }
+        let launch = if self.last.0 == number { self.last.1 + 1 } else { 0 };
+        self.last = (number, launch);
+        let mut rng = Rng::with_seed(digest::of(&(self.seed, block, launch)));
+        level_stacks(&mut sides, rng.usize(..LARGEST_STACK_SHIFT));
+        // It alternates from block to block, within each stratum, and within a block.
+        let first = Side::BOTH[(number + number / STRATA + launch) % 2];
+        Ok(Draw { sides, heap_seed: rng.u64(1 << 62..1 << 63), first, rng })
+    }
+
+    /// The sides for counting: the same in every run, and without the debug information that Valgrind can die on.
+    pub fn for_counting(&self, scratch: &Path) -> Sides<Executable> {
+        let relinked = self
+            .layouts
+            .as_ref()
+            .map(Layouts::plain)
+            .or_else(|| self.read_layouts().ok().map(|layouts| layouts.plain()));
+        let mut sides = Sides::new(|side| {
+            let path = relinked
+                .as_ref()
+                .map(|paths| paths[side].clone())
+                .or_else(|| without_debug_information(&self.sides[side], side, scratch));
+            self.sides[side].at(&path.unwrap_or_else(|| self.sides[side].path.clone()))
+        });
+        level_stacks(&mut sides, 0);
+        sides
+    }
+}
+
+/// A copy, if the executable has debug information and objcopy can remove it.
+fn without_debug_information(executable: &Executable, side: Side, scratch: &Path) -> Option<PathBuf> {
+    let [has_any, needs_its_place] = crate::binary::holds(&executable.path, [".debug_info", "$ORIGIN"]).ok()?;
+    let objcopy = executable::on_path("objcopy").filter(|_| has_any && !needs_its_place)?;
+    let copy = scratch.join(format!("{}{COPY_MARK}{}", executable.path.file_name()?.display(), side as usize));
+    process::read(Command::new(objcopy).arg("--strip-debug").arg(&executable.path).arg(&copy)).ok().map(|_| copy)
+}

@@ -1,0 +1,252 @@
+//! flagcost.toml: found, read and checked.
+
+mod file;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use flagcost_reports::model::{Metric, Sides};
+use toml::Spanned;
+
+use self::file::{BudgetEntry, Entry, ProgramEntry, Value};
+use super::budget::{self, Rule};
+use super::options::{self, Options};
+use crate::fault::nearest;
+use crate::plan::{Flag, Program, Source, Work};
+use crate::quantity;
+
+pub const FILE_NAME: &str = "flagcost.toml";
+const LARGEST_MIB: u64 = 1;
+
+#[derive(Default)]
+pub struct Config {
+    /// With the budgets that hold for every flag.
+    pub defaults: Options,
+    pub flags: Vec<FlagEntry>,
+    pub programs: Vec<Program>,
+    /// Sets of flags, of each of which a sweep turns on at most one.
+    pub never_together: Vec<Vec<String>>,
+    /// The file, and its text.
+    pub source: Option<(PathBuf, String)>,
+}
+
+/// One `[[flag]]`.
+pub struct FlagEntry {
+    pub name: String,
+    pub flag: Flag,
+    /// Its own settings, without the defaults.
+    pub options: Options,
+}
+
+impl Config {
+    /// The nearest flagcost.toml from `start` up to the root of its workspace or repository.
+    pub fn find(start: &Path) -> Option<PathBuf> {
+        for folder in start.ancestors() {
+            if folder.join(FILE_NAME).is_file() {
+                return Some(folder.join(FILE_NAME));
+            }
+            let is_workspace = std::fs::read_to_string(folder.join("Cargo.toml"))
+                .is_ok_and(|text| text.lines().any(|line| line.trim() == "[workspace]"));
+            // A project that was unpacked into a target directory does not belong to the one around it.
+            if is_workspace || folder.join(".git").exists() || folder.join("CACHEDIR.TAG").exists() {
+                break;
+            }
+        }
+        None
+    }
+
+    pub fn load(path: &Path) -> Result<Config> {
+        let path = std::path::absolute(path)?;
+        Config::parse(&path, crate::text_file::read(&path, LARGEST_MIB)?)
+    }
+
+    pub fn parse(path: &Path, text: String) -> Result<Config> {
+        let file: file::File =
+            toml::from_str(&text).map_err(|error| anyhow!("{}: {}", path.display(), error.to_string().trim_end()))?;
+        let reader = Reader { path, text: &text };
+        let mut config = Config { never_together: file.never_together, ..Config::default() };
+        for entry in &file.program {
+            let program = reader.program(entry)?;
+            if config.programs.iter().any(|other| other.name == program.name) {
+                return Err(reader.error(
+                    entry.span(),
+                    format!("there are two programs called `{}`; give one another `name`", program.name),
+                ));
+            }
+            config.programs.push(program);
+        }
+        if let Some(entry) = &file.defaults {
+            if !reader.flags(entry.get_ref())?.is_empty() || entry.get_ref().name.is_some() {
+                return Err(reader.error(entry.span(), "[defaults] cannot name a flag; move that to a [[flag]]"));
+            }
+            config.defaults = reader.options(entry.get_ref(), &config.programs)?;
+        }
+        config.defaults.directory = Some(reader.directory().to_owned());
+        for entry in &file.flag {
+            let Ok([flag]) = <[Flag; 1]>::try_from(reader.flags(entry.get_ref())?) else {
+                return Err(reader.error(
+                    entry.span(),
+                    "a [[flag]] needs exactly one of `feature`, `cfg`, `env`, `preload` and `values`",
+                ));
+            };
+            let name = entry.get_ref().name.clone().unwrap_or_else(|| flag.name());
+            if config.flags.iter().any(|other| other.name == name) {
+                return Err(
+                    reader.error(entry.span(), format!("there are two flags called `{name}`; give one another `name`"))
+                );
+            }
+            config.flags.push(FlagEntry { name, flag, options: reader.options(entry.get_ref(), &config.programs)? });
+        }
+        for entry in &file.budget {
+            let rule = reader.rule(entry)?;
+            let Some(names) = &entry.flag else {
+                config.defaults.budgets.push(rule);
+                continue;
+            };
+            for name in &names.get_ref().0 {
+                let hint = nearest(name, config.flags.iter().map(|listed| listed.name.as_str()));
+                let listed = config.flags.iter_mut().find(|listed| listed.name == *name);
+                listed
+                    .ok_or_else(|| reader.error(names.span(), format!("the file has no flag `{name}`. {hint}")))?
+                    .options
+                    .budgets
+                    .push(rule.clone());
+            }
+        }
+        config.source = Some((path.to_owned(), text));
+        Ok(config)
+    }
+
+    pub fn program(&self, name: &str) -> Result<Program> {
+        program_called(&self.programs, name).map_err(|error| anyhow!(error))
+    }
+}
+
+fn program_called(programs: &[Program], name: &str) -> Result<Program, String> {
+    let found = programs.iter().find(|program| program.name == name).cloned();
+    found.ok_or_else(|| {
+        format!(
+            "{FILE_NAME} has no [[program]] called `{name}`. {}",
+            nearest(name, programs.iter().map(|program| program.name.as_str()))
+        )
+    })
+}
+
+/// Checks a file's entries, and says on which line one is wrong.
+struct Reader<'a> {
+    path: &'a Path,
+    text: &'a str,
+}
+
+impl Reader<'_> {
+    fn directory(&self) -> &Path {
+        self.path.parent().unwrap_or(self.path)
+    }
+
+    fn error(&self, place: Range<usize>, message: impl std::fmt::Display) -> anyhow::Error {
+        let number = self.text.get(..place.start).unwrap_or_default().matches('\n').count();
+        let line = self.text.lines().nth(number).unwrap_or_default();
+        anyhow!("{}, line {}: {message}\n{:>4} | {line}", self.path.display(), number + 1, number + 1)
+    }
+
+    fn checked<T>(&self, value: &Option<Value>, check: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
+        value
+            .as_ref()
+            .map(|value| check(&value.get_ref().0).map_err(|message| self.error(value.span(), message)))
+            .transpose()
+    }
+
+    fn each<T>(
+        &self,
+        place: Range<usize>,
+        items: &[String],
+        check: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Vec<T>> {
+        items.iter().map(|item| check(item).map_err(|message| self.error(place.clone(), message))).collect()
+    }
+
+    fn flags(&self, entry: &Entry) -> Result<Vec<Flag>> {
+        let values = entry.values.as_ref().map(|values| match &values.get_ref().0[..] {
+            [off, on] => Ok(Flag::Values(Sides { off: off.0.clone(), on: on.0.clone() })),
+            _ => Err(self.error(values.span(), "`values` takes two: the one for off, then the one for on")),
+        });
+        // A library that is not there yet is an error only once its flag is compared.
+        let library = |text: &str| {
+            Ok(options::library(text, self.directory())
+                .unwrap_or_else(|_| self.directory().join(text).display().to_string()))
+        };
+        let flags = [
+            entry.feature.clone().map(Flag::Feature),
+            self.checked(&entry.cfg, options::cfg)?.map(Flag::Cfg),
+            self.checked(&entry.env, options::variable)?.map(|(name, value)| Flag::Env { name, value }),
+            self.checked(&entry.preload, library)?.map(Flag::Preload),
+            values.transpose()?,
+        ];
+        Ok(flags.into_iter().flatten().collect())
+    }
+
+    fn options(&self, entry: &Entry, programs: &[Program]) -> Result<Options> {
+        let named = entry
+            .programs
+            .as_ref()
+            .map(|names| self.each(names.span(), &names.get_ref().0, |name| program_called(programs, name)));
+        let mut programs = named.transpose()?.unwrap_or_default();
+        programs.extend(entry.run.as_deref().map(Program::command));
+        let benches = entry.benches.as_ref().map(|names| names.0.clone());
+        let has_work = benches.is_some() || !programs.is_empty();
+        let metrics = entry
+            .metrics
+            .as_ref()
+            .map(|names| self.each(names.span(), &options::names(&names.get_ref().0), str::parse));
+        let budgets = entry.budget.as_ref().map(|rules| {
+            let texts: Vec<String> = rules.get_ref().0.iter().map(|rule| rule.0.clone()).collect();
+            self.each(rules.span(), &texts, str::parse)
+        });
+        Ok(Options {
+            directory: None,
+            manifest_path: entry.manifest_path.as_ref().map(|path| self.directory().join(path)),
+            package: entry.package.clone(),
+            features: entry.features.as_ref().map(|features| options::names(&features.0)),
+            no_default_features: entry.no_default_features,
+            profile: entry.profile.clone(),
+            codegen_units: entry.codegen_units.map(u32::from),
+            locked: entry.locked,
+            offline: entry.offline,
+            build: entry.build.clone(),
+            environment: entry.environment.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect(),
+            work: has_work.then(|| Work { benches: Some(benches.unwrap_or_default()), programs }),
+            filter: self.checked(&entry.filter, options::pattern)?,
+            metrics: metrics.transpose()?,
+            budgets: budgets.transpose()?.unwrap_or_default(),
+            precision: self.checked(&entry.precision, quantity::percentage)?,
+            time_limit: self.checked(&entry.time_limit, quantity::duration)?,
+            timeout: self.checked(&entry.timeout, quantity::duration)?,
+        })
+    }
+
+    fn program(&self, spanned: &Spanned<ProgramEntry>) -> Result<Program> {
+        let entry = spanned.get_ref();
+        let arguments = entry.args.iter().map(|argument| argument.0.clone()).collect();
+        let program = match (&entry.bin, &entry.example, &entry.run) {
+            (Some(name), None, None) => Program { name: name.clone(), source: Source::Bin(name.clone()), arguments },
+            (None, Some(name), None) => {
+                Program { name: name.clone(), source: Source::Example(name.clone()), arguments }
+            }
+            (None, None, Some(line)) => Program { arguments, ..Program::command(line) },
+            _ => {
+                return Err(self.error(spanned.span(), "a [[program]] needs exactly one of `bin`, `example` and `run`"));
+            }
+        };
+        Ok(Program { name: entry.name.clone().unwrap_or(program.name), ..program })
+    }
+
+    fn rule(&self, entry: &BudgetEntry) -> Result<Rule> {
+        let metric: Metric = self.checked(&entry.metric, str::parse)?.unwrap_or_default();
+        let limit = budget::limit(&metric, &entry.limit.get_ref().0)
+            .map_err(|message| self.error(entry.limit.span(), message))?;
+        Ok(Rule { metric, benchmark: self.checked(&entry.benchmark, options::pattern)?, limit })
+    }
+}

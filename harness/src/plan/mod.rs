@@ -1,0 +1,193 @@
+//! A plan: one comparison as checked data, complete before any work starts.
+
+pub mod budget;
+pub mod config;
+pub mod options;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use flagcost_reports::model::{Metric, Side, Sides};
+use regex::Regex;
+
+use crate::plan::budget::Budgets;
+
+/// What is switched.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Flag {
+    Feature(String),
+    /// `name` or `name="value"`.
+    Cfg(String),
+    Env {
+        name: String,
+        value: String,
+    },
+    Preload(String),
+    /// What `{flag}` stands for in the build and run commands.
+    Values(Sides<String>),
+    /// A git revision, against the working tree.
+    Base(String),
+}
+
+/// The project in one state of its flags.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Variant {
+    /// Features that must be on or off.
+    pub features: BTreeMap<String, bool>,
+    /// Cfgs that must be set or not.
+    pub cfgs: BTreeMap<String, bool>,
+    pub env: BTreeMap<String, String>,
+    pub preload: Vec<String>,
+    pub value: Option<String>,
+    /// `None` is the working tree.
+    pub revision: Option<String>,
+}
+
+/// How the project is built.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Build {
+    /// Where commands run, and where the search for a manifest starts.
+    pub directory: PathBuf,
+    pub manifest_path: Option<PathBuf>,
+    pub package: Option<String>,
+    pub features: Vec<String>,
+    pub no_default_features: bool,
+    pub profile: Option<String>,
+    pub codegen_units: Option<u32>,
+    pub locked: bool,
+    pub offline: bool,
+    /// A command that builds a side, in place of cargo.
+    pub command: Option<String>,
+}
+
+/// A whole program to measure.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Program {
+    pub name: String,
+    pub source: Source,
+    pub arguments: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    Bin(String),
+    Example(String),
+    Command(String),
+}
+
+/// What is measured.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Work {
+    /// Bench targets; `None` is all of the package's.
+    pub benches: Option<Vec<String>>,
+    pub programs: Vec<Program>,
+}
+
+/// What is asked.
+#[derive(Clone, Debug)]
+pub struct Criteria {
+    pub filter: Option<Regex>,
+    pub metrics: Metrics,
+    pub budgets: Budgets,
+    pub precision: Option<f64>,
+    pub time_limit: Option<Duration>,
+    /// How long one batch or one run of a program may take.
+    pub timeout: Duration,
+}
+
+/// The metrics to measure.
+#[derive(Clone, Debug)]
+pub struct Metrics {
+    /// Named in a list or in a budget, and so measured even where that is slow.
+    pub named: BTreeSet<Metric>,
+    /// Whether all that are cheap and available are measured too.
+    pub defaults: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub name: String,
+    pub sides: Sides<Variant>,
+    pub build: Build,
+    pub work: Work,
+    pub criteria: Criteria,
+    /// The flag may be newer than the revision that it is compared with, and then there is nothing to compare.
+    pub may_be_new: bool,
+}
+
+impl Program {
+    /// A shell command, which is its own name.
+    pub fn command(line: &str) -> Program {
+        Program { name: line.to_owned(), source: Source::Command(line.to_owned()), arguments: Vec::new() }
+    }
+}
+
+impl Flag {
+    /// Puts the flag into `variant`, as it is on `side`.
+    pub fn apply(&self, variant: &mut Variant, side: Side) {
+        let on = side == Side::On;
+        match self {
+            Flag::Feature(name) => _ = variant.features.insert(name.clone(), on),
+            Flag::Cfg(name) => _ = variant.cfgs.insert(name.clone(), on),
+            Flag::Env { name, value } if on => _ = variant.env.insert(name.clone(), value.clone()),
+            Flag::Preload(library) if on => variant.preload.push(library.clone()),
+            Flag::Values(values) => variant.value = Some(values[side].clone()),
+            Flag::Base(revision) if !on => variant.revision = Some(revision.clone()),
+            Flag::Env { .. } | Flag::Preload(_) | Flag::Base(_) => {}
+        }
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Flag::Feature(name) | Flag::Cfg(name) => name.clone(),
+            Flag::Env { name, value } => format!("{name}={value}"),
+            Flag::Preload(library) => library.rsplit('/').next().unwrap_or(library).to_owned(),
+            Flag::Values(values) => format!("{} against {}", values.on, values.off),
+            Flag::Base(revision) => format!("the change since {revision}"),
+        }
+    }
+}
+
+impl Variant {
+    /// This variant without what is switched only at run time.
+    pub fn at_build_time(&self) -> Variant {
+        Variant { env: BTreeMap::new(), preload: Vec::new(), ..self.clone() }
+    }
+
+    /// What sets it apart from `other`, in words.
+    pub fn describe(&self, other: &Variant) -> String {
+        let state = |(name, on): (&String, &bool)| format!("{} {name}", if *on { "with" } else { "without" });
+        let mut parts: Vec<String> = self.features.iter().chain(&self.cfgs).map(state).collect();
+        parts.extend(self.env.iter().map(|(name, value)| format!("{name}={value}")));
+        parts.extend(other.env.keys().filter(|name| !self.env.contains_key(*name)).map(|name| {
+            match std::env::var(name) {
+                Ok(_) => format!("{name} as inherited"),
+                Err(_) => format!("{name} unset"),
+            }
+        }));
+        parts.extend(self.preload.iter().map(|library| format!("{library} preloaded")));
+        parts.extend((self.preload.is_empty() && !other.preload.is_empty()).then(|| "nothing preloaded".into()));
+        parts.extend(self.value.clone());
+        if self.revision != other.revision {
+            parts.push(self.revision.clone().unwrap_or_else(|| "the working tree".into()));
+        }
+        parts.join(", ")
+    }
+}
+
+impl Metrics {
+    pub fn wants(&self, metric: &Metric) -> bool {
+        self.named.contains(metric) || (self.defaults && *metric != Metric::BuildTime)
+    }
+
+    pub fn wants_any(&self, metrics: &[Metric]) -> bool {
+        metrics.iter().any(|metric| self.wants(metric))
+    }
+}
+
+impl Criteria {
+    pub fn selects(&self, benchmark: &str) -> bool {
+        self.filter.as_ref().is_none_or(|filter| filter.is_match(benchmark))
+    }
+}

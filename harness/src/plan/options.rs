@@ -1,0 +1,201 @@
+//! The settings of one comparison as flagcost.toml or the command line gives them, and how they become a plan.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use flagcost_reports::model::{Metric, Side, Sides};
+use regex::Regex;
+
+use super::budget::{Budgets, Rule};
+use crate::plan::{Build, Criteria, Flag, Metrics, Plan, Program, Source, Variant, Work};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+const SHORTEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Settings, each of which may be left to a more general source.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub directory: Option<PathBuf>,
+    pub manifest_path: Option<PathBuf>,
+    pub package: Option<String>,
+    pub features: Option<Vec<String>>,
+    pub no_default_features: Option<bool>,
+    pub profile: Option<String>,
+    pub codegen_units: Option<u32>,
+    pub locked: Option<bool>,
+    pub offline: Option<bool>,
+    pub build: Option<String>,
+    /// Variables for both sides.
+    pub environment: Vec<(String, String)>,
+    pub work: Option<Work>,
+    pub filter: Option<Regex>,
+    pub metrics: Option<Vec<Metric>>,
+    pub budgets: Vec<Rule>,
+    pub precision: Option<f64>,
+    pub time_limit: Option<Duration>,
+    pub timeout: Option<Duration>,
+}
+
+impl Options {
+    /// These settings, with `general` filling in what they leave out.
+    pub fn over(self, general: &Options) -> Options {
+        let mut general = general.clone();
+        // What is said of one package does not hold for another.
+        if self.package.is_some() && general.package.is_some() && self.package != general.package {
+            (general.features, general.no_default_features, general.work, general.filter) = (None, None, None, None);
+        }
+        // A list of metrics leaves out the more general budgets on other metrics.
+        if let Some(metrics) = &self.metrics {
+            general.budgets.retain(|rule| metrics.contains(&rule.metric));
+        }
+        Options {
+            directory: self.directory.or(general.directory),
+            manifest_path: self.manifest_path.or(general.manifest_path),
+            package: self.package.or(general.package),
+            features: self.features.or(general.features),
+            no_default_features: self.no_default_features.or(general.no_default_features),
+            profile: self.profile.or(general.profile),
+            codegen_units: self.codegen_units.or(general.codegen_units),
+            locked: self.locked.or(general.locked),
+            offline: self.offline.or(general.offline),
+            build: self.build.or(general.build),
+            environment: [general.environment, self.environment].concat(),
+            work: self.work.or(general.work),
+            filter: self.filter.or(general.filter),
+            metrics: self.metrics.or(general.metrics),
+            budgets: [general.budgets, self.budgets].concat(),
+            precision: self.precision.or(general.precision),
+            time_limit: self.time_limit.or(general.time_limit),
+            timeout: self.timeout.or(general.timeout),
+        }
+    }
+
+    /// The build that these settings describe, for a run started in `here`.
+    pub fn to_build(&self, here: &Path) -> Build {
+        Build {
+            directory: self.directory.clone().unwrap_or_else(|| here.to_owned()),
+            manifest_path: self.manifest_path.clone(),
+            package: self.package.clone(),
+            features: self.features.clone().unwrap_or_default(),
+            no_default_features: self.no_default_features.unwrap_or(false),
+            profile: self.profile.clone(),
+            codegen_units: self.codegen_units,
+            locked: self.locked.unwrap_or(false),
+            offline: self.offline.unwrap_or(false),
+            command: self.build.clone(),
+        }
+    }
+
+    /// The plan for `flag`, off against on.
+    pub fn plan(&self, name: String, flag: &Flag, here: &Path) -> Result<Plan> {
+        self.plan_variants(name, here, |variant, side| flag.apply(variant, side))
+    }
+
+    /// The plan for two sides that `switch` sets apart.
+    pub fn plan_variants(&self, name: String, here: &Path, switch: impl Fn(&mut Variant, Side)) -> Result<Plan> {
+        let mut plan = self.plan_one_side(here);
+        Side::BOTH.into_iter().for_each(|side| switch(&mut plan.sides[side], side));
+        ensure!(plan.sides.off != plan.sides.on, "`{name}` is the same on both sides. Give the sides different values");
+        check_commands(&plan)?;
+        Ok(Plan { name, ..plan })
+    }
+
+    /// A plan that switches nothing.
+    pub fn plan_one_side(&self, here: &Path) -> Plan {
+        let budgets = Budgets { rules: self.budgets.clone() };
+        let named = self.metrics.iter().flatten().cloned().chain(budgets.metrics()).collect();
+        let timeout =
+            self.time_limit.map_or(DEFAULT_TIMEOUT, |limit| limit.clamp(SHORTEST_DEFAULT_TIMEOUT, DEFAULT_TIMEOUT));
+        let criteria = Criteria {
+            filter: self.filter.clone(),
+            metrics: Metrics { named, defaults: self.metrics.is_none() },
+            budgets,
+            precision: self.precision,
+            time_limit: self.time_limit,
+            timeout: self.timeout.unwrap_or(timeout),
+        };
+        let sides = Sides::new(|_| Variant { env: self.environment.iter().cloned().collect(), ..Variant::default() });
+        Plan {
+            name: String::new(),
+            sides,
+            build: self.to_build(here),
+            work: self.work.clone().unwrap_or_default(),
+            criteria,
+            may_be_new: false,
+        }
+    }
+}
+
+/// Refuses commands that could not tell the sides apart.
+fn check_commands(plan: &Plan) -> Result<()> {
+    let line = |program: &Program| if let Source::Command(line) = &program.source { Some(line.clone()) } else { None };
+    let runs: Vec<String> = plan.work.programs.iter().filter_map(line).collect();
+    let Variant { features, cfgs, value, .. } = &plan.sides.on;
+    let mentions = |placeholder| plan.build.command.iter().chain(&runs).any(|line| line.contains(placeholder));
+    match value {
+        Some(_) => ensure!(
+            mentions("{flag}"),
+            "no command has `{{flag}}` in it, so both sides would be the same. Write it where the value goes"
+        ),
+        None => ensure!(
+            !mentions("{flag}"),
+            "`{{flag}}` stands for one of --values, and none were given. Add --values OFF,ON"
+        ),
+    }
+    let Some(build) = &plan.build.command else { return Ok(()) };
+    if !features.is_empty() || !cfgs.is_empty() {
+        bail!("--feature and --cfg need cargo to do the build. With --build, use --values OFF,ON and `{{flag}}`");
+    }
+    ensure!(!runs.is_empty() && runs.len() == plan.work.programs.len(), "--build needs --run, to say what to measure");
+    // Otherwise the second build would replace the first.
+    let is_apart = |line: &String| line.contains("{dir}") || line.contains("{flag}");
+    let builds_differ = build.contains("{flag}") && plan.sides.off.value != plan.sides.on.value;
+    ensure!(
+        !builds_differ || runs.iter().all(is_apart),
+        "both sides would run the same file. Build into `{{dir}}`, and run from there"
+    );
+    Ok(())
+}
+
+/// `NAME=VALUE`.
+pub fn variable(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() && !text.contains('\0') => Ok((name.into(), value.into())),
+        _ => Err(format!("`{text}` does not set a variable; write NAME=VALUE")),
+    }
+}
+
+/// `name` or `name="value"`, where the quotes may be left out.
+pub fn cfg(text: &str) -> Result<String, String> {
+    let (name, value) =
+        text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value.trim().trim_matches('"'))));
+    let name = name.trim();
+    if name.is_empty()
+        || name.starts_with(|c: char| c.is_ascii_digit())
+        || !name.chars().all(|c| c.is_alphanumeric() || c == '_')
+    {
+        return Err(format!("`{text}` is not a cfg; write `name` or `name=value`, with underscores and no hyphens"));
+    }
+    Ok(value.map_or(name.to_owned(), |value| format!("{name}={value:?}")))
+}
+
+/// A library's path, made absolute from `directory`. A bare name that is no file there is left to the loader.
+pub fn library(text: &str, directory: &Path) -> Result<String, String> {
+    match directory.join(text) {
+        path if path.is_file() => Ok(path.display().to_string()),
+        _ if !text.contains('/') && !text.is_empty() => Ok(text.to_owned()),
+        path => Err(format!("there is no library at {}; check the path", path.display())),
+    }
+}
+
+pub fn pattern(text: &str) -> Result<Regex, String> {
+    Regex::new(text).map_err(|error| {
+        format!("`{text}` is not a regular expression: {}", error.to_string().lines().last().unwrap_or_default())
+    })
+}
+
+/// The names in lists such as `a,b c`.
+pub fn names(lists: &[String]) -> Vec<String> {
+    lists.iter().flat_map(|list| list.split([',', ' '])).filter(|name| !name.is_empty()).map(String::from).collect()
+}
