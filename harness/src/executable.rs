@@ -15,6 +15,9 @@ pub type Environment = BTreeMap<OsString, OsString>;
 /// Follows the original's name in the names of flagcost's relinked or stripped copies.
 pub const COPY_MARK: &str = ".flagcost-";
 
+/// The variable that lists the folders in which the loader looks for shared libraries.
+pub const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
+
 /// What an executable was asked for as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
@@ -47,20 +50,12 @@ pub fn inherited() -> Environment {
 
 /// The file that a shell in `directory` would run for `program`.
 pub fn find(program: &str, directory: &Path, environment: &Environment) -> Option<PathBuf> {
-    use std::os::unix::fs::PermissionsExt;
-    let runs =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-    if program.contains('/') {
-        return Some(directory.join(program)).filter(runs);
-    }
-    std::env::split_paths(environment.get(OsStr::new("PATH"))?)
-        .map(|folder| directory.join(folder).join(program))
-        .find(runs)
+    which::which_in(program, environment.get(OsStr::new("PATH")), directory).ok()
 }
 
 /// The file that a shell here would run for `program`.
 pub fn on_path(program: &str) -> Option<PathBuf> {
-    find(program, &std::env::current_dir().ok()?, &inherited())
+    which::which(program).ok()
 }
 
 impl Executable {

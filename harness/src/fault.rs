@@ -47,6 +47,11 @@ impl<T> OnSide<T> for anyhow::Result<T> {
     }
 }
 
+/// The start of an error, on one line.
+pub fn in_brief(error: &anyhow::Error) -> String {
+    format!("{error:#}").lines().take(2).collect::<Vec<_>>().join(": ")
+}
+
 /// A sentence that offers the names nearest to a misspelt one.
 pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names: Vec<&str> = names.into_iter().collect();

@@ -114,12 +114,8 @@ fn cannot_write(folder: &Path) -> String {
 }
 
 fn size(folder: &Path) -> u64 {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| {
-            entry.metadata().ok().map(|file| if file.is_dir() { size(&entry.path()) } else { file.len() })
-        })
-        .sum()
+    let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+    entries.filter_map(|entry| entry.metadata().ok()).filter(|file| !file.is_dir()).map(|file| file.len()).sum()
 }
 
 #[cfg(test)]

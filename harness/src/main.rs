@@ -8,6 +8,7 @@ mod cli;
 mod digest;
 mod executable;
 mod fault;
+mod gate;
 mod harnesses;
 mod home;
 mod import;
@@ -29,9 +30,6 @@ use crate::build::wrapper;
 use crate::harnesses::program::launcher;
 use crate::process::reaper;
 
-/// The exit code of a run that could not be made, or was not completed.
-const COULD_NOT_RUN: u8 = 2;
-
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).take(2).collect();
     let ended = match (&arguments[..], std::env::var(wrapper::VARIABLE)) {
@@ -45,7 +43,7 @@ fn main() -> ExitCode {
     };
     ended.unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "error: {}", flagcost_reports::terminal_text(&format!("{error:#}")));
-        ExitCode::from(COULD_NOT_RUN)
+        ExitCode::from(gate::COULD_NOT_RUN)
     })
 }
 

@@ -1,31 +1,44 @@
-//! What a runner has found on one executable: numbers for the run to judge, and all that goes with them.
+//! What the stages of measuring return: numbers for the run to judge, and all that goes with them.
 
-use std::collections::BTreeMap;
-
-use flagcost_reports::model::{Evidence, Failure, Metric, Share, Sides, Unit};
-use serde::Serialize;
+use flagcost_reports::model::{Caveat, CodeSize, Evidence, Metric, Share, Side, Sides, Unit};
+use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
 
-#[derive(Default)]
-pub struct Findings {
-    /// New samples, until the run takes them.
-    pub samples: Vec<Sample>,
-    /// Benchmarks whose samples so far are void, until the run takes them.
-    pub restarted: Vec<String>,
-    pub counts: Vec<Count>,
-    pub failed: Vec<Failure>,
-    /// By metric and reason, the benchmarks that lack it. `None` is all of them.
-    pub unavailable: BTreeMap<(Metric, String), Vec<Option<String>>>,
-    pub warnings: Vec<String>,
-    pub evidence: BTreeMap<String, Evidence>,
-    /// Every call stack's instructions, by benchmark.
-    pub stacks: BTreeMap<String, Vec<Share>>,
-    notes: BTreeMap<Option<String>, Vec<(Option<Metric>, String)>>,
+/// One thing that a harness or an instrument found. A `benchmark` or `metric` of `None` means all of them.
+#[derive(Debug)]
+pub enum Observation {
+    /// One launch of a block.
+    Sample(Sample),
+    /// The way that this benchmark is measured has changed, so its samples so far are void.
+    Restart(String),
+    /// One launch's count, which needs no blocks.
+    Count(Label, Sides<f64>),
+    Failure(Fault),
+    Unavailable {
+        benchmark: Option<String>,
+        metrics: Vec<Metric>,
+        reason: String,
+    },
+    Caveat {
+        benchmark: Option<String>,
+        metric: Option<Metric>,
+        caveat: Caveat,
+    },
+    /// Something to read whatever the verdict.
+    Warning(String),
+    /// More evidence on one benchmark.
+    Evidence(Evidence),
+    /// Every call stack's instructions.
+    Stacks {
+        benchmark: String,
+        stacks: Vec<Share>,
+    },
+    CodeSize(CodeSize),
 }
 
 /// What a row is of.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Label {
     pub benchmark: String,
     pub metric: Metric,
@@ -33,23 +46,26 @@ pub struct Label {
     pub higher_is_better: bool,
 }
 
-impl Label {
-    pub fn new(benchmark: &str, metric: Metric) -> Label {
-        Label { benchmark: benchmark.to_owned(), unit: metric.unit(), metric, higher_is_better: false }
-    }
+/// Which block to measure. Short and long blocks are each numbered from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Block {
+    Short(usize),
+    Long(usize),
 }
 
 /// One block of one row.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sample {
     #[serde(flatten)]
     pub label: Label,
+    /// The block's number, which also gives its stratum.
+    pub block: usize,
     #[serde(flatten)]
     pub values: Values,
 }
 
 /// The values of a block, per iteration.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Values {
     Pairs(Vec<Sides<f64>>),
@@ -59,126 +75,67 @@ pub enum Values {
         median: Sides<f64>,
         mean: Sides<f64>,
     },
+    /// The batches of a benchmark that only one side has.
+    OneSided {
+        side: Side,
+        times: Vec<f64>,
+    },
+    /// The row's earlier samples do not count.
+    Void {},
 }
 
-/// A row that was counted in a few launches, and not in blocks.
-#[derive(Clone, Debug)]
-pub struct Count {
-    pub label: Label,
-    pub launches: Vec<Sides<f64>>,
-}
+impl Label {
+    pub fn new(benchmark: &str, metric: Metric) -> Label {
+        Label { benchmark: benchmark.to_owned(), unit: metric.unit(), metric, higher_is_better: false }
+    }
 
-impl Count {
-    /// This many fresh launches must agree for a count to be exact.
-    pub const LAUNCHES_TO_AGREE: usize = 2;
-    /// Where they do not, this many give it an interval.
-    pub const LAUNCHES_FOR_INTERVAL: usize = 8;
-
-    pub fn is_exact(&self) -> bool {
-        self.launches.iter().all(|launch| *launch == self.launches[0])
+    /// Where higher is better, the sides change places for the statistics, so that plus still means more cost.
+    pub fn as_cost(&self, values: Sides<f64>) -> Sides<f64> {
+        if self.higher_is_better { Sides { off: values.on, on: values.off } } else { values }
     }
 }
 
-impl Findings {
-    pub fn add(&mut self, benchmark: &str, metric: Metric, values: Values) {
-        self.samples.push(Sample { label: Label::new(benchmark, metric), values });
+impl Block {
+    pub fn number(self) -> usize {
+        let (Block::Short(number) | Block::Long(number)) = self;
+        number
     }
 
-    /// Takes the samples of one block, with the pairs of all its launches pooled.
-    pub fn take_block(&mut self) -> Vec<Sample> {
-        let mut rows: BTreeMap<(String, Metric), Sample> = BTreeMap::new();
-        for sample in std::mem::take(&mut self.samples) {
-            let key = (sample.label.benchmark.clone(), sample.label.metric.clone());
-            match (rows.get_mut(&key).map(|earlier| &mut earlier.values), &sample.values) {
-                (Some(Values::Pairs(earlier)), Values::Pairs(more)) => earlier.extend(more),
-                _ => _ = rows.insert(key, sample),
-            }
-        }
-        rows.into_values().collect()
+    pub fn is_long(self) -> bool {
+        matches!(self, Block::Long(_))
     }
 
-    /// Adds one launch to a count.
-    pub fn count(&mut self, benchmark: &str, metric: Metric, values: Sides<f64>) {
-        match self.counts.iter_mut().rfind(|count| count.label.benchmark == benchmark && count.label.metric == metric) {
-            Some(count) => count.launches.push(values),
-            None => self.counts.push(Count { label: Label::new(benchmark, metric), launches: vec![values] }),
-        }
+    /// The observation of `values` in this block.
+    pub fn sample(self, label: Label, values: Values) -> Observation {
+        Observation::Sample(Sample { label, block: self.number(), values })
     }
 
-    /// Calls `launch` until every benchmark's `metrics` are exact, have enough launches for an interval, or are unavailable.
-    pub fn count_in_launches(
-        &mut self,
-        benchmarks: &[String],
-        metrics: &[Metric],
-        mut launch: impl FnMut(usize, &[String], &mut Findings) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
-        let mut open = benchmarks.to_vec();
-        for number in 0..Count::LAUNCHES_FOR_INTERVAL {
-            open.retain(|name| !self.has_failed(name));
-            if open.is_empty() {
-                break;
-            }
-            launch(number, &open, self)?;
-            let is_open = |count: &&Count| number + 1 < Count::LAUNCHES_TO_AGREE || !count.is_exact();
-            open.retain(|name| {
-                self.counts
-                    .iter()
-                    .filter(is_open)
-                    .any(|count| count.label.benchmark == *name && metrics.contains(&count.label.metric))
-            });
-        }
-        Ok(())
+    /// The observation of pairs of batches in this block.
+    pub fn pairs(self, label: Label, pairs: Vec<Sides<f64>>) -> Observation {
+        self.sample(label, if self.is_long() { Values::LongPairs(pairs) } else { Values::Pairs(pairs) })
     }
 
-    /// A caveat on the rows of one benchmark or all, and of one metric or all.
-    pub fn note(&mut self, benchmark: Option<&str>, metric: Option<Metric>, text: impl Into<String>) {
-        let (notes, note) = (self.notes.entry(benchmark.map(String::from)).or_default(), (metric, text.into()));
-        if !notes.contains(&note) {
-            notes.push(note);
-        }
+    /// The observation of a one-sided benchmark's times in this block.
+    pub fn one_sided(self, benchmark: &str, side: Side, times: Vec<f64>) -> Observation {
+        self.sample(Label::new(benchmark, Metric::Time), Values::OneSided { side, times })
+    }
+}
+
+impl Observation {
+    pub fn count(benchmark: &str, metric: Metric, values: Sides<f64>) -> Observation {
+        Observation::Count(Label::new(benchmark, metric), values)
     }
 
-    pub fn notes(&self, label: &Label) -> Vec<String> {
-        let notes = [None, Some(label.benchmark.clone())]
-            .into_iter()
-            .filter_map(|benchmark| self.notes.get(&benchmark))
-            .flatten();
-        notes
-            .filter(|(metric, _)| metric.as_ref().is_none_or(|metric| *metric == label.metric))
-            .map(|(_, text)| text.clone())
-            .collect()
+    pub fn caveat(benchmark: Option<&str>, metric: Option<Metric>, caveat: Caveat) -> Observation {
+        Observation::Caveat { benchmark: benchmark.map(String::from), metric, caveat }
     }
 
-    /// Marks metrics as not to be had for one benchmark or all, and voids what was counted of them.
-    pub fn lack(&mut self, benchmark: Option<&str>, metrics: impl IntoIterator<Item = Metric>, reason: &str) {
-        for metric in metrics {
-            self.counts.retain(|count| {
-                count.label.metric != metric || benchmark.is_some_and(|name| name != count.label.benchmark)
-            });
-            let (lacking, benchmark) =
-                (self.unavailable.entry((metric, reason.to_owned())).or_default(), benchmark.map(String::from));
-            if !lacking.contains(&benchmark) {
-                lacking.push(benchmark);
-            }
-        }
-    }
-
-    pub fn lacks(&self, label: &Label) -> bool {
-        let covers = |name: &Option<String>| name.as_ref().is_none_or(|name| *name == label.benchmark);
-        self.unavailable.iter().any(|((metric, _), names)| *metric == label.metric && names.iter().any(covers))
-    }
-
-    pub fn fail(&mut self, fault: Fault) {
-        self.failed.push(fault.0);
-    }
-
-    pub fn has_failed(&self, benchmark: &str) -> bool {
-        self.failed.iter().any(|failure| failure.benchmark.as_deref() == Some(benchmark))
-    }
-
-    pub fn evidence(&mut self, benchmark: &str) -> &mut Evidence {
-        self.evidence
-            .entry(benchmark.to_owned())
-            .or_insert_with(|| Evidence { benchmark: benchmark.to_owned(), ..Evidence::default() })
+    pub fn unavailable(
+        benchmark: Option<&str>,
+        metrics: impl IntoIterator<Item = Metric>,
+        reason: impl Into<String>,
+    ) -> Observation {
+        let metrics = metrics.into_iter().collect();
+        Observation::Unavailable { benchmark: benchmark.map(String::from), metrics, reason: reason.into() }
     }
 }

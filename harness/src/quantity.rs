@@ -16,12 +16,12 @@ pub fn split(text: &str) -> Option<(f64, &str)> {
 pub fn nanoseconds_in(unit: &str) -> Option<f64> {
     Some(match unit.to_lowercase().as_str() {
         "ps" => 1e-3,
-        "ns" | "nsec" | "nanoseconds" => 1.0,
-        "us" | "µs" | "μs" | "usec" | "microseconds" => 1e3,
-        "ms" | "msec" | "milliseconds" => 1e6,
+        "ns" | "nsec" | "nanosecond" | "nanoseconds" => 1.0,
+        "us" | "µs" | "μs" | "usec" | "microsecond" | "microseconds" => 1e3,
+        "ms" | "msec" | "millisecond" | "milliseconds" => 1e6,
         "s" | "sec" | "secs" | "second" | "seconds" => 1e9,
         "m" | "min" | "mins" | "minute" | "minutes" => 60e9,
-        "h" | "hour" | "hours" => 3600e9,
+        "h" | "hr" | "hrs" | "hour" | "hours" => 3600e9,
         _ => return None,
     })
 }

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 
 /// The file's text, with plain line feeds. A file beyond the limit is refused without being read.
 pub fn read(path: &Path, limit_mib: u64) -> Result<String> {
@@ -26,18 +26,12 @@ pub fn read(path: &Path, limit_mib: u64) -> Result<String> {
 }
 
 fn decode(bytes: Vec<u8>) -> String {
-    let unmarked = match bytes[..] {
-        [1..=255, 0, ..] => Some(UTF_16LE),
-        [0, 1..=255, ..] => Some(UTF_16BE),
-        _ => None,
-    };
-    let text = match Encoding::for_bom(&bytes).map(|(encoding, _)| encoding).or(unmarked) {
-        Some(encoding) => encoding.decode(&bytes).0.into_owned(),
-        None => String::from_utf8(bytes).unwrap_or_else(|error| WINDOWS_1252.decode(error.as_bytes()).0.into_owned()),
-    };
-    let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
-    // Some programs end a file with Ctrl-Z.
-    if text.ends_with('\u{1a}') { text.trim_end_matches('\u{1a}').to_owned() } else { text }
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(&bytes, true);
+    // The domain tells the detector to prefer Western text, in which `µs` is as common as it is here.
+    let (text, ..) = detector.guess(Some(b"fr"), Utf8Detection::Allow).decode(&bytes);
+    // NUL and Ctrl-Z are padding that some programs write.
+    text.replace(['\0', '\u{1a}'], "").replace("\r\n", "\n").replace('\r', "\n")
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! The report for a terminal: the verdict first, then the rows that matter, then the caveats.
 
+use anstyle::AnsiColor;
+use comfy_table::{CellAlignment, Table, presets};
 use unicode_width::UnicodeWidthStr;
 
 use crate::model::{Comparison, Direction, Evidence, Metric, Outcome, Results, Row, Verdict};
@@ -16,7 +18,7 @@ pub enum Colour {
     Off,
 }
 
-/// A name wider than this pushes its own row out of line instead of widening every row.
+/// A name wider than this gets a line of its own instead of widening every row.
 const WIDEST_COLUMN: usize = 60;
 const MOST_FEATURE_CHANGES: usize = 12;
 /// A terminal is for the answer, so only this many ungated rows of a secondary metric, and findings, are shown.
@@ -66,20 +68,17 @@ pub fn terminal(results: &Results, colour: Colour) -> String {
 
 impl Page {
     fn write(&mut self, style: Style, text: &str) {
-        let code = match style {
-            Style::Plain => "",
-            Style::Dim => "2",
-            Style::Bold => "1",
-            Style::Outcome(Outcome::Within) => "32",
-            Style::Outcome(Outcome::Unclear) => "33",
-            Style::Outcome(Outcome::Over | Outcome::Error) => "31",
+        let plain = anstyle::Style::new();
+        let style = match style {
+            _ if self.colour == Colour::Off => plain,
+            Style::Plain => plain,
+            Style::Dim => plain.dimmed(),
+            Style::Bold => plain.bold(),
+            Style::Outcome(Outcome::Within) => AnsiColor::Green.on_default(),
+            Style::Outcome(Outcome::Unclear) => AnsiColor::Yellow.on_default(),
+            Style::Outcome(Outcome::Over | Outcome::Error) => AnsiColor::Red.on_default(),
         };
-        let text = without_commands(text.trim_end());
-        if self.colour == Colour::On && !code.is_empty() {
-            self.text += &format!("\x1b[{code}m{text}\x1b[0m\n");
-        } else {
-            self.text += &format!("{text}\n");
-        }
+        self.text += &format!("{style}{}{style:#}\n", without_commands(text.trim_end()));
     }
 
     fn verdict(&mut self, outcome: Outcome, sentence: &str) {
@@ -101,23 +100,21 @@ impl Page {
 
     /// The first column and the one at `text_column` are flush left; numbers are flush right.
     fn table(&mut self, rows: &[(Style, Vec<String>)], text_column: usize) {
-        let columns = rows.iter().map(|(_, cells)| cells.len()).max().unwrap_or(0);
-        let width = |column: usize| {
-            let widths = rows.iter().filter_map(|(_, cells)| cells.get(column)).map(|cell| cell.width());
-            widths.filter(|width| *width <= WIDEST_COLUMN).max().unwrap_or(0)
-        };
-        let widths: Vec<usize> = (0..columns).map(width).collect();
+        let long_name = |cells: &[String]| cells.first().filter(|name| name.width() > WIDEST_COLUMN).cloned();
+        let mut table = Table::new();
+        table.load_preset(presets::NOTHING);
+        for (_, cells) in rows {
+            let name = cells.first().filter(|_| long_name(cells).is_none()).map_or("", String::as_str);
+            table.add_row([name].into_iter().chain(cells.iter().skip(1).map(String::as_str)));
+        }
+        for (index, column) in table.column_iter_mut().enumerate() {
+            let is_text = index == 0 || index == text_column;
+            column.set_padding((0, 2));
+            column.set_cell_alignment(if is_text { CellAlignment::Left } else { CellAlignment::Right });
+        }
         self.text.push('\n');
-        for (style, cells) in rows {
-            let mut text = String::new();
-            for (column, cell) in cells.iter().enumerate() {
-                let gap = " ".repeat(widths[column].saturating_sub(cell.width()));
-                text += &if column == 0 || column == text_column {
-                    format!("{cell}{gap}  ")
-                } else {
-                    format!("{gap}{cell}  ")
-                };
-            }
+        for ((style, cells), text) in rows.iter().zip(table.lines()) {
+            long_name(cells).into_iter().for_each(|name| self.write(*style, &name));
             self.write(*style, &text);
         }
     }

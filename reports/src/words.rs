@@ -127,7 +127,12 @@ pub(crate) fn failure(failure: &Failure) -> String {
 }
 
 pub(crate) fn one_sided(benchmark: &OneSided) -> String {
-    let time = benchmark.time.map_or(String::new(), |time| format!(" ({})", numbers::amount(&Unit::Nanoseconds, time)));
+    let amount = |time| numbers::amount(&Unit::Nanoseconds, time);
+    let time = match (benchmark.time, benchmark.interval) {
+        (Some(time), Some([low, high])) => format!(": {} [{}, {}]", amount(time), amount(low), amount(high)),
+        (Some(time), None) => format!(": roughly {}", amount(time)),
+        (None, _) => String::new(),
+    };
     line(&format!("{}: {} exists only with the flag {}{time}", benchmark.target, benchmark.benchmark, benchmark.side))
 }
 

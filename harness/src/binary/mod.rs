@@ -6,7 +6,7 @@ pub mod types;
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use memmap2::Mmap;
@@ -33,15 +33,13 @@ fn read_in_pieces(path: &Path, overlap: usize, mut visit: impl FnMut(&[u8])) -> 
     Ok(())
 }
 
-/// Which of `texts` the file holds.
-pub fn holds<const N: usize>(path: &Path, texts: [&str; N]) -> Result<[bool; N]> {
-    let mut held = [false; N];
-    read_in_pieces(path, texts.iter().map(|text| text.len()).max().unwrap_or(0), |piece| {
-        for (held, text) in held.iter_mut().zip(texts) {
-            *held = *held || memchr::memmem::find(piece, text.as_bytes()).is_some();
-        }
-    })?;
-    Ok(held)
+/// Whether the file holds `text`. One that cannot be read holds nothing.
+pub fn holds(path: &Path, text: &str) -> bool {
+    let mut is_held = false;
+    let _ = read_in_pieces(path, text.len(), |piece| {
+        is_held = is_held || memchr::memmem::find(piece, text.as_bytes()).is_some();
+    });
+    is_held
 }
 
 /// A digest of the file's contents.
@@ -61,11 +59,17 @@ pub fn code_digests(folder: &Path) -> BTreeSet<u64> {
         };
         Some(crate::digest::of(&file.sections().filter(counts).map(|section| section.data().ok()).collect::<Vec<_>>()))
     };
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let digests = |entry: std::fs::DirEntry| match entry.file_type() {
-        Ok(kind) if kind.is_dir() => code_digests(&entry.path()),
-        Ok(kind) if kind.is_file() => code(&entry.path()).into_iter().collect(),
-        _ => BTreeSet::new(),
-    };
-    entries.flat_map(digests).collect()
+    files(folder).filter_map(|path| code(&path)).collect()
+}
+
+/// A digest of the name and the contents of every file under `folder`.
+pub fn folder_digest(folder: &Path) -> Result<u64> {
+    let named = |path: PathBuf| Ok((path.strip_prefix(folder)?.to_owned(), digest(&path)?));
+    Ok(crate::digest::of(&files(folder).map(named).collect::<Result<Vec<_>>>()?))
+}
+
+/// Every file under `folder`, in the order of their names.
+pub fn files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
+    entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path)
 }

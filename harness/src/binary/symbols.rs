@@ -79,6 +79,8 @@ pub struct Traits {
     pub allocator: Option<&'static str>,
     /// A Rust program whose global allocator is not the default one.
     pub replaces_global_allocator: bool,
+    /// It calls the C library to start other programs.
+    pub starts_programs: bool,
 }
 
 impl Traits {
@@ -108,6 +110,9 @@ impl Traits {
             rust_allocator |= name.ends_with("__rust_alloc");
             default_allocator |= name.ends_with("__rdl_alloc");
         }
+        let starts =
+            |name: &str| ["exec", "posix_spawn", "system", "popen"].iter().any(|start| name.starts_with(start));
+        traits.starts_programs = file.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(starts));
         traits.replaces_global_allocator = rust_allocator && !default_allocator;
         Some(traits)
     }

@@ -141,13 +141,10 @@ impl<'a> Cargo<'a> {
     /// How `executable` was linked, if the wrapper's record and the objects that it names are still there.
     pub fn link_record(&self, executable: &Path, toolchain: &Path) -> Option<Record> {
         let text = fs::read_to_string(compiled_file(executable)?.with_extension(wrapper::RECORD)).ok()?;
-        let words = crate::layout::link::parse(&text).ok()?.words;
-        let directory = self.workspace.root().to_owned();
-        let objects_remain = words
-            .iter()
-            .filter(|word| word.ends_with(".o") && word.starts_with('/'))
-            .all(|word| Path::new(word).exists());
-        objects_remain.then_some(Record { text, directory, lld: lld(toolchain) })
+        let command = crate::layout::link::parse(&text).ok()?;
+        let mut objects = command.words.iter().filter(|word| word.ends_with(".o") && word.starts_with('/'));
+        let objects_remain = objects.all(|word| Path::new(word).exists());
+        objects_remain.then(|| Record { command, directory: self.workspace.root().to_owned(), lld: lld(toolchain) })
     }
 }
 
@@ -161,7 +158,7 @@ pub fn lld(toolchain: &Path) -> Option<PathBuf> {
 }
 
 /// The file that rustc wrote. Cargo reports programs under a plain name, which both sides share.
-fn compiled_file(executable: &Path) -> Option<PathBuf> {
+pub fn compiled_file(executable: &Path) -> Option<PathBuf> {
     if executable.with_extension(wrapper::RECORD).exists() {
         return Some(executable.to_owned());
     }

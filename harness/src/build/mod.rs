@@ -1,23 +1,28 @@
 //! Builds the sides: with cargo or with the user's own command, from the working tree or from a revision.
 
 mod cargo;
+mod cfg_use;
+mod commands;
 mod features;
+pub mod identical;
+mod own;
 mod package;
 mod proof;
+pub mod reach;
 pub mod revision;
 mod shipped;
+mod sources;
 mod template;
 pub mod workspace;
 pub mod wrapper;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use flagcost_reports::model::Side;
 
 use self::cargo::{Cargo, LockFile, Units};
@@ -27,11 +32,10 @@ use self::revision::Checkout;
 pub use self::shipped::{Described, Shipped};
 use self::workspace::Workspace;
 use self::wrapper::Orders;
-use crate::executable::{self, Executable, Role};
-use crate::fault::Fault;
+use crate::executable::{Executable, Role};
 use crate::home::Home;
 use crate::plan::{Build, Plan, Program, Source, Variant, Work};
-use crate::{digest, probe, process};
+use crate::{digest, probe};
 
 /// One side, built.
 #[derive(Clone, Default)]
@@ -39,9 +43,28 @@ pub struct Built {
     pub executables: Vec<Executable>,
     /// What `{dir}` stands for.
     pub folder: PathBuf,
+    /// The folders that only this side has.
+    own_folders: Vec<PathBuf>,
+    /// The files and folders of the build that its executables may read as they run.
+    run_time_inputs: Vec<PathBuf>,
+    /// The names of the package's programs that a command can use.
+    programs: Vec<String>,
+    /// The targets that were not built, by name.
+    left_out: BTreeMap<String, LeftOut>,
+    /// The variables that the compiler or a build script read.
+    read_by_the_build: BTreeSet<String>,
     pub units: Units,
     pub commands: Vec<String>,
     pub log: String,
+    pub notes: Vec<String>,
+}
+
+/// Why a target was not built on one side.
+#[derive(Clone)]
+struct LeftOut {
+    reason: String,
+    /// Whether the run fails if the other side lacks it too.
+    is_mistake: bool,
 }
 
 /// Builds sides, each distinct one once.
@@ -139,11 +162,12 @@ impl<'a> Builder<'a> {
         let mut built = if let Some(command) = &plan.build.command {
             let folder = match variant.revision {
                 Some(_) => self.home.scratch()?,
-                None => {
-                    self.home.cache(&format!("side-{:016x}", digest::of(&(command, &variant.value, &directory))))?
-                }
+                None => self.home.cache(&format!(
+                    "side-{}",
+                    digest::stable(&(command, &variant.value, directory.to_string_lossy()))
+                ))?,
             };
-            run_build_command(command, variant, &directory, folder)?
+            commands::build(command, variant, &directory, folder)?
         } else if uses_cargo(plan) {
             let folder = self.home.scratch()?;
             let lenient = plan.sides.off.revision != plan.sides.on.revision;
@@ -156,9 +180,15 @@ impl<'a> Builder<'a> {
         let (programs, measured): (Vec<_>, _) =
             std::mem::take(&mut built.executables).into_iter().partition(|found| found.role == Role::Shell);
         built.executables = measured;
+        built.programs = programs.iter().map(|program| program.name.clone()).collect();
+        built.own_folders.extend(Some(built.folder.clone()).filter(|folder| folder.is_absolute()));
+        if let Some(checkout) = variant.revision.as_ref().map(|revision| &self.checkouts[revision]) {
+            built.own_folders.push(checkout.tree()?);
+            built.notes.extend(checkout.note());
+        }
         for program in &plan.work.programs {
             if let Source::Command(line) = &program.source {
-                let executable = command(program, line, variant, &directory, &built.folder, &programs)?;
+                let executable = commands::executable(program, line, variant, &directory, &built.folder, &programs);
                 built.executables.push(executable);
             }
         }
@@ -185,12 +215,9 @@ impl<'a> Builder<'a> {
             let features = Features::new(cargo, &plan.sides[side])?;
             let messages = shipped::build(cargo, &features, &[])?;
             proof::flags(cargo, &plan.sides[side], &features, &features.selection, &messages)?;
-            Ok(Built {
-                units: messages.units(),
-                commands: vec![messages.command],
-                log: messages.log,
-                ..Built::default()
-            })
+            let (units, commands, log) = (messages.units(), vec![messages.command.clone()], messages.log.clone());
+            proof::cfgs_are_tested(cargo, &plan.sides[side], &[messages])?;
+            Ok(Built { units, commands, log, ..Built::default() })
         })
     }
 
@@ -219,7 +246,7 @@ impl<'a> Builder<'a> {
         if let Some(command) = &plan.build.command {
             let (directory, folder) = (self.locate(plan, variant, &plan.build.directory)?, self.home.scratch()?);
             let started = Instant::now();
-            return run_build_command(command, variant, &directory, folder).map(|_| started.elapsed());
+            return commands::build(command, variant, &directory, folder).map(|_| started.elapsed());
         }
         self.with_cargo(plan, side, Purpose::Timing, |cargo| {
             let time = shipped::clean_build_time(cargo, &Features::new(cargo, variant)?)?;
@@ -244,16 +271,16 @@ impl<'a> Builder<'a> {
         let folder = match purpose {
             Purpose::Timing => self.home.scratch()?,
             Purpose::Measuring => self.home.cache(&format!(
-                "build-{:016x}",
-                digest::of(&(probe::patch::version(), &cfgs, variant.revision.is_some()))
+                "build-{}",
+                digest::stable(&(probe::patch::version(), &cfgs, variant.revision.is_some()))
             ))?,
             Purpose::Inspecting => {
-                self.home.cache(&format!("inspect-{:016x}", digest::of(&(&cfgs, variant.revision.is_some()))))?
+                self.home.cache(&format!("inspect-{}", digest::stable(&(&cfgs, variant.revision.is_some()))))?
             }
         };
         // A revision without a lock file gets the working tree's versions, so that only the project differs.
         let current = self.workspace(plan, &Variant::default())?;
-        let kept = self.home.cache("locks")?.join(format!("{:016x}", digest::of(current.root())));
+        let kept = self.home.cache("locks")?.join(digest::stable(&current.root().to_string_lossy()));
         if variant.revision.is_some() {
             let _ = fs::copy(current.root().join("Cargo.lock"), &kept);
         }
@@ -291,66 +318,6 @@ impl<'a> Builder<'a> {
         }
         self.checkouts[revision].locate(path)
     }
-}
-
-fn fill(line: &str, variant: &Variant, folder: &Path) -> String {
-    let folder = folder.to_string_lossy();
-    let mut placeholders = vec![("{dir}", folder.as_ref())];
-    placeholders.extend(variant.value.as_deref().map(|value| ("{flag}", value)));
-    template::fill(line, &placeholders)
-}
-
-fn run_build_command(line: &str, variant: &Variant, directory: &Path, folder: PathBuf) -> Result<Built> {
-    let line = fill(line, variant, &folder);
-    let output = process::run(
-        Command::new("sh").args(["-c", &line]).current_dir(directory).env_clear().envs(executable::inherited()),
-        None,
-    )?;
-    if !output.exit.success() {
-        return Err(Fault::new(format!("the build failed: `{line}` {}", output.exit), output.tail()).into());
-    }
-    Ok(Built { folder, commands: vec![line], log: output.stdout.text()? + &output.stderr.text()?, ..Built::default() })
-}
-
-/// The executable for a `--run` command. One of the package's own `programs` keeps its link record.
-fn command(
-    program: &Program,
-    line: &str,
-    variant: &Variant,
-    directory: &Path,
-    folder: &Path,
-    programs: &[Executable],
-) -> Result<Executable> {
-    let filled = fill(line, variant, folder);
-    let mut executable = Executable {
-        name: program.name.clone(),
-        role: Role::Shell,
-        path: "/bin/sh".into(),
-        arguments: vec!["-c".into(), format!("{filled} {}", process::shell_line(&program.arguments)).into()],
-        directory: directory.to_owned(),
-        environment: programs.first().map_or_else(executable::inherited, |first| first.environment.clone()),
-        link: None,
-        libraries: Default::default(),
-    };
-    if !programs.is_empty() {
-        executable.prepend("PATH", folder);
-        let words = shlex::split(line).unwrap_or_default();
-        if !line.contains("{dir}") && !programs.iter().any(|program| words.contains(&program.name)) {
-            bail!(
-                "the command `{line}` runs none of the programs that were built. Write `{{dir}}/{}` in it",
-                programs[0].name
-            );
-        }
-    }
-    if let Some(words) = template::plain_words(&filled)
-        && let Some(path) = executable::find(&words[0], directory, &executable.environment)
-    {
-        executable.role = Role::Program;
-        executable.link = programs.iter().find(|program| program.path == path).and_then(|program| program.link.clone());
-        executable.path = path;
-        executable.arguments = words[1..].iter().chain(&program.arguments).map(Into::into).collect();
-    }
-    Ok(executable)
 }
 
 /// Puts a file that cargo may replace at `to`.

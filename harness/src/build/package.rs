@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::{Artifact, Target};
 
 use super::cargo::{Cargo, Messages, name_and_version};
 use super::features::{self, Selection};
+use super::own::{self, OwnInputs};
+use super::sources::Sources;
 use super::workspace::{self, Feature};
-use super::{Built, proof, wrapper};
+use super::{Built, LeftOut, proof, wrapper};
 use crate::executable::{self, Executable, Role};
-use crate::plan::{Source, Variant, Work};
+use crate::plan::{Program, Source, Variant, Work};
 
 /// The features of one side: cargo's options, and the switched features with their states.
 pub struct Features {
@@ -51,86 +53,119 @@ struct Wanted<'a> {
     arguments: &'a [String],
 }
 
+type Targets<'a> = Vec<(Role, Wanted<'a>)>;
+
+/// The targets that `work` names, by role, and those of them that the package does not have.
+fn targets<'a>(cargo: &Cargo<'a>, work: &'a Work) -> Result<(Targets<'a>, BTreeMap<String, LeftOut>)> {
+    let (mut wanted, mut left_out) = (Vec::new(), BTreeMap::new());
+    let mut leave_out = |name: &str, error: anyhow::Error| {
+        left_out.insert(name.to_owned(), LeftOut { reason: format!("{error:#}"), is_mistake: true });
+    };
+    let whole = |role| move |target: &'a Target| (role, Wanted { target, name: &target.name, arguments: &[] });
+    match &work.benches {
+        None => wanted.extend(workspace::bench_targets(cargo.package, None)?.into_iter().map(whole(Role::Bench))),
+        Some(names) => {
+            for name in names.chunks(1) {
+                let found =
+                    workspace::bench_targets(cargo.package, Some(name)).map_err(|error| leave_out(&name[0], error));
+                wanted.extend(found.into_iter().flatten().map(whole(Role::Bench)));
+            }
+        }
+    }
+    for Program { name, source, arguments } in &work.programs {
+        let found = workspace::program_target(cargo.package, source).map_err(|error| leave_out(name, error));
+        wanted.extend(found.ok().flatten().map(|target| (Role::Program, Wanted { target, name, arguments })));
+    }
+    // A command may use any of the package's programs and shared libraries. They are built, and not measured by themselves.
+    if work.programs.iter().any(|program| matches!(program.source, Source::Command(_))) {
+        let products = cargo.package.targets.iter().filter(|target| target.is_bin() || target.is_cdylib());
+        wanted.extend(products.map(whole(Role::Shell)));
+    }
+    Ok((wanted, left_out))
+}
+
 /// Builds `work`, and keeps the executables in `folder`. Where `lenient`, a target that is not there is left out.
 pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, lenient: bool) -> Result<Built> {
     let features = Features::new(cargo, variant)?;
-    let mut wanted = Vec::new();
-    let each_bench = work.benches.as_ref().map_or(vec![None], |names| names.chunks(1).map(Some).collect());
-    for named in each_bench {
-        let targets = workspace::bench_targets(cargo.package, named)
-            .or_else(|error| if lenient { Ok(Vec::new()) } else { Err(error) })?;
-        wanted.extend(
-            targets.into_iter().map(|target| (Role::Bench, Wanted { target, name: &target.name, arguments: &[] })),
-        );
-    }
-    for program in &work.programs {
-        let target = workspace::program_target(cargo.package, &program.source)
-            .or_else(|error| if lenient { Ok(None) } else { Err(error) })?;
-        wanted.extend(
-            target.map(|target| (Role::Program, Wanted { target, name: &program.name, arguments: &program.arguments })),
-        );
-    }
-    // A command may run any of the package's programs. They are built, and not measured by themselves.
-    if work.programs.iter().any(|program| matches!(program.source, Source::Command(_))) {
-        let bins = cargo.package.targets.iter().filter(|target| target.is_bin());
-        wanted.extend(bins.map(|target| (Role::Shell, Wanted { target, name: &target.name, arguments: &[] })));
+    let (wanted, left_out) = targets(cargo, work)?;
+    if let Some(missing) = left_out.values().next().filter(|_| !lenient) {
+        bail!("{}", missing.reason);
     }
     ensure!(
         lenient || !wanted.is_empty(),
         "{} has no benchmarks to measure. Add a [[bench]] with `harness = false`, or use -p, --bin, --example or --run",
         cargo.package.name
     );
+    let mut built = Built { folder: folder.to_owned(), left_out, ..Built::default() };
 
     // Targets that require different features are built apart, since those features may not go together.
     let mut groups: BTreeMap<(Role, Selection), Vec<Wanted<'_>>> = BTreeMap::new();
     for (role, wanted) in wanted {
-        if let Some(selection) = features.for_target(cargo, wanted.target) {
-            groups.entry((role, selection)).or_default().push(wanted);
+        match features.for_target(cargo, wanted.target) {
+            Some(selection) => groups.entry((role, selection)).or_default().push(wanted),
+            None if role == Role::Shell => {}
+            None => {
+                let reason = format!("`{}` requires a feature that is off on both sides", wanted.name);
+                built.left_out.insert(wanted.name.to_owned(), LeftOut { reason, is_mistake: false });
+            }
         }
     }
-    let toolchain = cargo.toolchain()?;
-    let mut built = Built { folder: folder.to_owned(), ..Built::default() };
-    for ((role, selection), group) in &groups {
+    let (toolchain, mut builds) = (cargo.toolchain()?, Vec::new());
+    for (number, ((role, selection), group)) in groups.iter().enumerate() {
         let messages = compile(cargo, *role, selection, group, &toolchain)?;
         proof::flags(cargo, variant, &features, selection, &messages)?;
-        for wanted in group {
-            let compiled = compiled(&messages, *role, wanted.target)?;
-            let path = folder
-                .join(if wanted.target.is_bin() {
-                    ""
-                } else if *role == Role::Bench {
-                    "deps"
-                } else {
-                    "examples"
-                })
-                .join(&wanted.target.name);
-            super::link_or_copy(&compiled, &path)?;
-            let mut executable = Executable {
-                name: wanted.name.to_owned(),
-                role: *role,
-                path,
-                arguments: wanted.arguments.iter().map(Into::into).collect(),
-                directory: cargo.options.directory.clone(),
-                environment: executable::inherited(),
-                link: cargo.link_record(&compiled, &toolchain),
-                libraries: messages
-                    .artifacts
-                    .iter()
-                    .map(|artifact| name_and_version(&artifact.package_id))
-                    .map(|(name, version)| (name.into(), version.into()))
-                    .collect(),
-            };
-            as_under_cargo(&mut executable, cargo, &messages, &compiled, &toolchain)?;
+        let own = OwnInputs::keep(&messages, &cargo.folder, folder.join(format!(".inputs-{number}")))?;
+        if *role == Role::Shell {
+            own.place_libraries(folder)?;
+        }
+        for wanted in group.iter().filter(|wanted| !wanted.target.is_cdylib()) {
+            let mut executable = keep(cargo, &messages, *role, wanted, folder, &toolchain)?;
+            own.give_to(&mut executable)?;
+            built.run_time_inputs.extend(own::run_time_inputs(&executable).chain([own.libraries()]));
             built.executables.push(executable);
         }
-        messages
-            .units()
-            .into_iter()
-            .for_each(|(package, features)| built.units.entry(package).or_default().extend(features));
-        built.commands.push(messages.command);
+        for (package, features) in messages.units() {
+            built.units.entry(package).or_default().extend(features);
+        }
+        built.read_by_the_build.extend(Sources::of(&messages, cargo.workspace.root()).variables);
+        built.commands.push(messages.command.clone());
         built.log += &messages.log;
+        builds.push(messages);
     }
+    proof::cfgs_are_tested(cargo, variant, &builds)?;
     Ok(built)
+}
+
+/// The executable that cargo built for `wanted`, kept in `folder`.
+fn keep(
+    cargo: &Cargo<'_>,
+    messages: &Messages,
+    role: Role,
+    wanted: &Wanted<'_>,
+    folder: &Path,
+    toolchain: &Path,
+) -> Result<Executable> {
+    let compiled = compiled(messages, role, wanted.target)?;
+    let place = match role {
+        Role::Bench => "deps",
+        _ if wanted.target.is_bin() => "",
+        _ => "examples",
+    };
+    let path = folder.join(place).join(&wanted.target.name);
+    super::link_or_copy(&compiled, &path)?;
+    let versions = messages.artifacts.iter().map(|artifact| name_and_version(&artifact.package_id));
+    let mut executable = Executable {
+        name: wanted.name.to_owned(),
+        role,
+        path,
+        arguments: wanted.arguments.iter().map(Into::into).collect(),
+        directory: cargo.options.directory.clone(),
+        environment: executable::inherited(),
+        link: cargo.link_record(&compiled, toolchain),
+        libraries: versions.map(|(name, version)| (name.into(), version.into())).collect(),
+    };
+    as_under_cargo(&mut executable, cargo, messages, &compiled, toolchain)?;
+    Ok(executable)
 }
 
 fn compile(
@@ -145,22 +180,20 @@ fn compile(
         let mut command = cargo.compile(subcommand, selection, profile, &[])?;
         command.args((role == Role::Bench).then_some("--no-run"));
         for Wanted { target, .. } in group {
-            command
-                .arg(if target.is_bench() {
-                    "--bench"
-                } else if target.is_bin() {
-                    "--bin"
-                } else {
-                    "--example"
-                })
-                .arg(&target.name);
+            match target {
+                _ if target.is_cdylib() => command.arg("--lib"),
+                _ if target.is_bench() => command.args(["--bench", &target.name]),
+                _ if target.is_bin() => command.args(["--bin", &target.name]),
+                _ => command.args(["--example", &target.name]),
+            };
         }
         cargo.run(&mut command)
     };
     let messages = run()?;
     let was_fresh = messages.artifacts.iter().any(|artifact| artifact.fresh && artifact.executable.is_some());
     let is_recorded = |wanted: &Wanted<'_>| {
-        compiled(&messages, role, wanted.target).is_ok_and(|path| cargo.link_record(&path, toolchain).is_some())
+        wanted.target.is_cdylib()
+            || compiled(&messages, role, wanted.target).is_ok_and(|path| cargo.link_record(&path, toolchain).is_some())
     };
     if !was_fresh || group.iter().all(is_recorded) {
         return Ok(messages);
@@ -222,7 +255,7 @@ fn as_under_cargo(
     let cargo_path = std::env::var_os("CARGO").map(PathBuf::from).or_else(|| executable::on_path("cargo"));
     executable.set("CARGO", cargo_path.unwrap_or_else(|| "cargo".into()));
 
-    let search = if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
+    let search = executable::LIBRARY_PATH;
     executable.prepend(search, toolchain.join("lib"));
     let profile = compiled.ancestors().skip(1).find(|folder| folder.join("deps").is_dir()).unwrap_or(&cargo.folder);
     executable.prepend(search, profile.join("deps"));

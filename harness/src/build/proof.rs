@@ -7,8 +7,10 @@ use anyhow::{Result, bail, ensure};
 use flagcost_reports::model::{FeatureChange, Sides};
 
 use super::cargo::{Cargo, Messages, Units};
+use super::cfg_use::{Cfg, Use};
 use super::features::Selection;
 use super::package::Features;
+use super::sources::Sources;
 use super::workspace::Feature;
 use crate::binary::symbols::Traits;
 use crate::executable::Executable;
@@ -16,7 +18,7 @@ use crate::fault::Fault;
 use crate::plan::Variant;
 use crate::process;
 
-/// Fails unless the variant's features and cfgs are as it asks, in a build with `selection`.
+/// Fails unless the variant's features are as it asks, and the cfgs that it turns off are unset, in a build with `selection`.
 pub fn flags(
     cargo: &Cargo<'_>,
     variant: &Variant,
@@ -26,7 +28,7 @@ pub fn flags(
 ) -> Result<()> {
     let units = messages.units();
     features.switched.iter().try_for_each(|(switched, on)| feature(cargo, selection, &units, switched, *on))?;
-    variant.cfgs.iter().try_for_each(|(switched, on)| cfg(cargo, messages, switched, *on))
+    variant.cfgs.iter().filter(|(_, on)| !**on).try_for_each(|(cfg, _)| cfg_is_unset(cargo, messages, cfg))
 }
 
 /// Fails unless `feature` is `on`, or off, in the units that were built.
@@ -78,24 +80,8 @@ fn causes(tree: &str, owner: &str, feature: &str) -> BTreeSet<String> {
     causes
 }
 
-/// Fails if a `--cfg` that is to be off is set anyway, or if one that is to be on is in no source file.
-fn cfg(cargo: &Cargo<'_>, messages: &Messages, cfg: &str, on: bool) -> Result<()> {
-    let name = cfg.split('=').next().unwrap_or(cfg);
-    if on {
-        let word = regex::bytes::Regex::new(&format!(
-            r"\b{}\b|CARGO_CFG_{}\b",
-            regex::escape(name),
-            regex::escape(&name.to_uppercase())
-        ))?;
-        let packages: BTreeSet<_> =
-            messages.artifacts.iter().filter_map(|artifact| artifact.manifest_path.parent()).collect();
-        let mentioned = packages.iter().any(|folder| mentions(folder.as_std_path(), &word));
-        ensure!(
-            mentioned,
-            "no source file of the build mentions `{name}`, so both sides are the same. Check its spelling"
-        );
-        return Ok(());
-    }
+/// Fails if a `--cfg` that is to be off is set anyway.
+fn cfg_is_unset(cargo: &Cargo<'_>, messages: &Messages, cfg: &str) -> Result<()> {
     let flags = cargo.config.rustflags(cargo.config.host_triple()?)?.unwrap_or_default().flags;
     let in_flags = flags.windows(2).any(|two| two == ["--cfg", cfg]) || flags.contains(&format!("--cfg={cfg}"));
     ensure!(!in_flags, "`{cfg}` is set in both builds, by RUSTFLAGS or cargo's configuration. Take it out there");
@@ -111,15 +97,38 @@ fn cfg(cargo: &Cargo<'_>, messages: &Messages, cfg: &str, on: bool) -> Result<()
     Ok(())
 }
 
-fn mentions(folder: &Path, word: &regex::bytes::Regex) -> bool {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| {
-        let path = entry.path();
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            return !path.ends_with(".git") && !path.ends_with("target") && mentions(&path, word);
+/// Fails unless some source of the `builds` of one side, or some dependency's condition, tests each cfg that is on.
+pub fn cfgs_are_tested(cargo: &Cargo<'_>, variant: &Variant, builds: &[Messages]) -> Result<()> {
+    for (text, _) in variant.cfgs.iter().filter(|(_, on)| **on && !builds.is_empty()) {
+        let (cfg, mut found) = (Cfg::new(text), Use::default());
+        let files: BTreeSet<_> =
+            builds.iter().flat_map(|messages| Sources::of(messages, cargo.workspace.root()).files).collect();
+        let sources = || files.iter().filter_map(|file| std::fs::read_to_string(file).ok());
+        sources()
+            .filter(|source| source.contains(cfg.name) || source.contains(&cfg.variable()))
+            .for_each(|source| cfg.scan(&source, &mut found));
+        // The macro may be in another file, which has no reason to hold the name.
+        if !found.is_tested && found.is_passed_to_a_macro {
+            sources().filter(|source| source.contains("cfg")).for_each(|source| cfg.scan(&source, &mut found));
         }
-        let is_source = path.ends_with("Cargo.toml") || path.extension().is_some_and(|ending| ending == "rs");
-        is_source && std::fs::read(path).is_ok_and(|text| word.is_match(&text))
-    })
+        let manifests: BTreeSet<_> =
+            builds.iter().flat_map(|messages| &messages.artifacts).map(|artifact| &artifact.manifest_path).collect();
+        for manifest in manifests
+            .into_iter()
+            .filter_map(|path| std::fs::read_to_string(path).ok())
+            .filter(|text| text.contains(cfg.name))
+        {
+            let manifest: toml::Table = manifest.parse().unwrap_or_default();
+            let conditions =
+                manifest.get("target").and_then(toml::Value::as_table).into_iter().flat_map(toml::Table::keys);
+            conditions.for_each(|condition| cfg.scan(condition, &mut found));
+        }
+        ensure!(
+            found.is_tested || (found.is_passed_to_a_macro && found.builds_tests),
+            "no source file of the build mentions `{text}` in a cfg, so both sides are the same. Check its spelling and its value"
+        );
+    }
+    Ok(())
 }
 
 /// Fails unless the loader really loads `library` into `executable`. On its own it would only warn, and go on.

@@ -3,18 +3,25 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
 use crate::process;
 
 /// The files of one revision, removed when this is dropped.
 ///
-/// They are outside the user's project, so that the working tree's cargo configuration does not apply to them.
+/// They are outside the user's project, so that the configuration which git tracks there does not apply to them.
 pub struct Checkout {
     folder: TempDir,
     repository: PathBuf,
+    /// The files of the working tree that it was given, since git does not track them.
+    borrowed: Vec<String>,
 }
+
+/// What cargo and rustup read in a folder or above it.
+const BUILD_CONFIGURATION: [&str; 4] = [".cargo/config.toml", ".cargo/config", "rust-toolchain.toml", "rust-toolchain"];
+/// The endings of other configuration files. One that git ignores is local, and no part of any change.
+const CONFIGURATION: [&str; 9] = [".toml", ".json", ".yaml", ".yml", ".ini", ".cfg", ".conf", ".config", ".env"];
 
 fn git(directory: &Path) -> Command {
     let mut git = Command::new("git");
@@ -58,49 +65,117 @@ pub fn file_at(file: &Path, revision: &str) -> Option<String> {
     process::read(git(file.parent()?).args(["cat-file", "blob", &object])).ok()
 }
 
+/// The commit that the working tree is at, and whether its tracked files are that commit's. `None` outside a repository.
+pub fn head(directory: &Path) -> Option<(String, bool)> {
+    let commit = process::read(git(directory).args(["rev-parse", "--verify", "HEAD"])).ok()?;
+    let changes = process::read(git(directory).args(["status", "--porcelain", "--untracked-files=no"])).ok()?;
+    Some((commit.trim().to_owned(), changes.is_empty()))
+}
+
 /// A digest of the working tree's tracked files; `None` outside a repository.
-pub fn fingerprint(directory: &Path) -> Option<u64> {
+pub fn fingerprint(directory: &Path) -> Option<String> {
     let head = commit(directory, "HEAD").ok()?;
     let changes = process::read(git(directory).args(["diff-index", "--patch", "--binary", "HEAD"])).ok()?;
-    Some(crate::digest::of(&(head, changes)))
+    Some(crate::digest::stable(&(head, changes)))
+}
+
+/// Whether all that changed since `revision` is what compilers and people read, and not what a benchmark may.
+pub fn only_sources_changed(directory: &Path, revision: &str) -> bool {
+    let changed = || -> Result<Vec<String>> {
+        let repository = top(directory)?;
+        let tracked = paths(git(&repository).args(["diff", "--name-only", "-z", &commit(directory, revision)?]))?;
+        Ok([tracked, untracked(&repository, &[])?].concat())
+    };
+    let is_source = |path: &String| {
+        path.starts_with(".github/")
+            || [".rs", ".md", "Cargo.toml", "Cargo.lock", "flagcost.toml"].iter().any(|end| path.ends_with(end))
+    };
+    changed().is_ok_and(|paths| paths.iter().all(is_source))
+}
+
+fn paths(git: &mut Command) -> Result<Vec<String>> {
+    Ok(process::read(git)?.split_terminator('\0').map(String::from).collect())
+}
+
+fn untracked(repository: &Path, options: &[&str]) -> Result<Vec<String>> {
+    paths(git(repository).args(["ls-files", "--others", "--exclude-standard", "-z"]).args(options))
 }
 
 impl Checkout {
     pub fn new(directory: &Path, revision: &str) -> Result<Checkout> {
         let commit = commit(directory, revision)?;
-        let checkout =
-            Checkout { folder: tempfile::Builder::new().prefix("flagcost-").tempdir()?, repository: top(directory)? };
-        let tree = checkout.locate(&checkout.repository)?;
+        let folder = tempfile::Builder::new().prefix("flagcost-").tempdir()?;
+        let mut checkout = Checkout { folder, repository: top(directory)?, borrowed: Vec::new() };
+        let tree = checkout.tree()?;
         checkout.extract(&checkout.repository, &commit, &tree)?;
-        // Path dependencies beside the repository are found beside the copy too.
-        for neighbour in checkout
-            .repository
-            .parent()
-            .and_then(|parent| std::fs::read_dir(parent).ok())
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
-            if neighbour.path().is_dir() {
-                let _ = std::os::unix::fs::symlink(neighbour.path(), tree.with_file_name(neighbour.file_name()));
+        checkout.borrowed = checkout.borrow_configuration(&tree)?;
+        checkout.mirror_surroundings(&tree);
+        Ok(checkout)
+    }
+
+    /// The root of its files.
+    pub fn tree(&self) -> Result<PathBuf> {
+        self.locate(&self.repository)
+    }
+
+    /// What a reader should know about how it was made.
+    pub fn note(&self) -> Option<String> {
+        let names = self.borrowed.join(", ");
+        (!names.is_empty()).then(|| format!("Git does not track {names}, so both sides have the working tree's."))
+    }
+
+    /// Copies the configuration that git does not track. Only the working tree would have it, and it would be blamed.
+    fn borrow_configuration(&self, tree: &Path) -> Result<Vec<String>> {
+        let is_for_builds = |path: &String| BUILD_CONFIGURATION.iter().any(|name| Path::new(path).ends_with(name));
+        let mut wanted: Vec<String> = untracked(&self.repository, &[])?.into_iter().filter(is_for_builds).collect();
+        for ignored in untracked(&self.repository, &["--ignored", "--directory"])? {
+            match ignored.strip_suffix(".cargo/") {
+                Some(folder) => wanted.extend(BUILD_CONFIGURATION.map(|name| format!("{folder}{name}"))),
+                None if is_for_builds(&ignored) || CONFIGURATION.iter().any(|end| ignored.ends_with(end)) => {
+                    wanted.push(ignored)
+                }
+                None => {}
             }
         }
-        Ok(checkout)
+        wanted.sort();
+        wanted.dedup();
+        wanted.retain(|path| self.repository.join(path).is_file() && !tree.join(path).exists());
+        for path in &wanted {
+            let copy = tree.join(path);
+            std::fs::create_dir_all(copy.with_file_name(""))?;
+            std::fs::copy(self.repository.join(path), copy).with_context(|| format!("cannot copy {path}"))?;
+        }
+        Ok(wanted)
+    }
+
+    /// Links in what lies around the repository: the configuration above it, and path dependencies beside it.
+    fn mirror_surroundings(&self, tree: &Path) {
+        let cargo_home =
+            std::env::var_os("CARGO_HOME").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".cargo")));
+        // Cargo reads its home wherever it runs, and would read a link to it a second time.
+        let link = |original: PathBuf, copy: PathBuf| {
+            if original.exists() && Some(&original) != cargo_home.as_ref() {
+                let _ = std::os::unix::fs::symlink(original, copy);
+            }
+        };
+        for (original, copy) in self.repository.ancestors().zip(tree.ancestors()).skip(1) {
+            [".cargo", "rust-toolchain.toml", "rust-toolchain"]
+                .into_iter()
+                .for_each(|name| link(original.join(name), copy.join(name)));
+        }
+        let neighbours =
+            self.repository.parent().and_then(|parent| std::fs::read_dir(parent).ok()).into_iter().flatten().flatten();
+        for neighbour in neighbours.filter(|neighbour| neighbour.path().is_dir()) {
+            link(neighbour.path(), tree.with_file_name(neighbour.file_name()));
+        }
     }
 
     /// Where `path`, which is in the working tree, is in this revision.
     pub fn locate(&self, path: &Path) -> Result<PathBuf> {
         let path = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
-        let inside = path
-            .strip_prefix(&self.repository)
-            .with_context(|| format!("{} is outside the git repository", path.display()))?;
-        Ok(self
-            .folder
-            .path()
-            .canonicalize()?
-            .join("tree")
-            .join(self.repository.file_name().unwrap_or("root".as_ref()))
-            .join(inside))
+        ensure!(path.starts_with(&self.repository), "{} is outside the git repository", path.display());
+        // The copy keeps the whole path, so that each folder above the repository has a place in it.
+        Ok(self.folder.path().canonicalize()?.join("tree").join(path.strip_prefix("/")?))
     }
 
     fn extract(&self, repository: &Path, commit: &str, to: &Path) -> Result<()> {

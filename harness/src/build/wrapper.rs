@@ -101,7 +101,11 @@ impl Call {
             && let Some(root) = self.arguments.iter_mut().find(|argument| Path::new(argument).ends_with("src/lib.rs"))
             && let Ok(copy) = probe::patch::copy_with_probe(Path::new(root), &stem.with_extension("probed"))
         {
-            *root = copy.into();
+            // Panic messages hold the source's path, and the copy's would differ between the sides.
+            let original = Path::new(root).with_file_name("");
+            *root = copy.clone().into();
+            let (from, to) = (copy.with_file_name(""), original);
+            self.arguments.push(format!("--remap-path-prefix={}={}", from.display(), to.display()).into());
         }
     }
 }

@@ -9,7 +9,7 @@ use regex::Regex;
 
 use crate::import::Decimal;
 use crate::plan::budget::Rule;
-use crate::plan::options;
+use crate::plan::{Turns, options};
 use crate::quantity;
 
 const EXAMPLES: &str = "\
@@ -48,6 +48,9 @@ Examples:
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
+    /// Print every command that is run, and why each choice was made
+    #[arg(short, long, global = true, help_heading = "The output")]
+    pub verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -61,7 +64,7 @@ pub enum Command {
     /// Compare several values of one setting, or several flags, with one baseline
     #[command(after_help = SWEEP_EXAMPLES)]
     Sweep(Sweep),
-    /// Judge measurements taken elsewhere: CSV, TSV or hyperfine's JSON, of up to 64 MiB
+    /// Judge measurements that another tool took, of up to 64 MiB, or a saved run again
     #[command(after_help = "Example:\n  cargo flagcost analyze times.csv --budget 1% --out report")]
     Analyze(Analyze),
     /// Join the shards of a split check into one verdict and report
@@ -224,6 +227,12 @@ pub struct Work {
     /// A [[program]] of flagcost.toml; may be repeated
     #[arg(long, value_name = "NAME")]
     pub program: Vec<String>,
+    /// The harness to treat the work as [default: recognised from the executable]
+    #[arg(long, value_name = "NAME", value_parser = crate::harnesses::known_name)]
+    pub harness: Option<String>,
+    /// Whether the sides of a whole program take turns on one core [default: auto]
+    #[arg(long, value_enum, value_name = "WHEN")]
+    pub turns: Option<Turns>,
     /// Arguments for the program
     #[arg(last = true, requires = "takes_arguments")]
     pub arguments: Vec<String>,
@@ -276,8 +285,10 @@ pub enum Format {
 
 #[derive(Args)]
 pub struct Analyze {
-    /// A table with columns off and on, or side and value; or what `hyperfine --export-json` wrote
+    /// A table with columns off and on, or side and value; what another tool saved; or the folder of a run
     pub file: PathBuf,
+    /// The same for the flag on, where FILE has only the flag off
+    pub on_file: Option<PathBuf>,
     /// The largest acceptable change [default: 2%]
     #[arg(long, value_name = "LIMIT", allow_hyphen_values = true)]
     pub budget: Option<String>,
@@ -290,9 +301,12 @@ pub struct Analyze {
     /// What the values are [default: time, unless their unit is another]
     #[arg(long)]
     pub metric: Option<Metric>,
-    /// The values are of something of which more is better
+    /// More is better [default: if the unit is a rate, such as ops/s]
     #[arg(long)]
     pub higher_is_better: bool,
+    /// Less is better, although the unit is a rate
+    #[arg(long, conflicts_with = "higher_is_better")]
+    pub lower_is_better: bool,
     /// The decimal mark, where the file leaves it in doubt
     #[arg(long, value_enum, value_name = "MARK")]
     pub decimal: Option<Decimal>,

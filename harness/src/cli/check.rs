@@ -47,15 +47,18 @@ pub fn job(arguments: &Check) -> Result<Job> {
 
     let mut job = request.job(RunKind::Check, plans, &arguments.criteria, &arguments.output);
     job.notes = notes;
-    if arguments.flag.is_empty() && arguments.criteria.filter.is_none() {
-        job.must_match = job.plans.iter().flat_map(|plan| plan.criteria.budgets.rules.clone()).collect();
-        job.must_match.dedup_by_key(|rule| format!("{rule:?}"));
+    // A budget must match a row, unless this run leaves out some of the work or of the flags that it is for.
+    let is_checked = |flag: &String| chosen.iter().any(|entry| entry.name == *flag);
+    for rule in job.plans.iter_mut().flat_map(|plan| &mut plan.criteria.budgets.rules) {
+        let has_all_its_flags =
+            if rule.flags.is_empty() { chosen.len() == config.flags.len() } else { rule.flags.iter().all(is_checked) };
+        rule.required |= has_all_its_flags && arguments.criteria.filter.is_none();
     }
     job.shard = arguments.shard.map(|(index, count)| {
-        let asked: Vec<String> =
-            job.plans.iter().map(|plan| format!("{} {:?} {:?}", plan.name, plan.work, plan.criteria)).collect();
-        let plan = digest::of(&(env!("CARGO_PKG_VERSION"), text, asked, base_commit, revision::fingerprint(directory)));
-        Shard { index, count, plan: format!("{plan:016x}") }
+        let asked: Vec<_> = job.plans.iter().map(|plan| (&plan.name, &plan.work, &plan.criteria)).collect();
+        let plan =
+            digest::stable(&(env!("CARGO_PKG_VERSION"), text, asked, base_commit, revision::fingerprint(directory)));
+        Shard { index, count, plan }
     });
     Ok(job)
 }

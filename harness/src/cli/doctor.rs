@@ -11,7 +11,7 @@ use crate::instruments::{callgrind, counters, sampling};
 use crate::plan::Flag;
 use crate::plan::options::Options;
 use crate::probe::Library;
-use crate::stats::FIRST_LOOK;
+use crate::stats::FIRST_FULL_LOOK;
 use crate::{executable, process, run};
 
 const BUDGETS: [f64; 4] = [0.05, 0.02, 0.01, 0.005];
@@ -94,7 +94,7 @@ fn advice(rows: &[Row], seconds: f64) -> String {
     };
     let (usual, count) = (crate::stats::median(&halves) * 100.0, rows.len());
     let mut text = format!(
-        "\nOff against off, {count} benchmarks, {FIRST_LOOK} blocks, {seconds:.0} s: usually ±{usual:.1}%, at worst ±{:.1}%.\n",
+        "\nOff against off, {count} benchmarks, {FIRST_FULL_LOOK} blocks, {seconds:.0} s: usually ±{usual:.1}%, at worst ±{:.1}%.\n",
         widest * 100.0
     );
     text += "To settle as many benchmarks under a flag that costs nothing:\n";

@@ -21,7 +21,7 @@ use flagcost_reports::model::{Outcome, Results, RunKind};
 use flagcost_reports::{Colour, terminal_text};
 
 use self::arguments::{Arguments, Command, Format};
-use crate::{process, run};
+use crate::{gate, process, run};
 
 /// The command line, without the name that cargo puts first when it runs a subcommand.
 fn words() -> impl Iterator<Item = OsString> {
@@ -29,7 +29,10 @@ fn words() -> impl Iterator<Item = OsString> {
 }
 
 pub fn main() -> Result<ExitCode> {
-    let Arguments { command } = Arguments::parse_from(words());
+    let Arguments { command, verbose } = Arguments::parse_from(words());
+    if verbose {
+        log_to_stderr();
+    }
     process::reaper::start()?;
     let measure =
         |job: Result<run::Job>| job.and_then(|job| process::catch_interrupts().and_then(|()| run::execute(&job)));
@@ -57,6 +60,15 @@ pub fn main() -> Result<ExitCode> {
     }
 }
 
+fn log_to_stderr() {
+    let started = std::time::Instant::now();
+    let mut logger = env_logger::Builder::new();
+    logger.filter_module(env!("CARGO_CRATE_NAME"), log::LevelFilter::Info).format(move |to, record| {
+        writeln!(to, "[{:7.2} s] {}", started.elapsed().as_secs_f64(), terminal_text(&record.args().to_string()))
+    });
+    logger.init();
+}
+
 /// Shows a run, and turns its verdict into the exit code. A program that asked for JSON gets it even for an error.
 fn judge(run: Result<(Results, PathBuf)>, kind: RunKind, format: Format) -> Result<ExitCode> {
     if let (Err(error), Format::Json) = (&run, format) {
@@ -67,12 +79,7 @@ fn judge(run: Result<(Results, PathBuf)>, kind: RunKind, format: Format) -> Resu
     }
     let (results, folder) = run?;
     show(&results, &folder, format)?;
-    Ok(ExitCode::from(match results.verdict {
-        Outcome::Within => 0,
-        Outcome::Over => 1,
-        Outcome::Error => crate::COULD_NOT_RUN,
-        Outcome::Unclear => 3,
-    }))
+    Ok(ExitCode::from(gate::exit_code(results.verdict)))
 }
 
 fn show(results: &Results, folder: &Path, format: Format) -> Result<()> {
@@ -82,8 +89,7 @@ fn show(results: &Results, folder: &Path, format: Format) -> Result<()> {
         .and_then(|here| report.strip_prefix(here).ok().map(Path::to_owned))
         .unwrap_or(report);
     let pointer = terminal_text(&format!("Report: {}", shown.display()));
-    let wants_colour =
-        std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let wants_colour = anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
     let for_terminal = |colour| format!("{}\n{pointer}\n", flagcost_reports::terminal(results, colour));
     // Whoever reads standard error learns of a broken run even when standard output goes to a program.
     if results.verdict == Outcome::Error && !(format == Format::Terminal && std::io::stdout().is_terminal()) {

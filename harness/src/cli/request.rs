@@ -8,7 +8,7 @@ use flagcost_reports::model::RunKind;
 use super::arguments::{Build, Common, Criteria, Output, Project, Work};
 use crate::plan::config::{Config, FlagEntry};
 use crate::plan::options::{self, Options};
-use crate::plan::{self, Flag, Plan, Program, Source};
+use crate::plan::{Flag, Plan, Program, Source};
 use crate::process;
 use crate::run::Job;
 
@@ -57,6 +57,8 @@ impl Request {
         programs.extend(work.run.iter().map(|line| own(line, Source::Command)));
         // Paths in what is typed are relative to where it is typed, and those in the file to the file.
         let is_typed = work.bin.is_some() || work.example.is_some() || work.run.is_some() || build.build.is_some();
+        // Work that is typed replaces all that the file names.
+        let names_work = !programs.is_empty() || !work.bench.is_empty();
         let given = Options {
             directory: (is_typed || config.source.is_none()).then(|| here.clone()),
             manifest_path,
@@ -69,8 +71,11 @@ impl Request {
             offline: project.offline.then_some(true),
             build: build.build.clone(),
             environment: Vec::new(),
-            work: (!programs.is_empty() || !work.bench.is_empty())
-                .then(|| plan::Work { benches: Some(work.bench.clone()), programs }),
+            benches: names_work.then(|| work.bench.clone()),
+            programs: names_work.then_some(programs),
+            run: names_work.then(Vec::new),
+            harness: work.harness.clone(),
+            turns: work.turns,
             filter: criteria.filter.clone(),
             metrics: (!criteria.metrics.is_empty()).then(|| criteria.metrics.clone()),
             budgets: criteria.budget.clone(),
@@ -109,15 +114,7 @@ impl Request {
         // Small enough for every JSON reader to keep whole.
         let seed = criteria.seed.unwrap_or_else(|| u64::from(fastrand::u32(..)));
         let seeded = if criteria.seed.is_some() { Vec::new() } else { vec!["--seed".to_owned(), seed.to_string()] };
-        Job {
-            kind,
-            command: command_line(seeded),
-            plans,
-            seed,
-            out: output.out.clone(),
-            must_match: criteria.budget.clone(),
-            ..Job::default()
-        }
+        Job { kind, command: command_line(seeded), plans, seed, out: output.out.clone(), ..Job::default() }
     }
 }
 

@@ -2,55 +2,55 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
-use flagcost_reports::model::{Metric, Results, RunKind, Sides, Unit};
+use anyhow::{Result, ensure};
+use flagcost_reports::model::{Results, RunKind, Sides};
 
 use super::arguments::{Analyze, Merge, Output, Project, Report};
 use super::request::{Request, command_line};
 use crate::build::workspace;
 use crate::home::{self, Home};
 use crate::import::{self, Hints};
-use crate::plan::budget::{self, Budgets, Rule};
 use crate::plan::options::Options;
 use crate::run::analyze::Analysis;
 use crate::{process, run};
 
 pub fn analyze(arguments: &Analyze) -> Result<(Results, PathBuf)> {
-    let hints =
-        Hints { sides: Sides { off: arguments.off.clone(), on: arguments.on.clone() }, decimal: arguments.decimal };
-    let imported = import::read(&arguments.file, &hints)?;
-    let is_time = !arguments.higher_is_better
-        && imported
-            .iter()
-            .all(|imported| imported.unit == Unit::Nanoseconds || imported.unit == Unit::Other(String::new()));
-    let given = arguments.budget.as_deref().unwrap_or("2%");
-    let (named, given) = given
-        .rsplit_once('=')
-        .map_or(Ok((None, given)), |(metric, limit)| metric.parse().map(|metric| (Some(metric), limit)))
-        .map_err(|message: String| anyhow!(message))?;
-    let metric = arguments
-        .metric
-        .clone()
-        .or(named)
-        .unwrap_or_else(|| if is_time { Metric::Time } else { Metric::Figure("value".into()) });
-    let rule = Rule {
-        limit: budget::limit(&metric, given).map_err(|message| anyhow!(message))?,
-        metric: metric.clone(),
-        benchmark: None,
+    if arguments.file.join("results.json").is_file() {
+        ensure!(arguments.on_file.is_none(), "a run's folder holds both sides already. Give it alone");
+        let is_itself = |out: &PathBuf| out.canonicalize().ok() == arguments.file.canonicalize().ok();
+        ensure!(
+            !arguments.output.out.as_ref().is_some_and(is_itself),
+            "that would replace the run's own results. Choose another --out"
+        );
+        let budget = arguments.budget.as_deref().map(str::parse).transpose().map_err(anyhow::Error::msg)?;
+        return save(run::replay::replay(&arguments.file, budget.as_ref())?, &arguments.output);
+    }
+    let sides = Sides { off: arguments.off.clone(), on: arguments.on.clone() };
+    let hints = Hints { sides, decimal: arguments.decimal, only: None };
+    let imported = match &arguments.on_file {
+        Some(on) => import::read_both(Sides { off: &arguments.file, on }, &hints)?,
+        None => import::read(&arguments.file, &hints)?,
     };
-    let name = arguments.file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let mut results = run::begin(RunKind::Analyze, &command_line(Vec::new()));
-    run::analyze::analyze(
-        imported,
-        &Analysis {
-            name,
-            metric,
-            higher_is_better: arguments.higher_is_better,
-            budgets: Budgets { rules: vec![rule] },
-        },
-        &mut results,
-    )?;
-    save(results, &arguments.output)
+    let budget = arguments.budget.as_deref().map(|text| match text.rsplit_once('=') {
+        Some((metric, limit)) => metric.parse().map(|metric| (Some(metric), limit.to_owned())),
+        None => Ok((None, text.to_owned())),
+    });
+    let analysis = Analysis {
+        name: arguments
+            .on_file
+            .as_ref()
+            .unwrap_or(&arguments.file)
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
+        metric: arguments.metric.clone(),
+        budget: budget.transpose().map_err(anyhow::Error::msg)?,
+        higher_is_better: (arguments.higher_is_better || arguments.lower_is_better)
+            .then_some(arguments.higher_is_better),
+    };
+    let results = run::begin(RunKind::Analyze, &command_line(Vec::new()));
+    save(run::analyze::analyze(imported, &analysis, results)?, &arguments.output)
 }
 
 pub fn merge(arguments: &Merge) -> Result<(Results, PathBuf)> {

@@ -5,26 +5,31 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use flagcost_reports::model::{Metric, Side, Sides};
+use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 use serde_json::Value;
 
-use super::{Block, Blocks, Findings, Listed, Runner, Settings};
-use crate::executable::{self, Executable};
-use crate::fault::{Fault, OnSide};
-use crate::instruments::callgrind;
+use super::{BlockRequest, Harness, Listed, Listing, Prepared, Runner, Settings};
+use crate::binary::holds;
+use crate::executable::{self, Executable, Role};
+use crate::fault::Fault;
+use crate::instruments::{callgrind, repeat};
 use crate::layout::Randomiser;
+use crate::observation::Observation;
 use crate::process;
 
-/// One of the two libraries.
-#[derive(Clone, Copy)]
-pub struct Family {
-    package: &'static str,
-    /// What its variables' names begin with.
-    variables: &'static str,
-}
+pub const IAI_CALLGRIND: Harness = Harness {
+    name: "iai-callgrind",
+    recognises: |executable| executable.role == Role::Bench && holds(&executable.path, "iai-callgrind-runner"),
+    instruments: &[Instrument::Callgrind],
+    open: |randomiser, settings| Iai::open("iai-callgrind", randomiser, settings),
+};
 
-pub const IAI_CALLGRIND: Family = Family { package: "iai-callgrind", variables: "IAI_CALLGRIND" };
-pub const GUNGRAUN: Family = Family { package: "gungraun", variables: "GUNGRAUN" };
+pub const GUNGRAUN: Harness = Harness {
+    name: "gungraun",
+    recognises: |executable| executable.role == Role::Bench && holds(&executable.path, "gungraun-runner"),
+    instruments: &[Instrument::Callgrind],
+    open: |randomiser, settings| Iai::open("gungraun", randomiser, settings),
+};
 
 /// Where a benchmark's instructions are in its JSON: in schema 6, then in schema 7.
 const INSTRUCTIONS: [&str; 2] = [
@@ -34,26 +39,24 @@ const INSTRUCTIONS: [&str; 2] = [
 
 type Counts = BTreeMap<String, Option<f64>>;
 
-pub struct Iai {
-    family: Family,
+struct Iai {
+    package: &'static str,
     randomiser: Randomiser,
     settings: Settings,
-    /// The sides with their runners on PATH, and what their first launch counted.
-    surveyed: Option<(Sides<Executable>, Sides<Counts>)>,
+    /// Each side with its runner on PATH, and what its listing counted.
+    listed: Sides<Option<(Executable, Counts)>>,
 }
 
 impl Iai {
-    pub fn new(family: Family, randomiser: Randomiser, settings: Settings) -> Iai {
-        Iai { family, randomiser, settings, surveyed: None }
+    fn open(package: &'static str, randomiser: Randomiser, settings: Settings) -> Box<dyn Runner> {
+        Box::new(Iai { package, randomiser, settings, listed: Sides::default() })
     }
 
-    /// The folder of a runner whose version equals the library's, as it must.
-    fn runner(&self, executable: &Executable, found: &mut Findings) -> Result<PathBuf> {
-        let version = executable
-            .libraries
-            .get(self.family.package)
-            .with_context(|| format!("the build has no {}", self.family.package))?;
-        let name = format!("{}-runner", self.family.package);
+    /// The folder of a runner whose version equals the library's, as it must, and a caveat if it is flagcost's own.
+    fn runner(&self, executable: &Executable) -> Result<(PathBuf, Option<Caveat>)> {
+        let version =
+            executable.libraries.get(self.package).with_context(|| format!("the build has no {}", self.package))?;
+        let name = format!("{}-runner", self.package);
         let fits = |runner: &PathBuf| {
             let told = process::run(Command::new(runner).arg("--version"), None).map(|output| output.tail());
             told.is_ok_and(|told| {
@@ -61,7 +64,7 @@ impl Iai {
             })
         };
         if let Some(runner) = executable::on_path(&name).filter(fits) {
-            return Ok(runner.with_file_name(""));
+            return Ok((runner.with_file_name(""), None));
         }
         let root = self.settings.tools.join(format!("{name}-{version}"));
         if !root.join("bin").join(&name).exists() {
@@ -85,31 +88,22 @@ impl Iai {
             process::read(&mut cargo)
                 .with_context(|| format!("cannot install {name} {version}; put it on PATH yourself"))?;
         }
-        found.note(
-            None,
-            None,
-            format!("There is no {name} {version} on PATH, so flagcost installed one into its own folder."),
-        );
-        Ok(root.join("bin"))
+        Ok((root.join("bin"), Some(Caveat::InstalledRunner(format!("{name} {version}")))))
     }
 
-    fn launch(&self, sides: &Sides<Executable>) -> Result<Sides<Counts>> {
-        let mut counts = process::in_parallel(&Side::BOTH, |&side| {
-            // Results from before would be compared with, and change the form of the output.
-            let home = self.settings.scratch.join(format!("home-{}", side as usize));
-            let _ = std::fs::remove_dir_all(&home);
-            let mut command = sides[side].command();
-            command
-                .env(format!("{}_HOME", self.family.variables), home)
-                .env(format!("{}_OUTPUT_FORMAT", self.family.variables), "json");
-            let output = process::run(&mut command, Some(self.settings.criteria.timeout * callgrind::SLOWDOWN))?;
-            ensure!(
-                output.exit.success(),
-                Fault::new(format!("the runner {}", output.exit), output.stderr.tail()).on(side)
-            );
-            Ok(parse(&output.stdout.text()?))
-        });
-        Ok(Sides { on: counts.remove(1)?, off: counts.remove(0)? })
+    fn launch(&self, executable: &Executable, side: Side) -> Result<Counts> {
+        // Results from before would be compared with, and change the form of the output.
+        let home = self.settings.scratch.join(format!("home-{}", side as usize));
+        let _ = std::fs::remove_dir_all(&home);
+        let prefix = self.package.to_uppercase().replace('-', "_");
+        let mut command = executable.command();
+        command.env(format!("{prefix}_HOME"), home).env(format!("{prefix}_OUTPUT_FORMAT"), "json");
+        let output = process::run(&mut command, Some(self.settings.criteria.timeout * callgrind::SLOWDOWN))?;
+        ensure!(
+            output.exit.success(),
+            Fault::new(format!("the runner {}", output.exit), output.stderr.tail()).on(side)
+        );
+        Ok(parse(&output.stdout.text()?))
     }
 }
 
@@ -135,54 +129,54 @@ fn under_own_name(executable: &Executable, original: &Path, side: Side, scratch:
 }
 
 impl Runner for Iai {
-    fn survey(&mut self, found: &mut Findings) -> Result<Sides<Vec<Listed>>> {
-        if callgrind::Callgrind::for_settings(&self.settings, found).is_none() {
-            return Ok(Sides::default());
+    fn list(&mut self, side: Side) -> Result<Listing> {
+        // Only a run under Callgrind gives its benchmarks' full names.
+        if !self.settings.wants(&Metric::Instructions) {
+            return Ok(Listing::default());
         }
-        let plain = self.randomiser.for_counting(&self.settings.scratch);
-        let sides = Sides::try_new(|side| -> Result<Executable> {
-            let mut executable =
-                under_own_name(&plain[side], &self.randomiser.sides[side].path, side, &self.settings.scratch)?;
-            executable.prepend("PATH", self.runner(&executable, found).on_side(side)?);
-            Ok(executable)
-        })?;
-        let counts = self.launch(&sides)?;
-        let selected = |counts: &Counts| {
-            counts
-                .keys()
-                .filter(|name| self.settings.criteria.selects(name))
-                .map(|name| Listed { name: name.clone(), time: None })
-                .collect()
+        if let Err(reason) = callgrind::valgrind() {
+            return Ok(Listing { observed: vec![callgrind::unavailable(None, reason)], ..Listing::default() });
+        }
+        let plain = &self.randomiser.for_counting(&self.settings.scratch)[side];
+        let mut executable = under_own_name(plain, &self.randomiser.sides[side].path, side, &self.settings.scratch)?;
+        let (folder, caveat) = self.runner(&executable)?;
+        executable.prepend("PATH", folder);
+        let counts = self.launch(&executable, side)?;
+        let selected = counts.keys().filter(|name| self.settings.criteria.selects(name));
+        let listing = Listing {
+            benchmarks: selected.map(|name| Listed::new(name, None)).collect(),
+            observed: caveat.map(|caveat| Observation::caveat(None, None, caveat)).into_iter().collect(),
+            ..Listing::default()
         };
-        let listed = counts.map(selected);
-        self.surveyed = Some((sides, counts));
-        Ok(listed)
+        self.listed[side] = Some((executable, counts));
+        Ok(listing)
     }
 
-    fn prepare(&mut self, _: &[String], _: &mut Findings) -> Result<Option<Blocks>> {
-        Ok(None)
+    fn prepare(&mut self, _: &[String]) -> Result<Prepared> {
+        Ok(Prepared::default())
     }
 
-    fn count(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<()> {
-        let Some((sides, first)) = &self.surveyed else { return Ok(()) };
-        found.count_in_launches(benchmarks, &[Metric::Instructions], |launch, open, found| {
-            let counts = if launch == 0 { first.clone() } else { self.launch(sides)? };
-            for name in open {
-                match Sides::try_new(|side| counts[side].get(name).copied().flatten().ok_or(())) {
-                    Ok(values) => found.count(name, Metric::Instructions, values),
-                    Err(()) => found.lack(
+    fn count(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {
+        let Ok(listed) = Sides::try_new(|side| self.listed[side].as_ref().ok_or(())) else { return Ok(Vec::new()) };
+        repeat::until_settled(benchmarks, |launch, open| {
+            let counts = match launch {
+                0 => listed.map(|(_, counts)| counts.clone()),
+                _ => process::on_both_sides(|side| self.launch(&listed[side].0, side))?,
+            };
+            let observe =
+                |name: &String| match Sides::try_new(|side| counts[side].get(name).copied().flatten().ok_or(())) {
+                    Ok(values) => Observation::count(name, Metric::Instructions, values),
+                    Err(()) => callgrind::unavailable(
                         Some(name),
-                        [Metric::Instructions],
                         "the runner counted no instructions. Use Callgrind as its tool, and keep the symbols",
                     ),
-                }
-            }
-            Ok(())
+                };
+            Ok(open.iter().map(observe).collect())
         })
     }
 
-    fn block(&mut self, _: Block, _: &[String], _: &mut Findings) -> Result<()> {
-        Ok(())
+    fn block(&mut self, _: BlockRequest<'_>) -> Result<Vec<Observation>> {
+        Ok(Vec::new())
     }
 }
 

@@ -1,36 +1,66 @@
-//! Measures: a file or folder for each kind of benchmark, and for each kind of metric.
+//! Harnesses: what runs a benchmark. Each has a module and a line in [`HARNESSES`].
+//!
+//! `probed` and `launches` are not harnesses, but the two ways of driving one that harnesses share.
 
+mod criterion;
+mod divan;
+mod google;
 mod iai;
 mod launches;
 mod probed;
 pub mod program;
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flagcost_reports::model::{Metric, Sides};
+use flagcost_reports::model::{Instrument, Metric, Side, Sides};
 
-use crate::binary;
-use crate::executable::{Executable, Role};
+use crate::executable::Executable;
+use crate::fault::Fault;
 use crate::layout::Randomiser;
-pub use crate::observation::{Count, Findings, Label, Sample, Values};
+use crate::observation::{Block, Observation};
 use crate::plan::Criteria;
+use crate::stats::Centre;
 
-/// One kind of benchmark. A fault in one benchmark goes into the findings; an error gives up the whole executable.
+/// The first that recognises both sides is used. Of two with one name, the later is the fallback of the earlier.
+const HARNESSES: &[Harness] = &[
+    criterion::PROBED,
+    criterion::LAUNCHED,
+    divan::LAUNCHED,
+    iai::GUNGRAUN,
+    iai::IAI_CALLGRIND,
+    google::HARNESS,
+    program::HARNESS,
+];
+
+/// One way of running benchmarks.
+pub struct Harness {
+    /// Its name for `--harness`, and in the results.
+    pub name: &'static str,
+    recognises: fn(&Executable) -> bool,
+    /// What can measure its benchmarks. The metrics of any other instrument are unavailable.
+    pub instruments: &'static [Instrument],
+    open: fn(Randomiser, Settings) -> Box<dyn Runner>,
+}
+
+/// A harness at work on the two sides of one executable.
+///
+/// A fault in one benchmark is returned as an observation. An error gives up the whole executable.
 pub trait Runner {
-    /// Runs the selected benchmarks of each side once, and lists them.
-    fn survey(&mut self, found: &mut Findings) -> Result<Sides<Vec<Listed>>>;
+    /// Runs the selected benchmarks of one side briefly, and lists them.
+    fn list(&mut self, side: Side) -> Result<Listing>;
 
-    /// Gets ready to measure `benchmarks`, and says how its blocks are made. `None` if it has nothing to time.
-    fn prepare(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<Option<Blocks>>;
+    /// Gets ready to measure `benchmarks`, which both sides have, in blocks.
+    fn prepare(&mut self, benchmarks: &[String]) -> Result<Prepared>;
 
-    /// Takes the counts that need no timing.
-    fn count(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<()>;
+    /// Takes the counts that need no blocks.
+    fn count(&mut self, _benchmarks: &[String]) -> Result<Vec<Observation>> {
+        Ok(Vec::new())
+    }
 
     /// Measures one launch of a block. Another call for the same block keeps its layout, and draws the rest afresh.
-    fn block(&mut self, block: Block, benchmarks: &[String], found: &mut Findings) -> Result<()>;
+    fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>>;
 
     /// How long it has spent linking the blocks' layouts.
     fn linking(&self) -> Duration {
@@ -38,39 +68,60 @@ pub trait Runner {
     }
 
     /// Finds the functions whose share of the time changed.
-    fn sample(&mut self, _benchmarks: &[String], _found: &mut Findings) -> Result<()> {
-        Ok(())
+    fn sample(&mut self, _benchmarks: &[String]) -> Result<Vec<Observation>> {
+        Ok(Vec::new())
     }
 }
 
+/// What one side has.
+#[derive(Default)]
+pub struct Listing {
+    pub benchmarks: Vec<Listed>,
+    /// A fault that names no benchmark has cut the listing short.
+    pub faults: Vec<Fault>,
+    pub observed: Vec<Observation>,
+}
+
 /// A benchmark that one side has.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Listed {
     pub name: String,
     /// Roughly its nanoseconds an iteration.
     pub time: Option<f64>,
+    /// The figures that it reports itself.
+    pub figures: Vec<Metric>,
+}
+
+#[derive(Default)]
+pub struct Prepared {
+    /// `None` if there is nothing to measure in blocks.
+    pub design: Option<Design>,
+    pub observed: Vec<Observation>,
 }
 
 /// How a runner's blocks are made.
 #[derive(Clone, Copy, Debug)]
-pub struct Blocks {
+pub struct Design {
     pub strata: usize,
-    /// Whether it can run long blocks.
-    pub long: bool,
+    /// Trimmed blocks go with long ones, which find what trimming leaves out.
+    pub centre: Centre,
 }
 
-/// Which block to measure. Short and long blocks are each numbered from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Block {
-    Short(usize),
-    Long(usize),
+/// What to measure in one launch of a block.
+#[derive(Clone, Copy)]
+pub struct BlockRequest<'a> {
+    pub block: Block,
+    pub benchmarks: &'a [String],
+    /// The benchmarks that only one side has.
+    pub one_sided: &'a Sides<Vec<String>>,
+    /// No benchmark is begun after this.
+    pub deadline: Option<Instant>,
 }
 
 /// What every runner is told.
 #[derive(Clone)]
 pub struct Settings {
     pub criteria: Criteria,
-    pub seed: u64,
     /// An empty folder for its files.
     pub scratch: PathBuf,
     /// A folder that is kept between runs, for the tools that it has to install.
@@ -81,54 +132,63 @@ pub struct Settings {
     pub preloaded: Vec<String>,
 }
 
-impl Settings {
-    pub fn wants(&self, metric: &Metric) -> bool {
-        self.criteria.metrics.wants(metric)
-    }
-
-    /// Those of `metrics` that are to be measured.
-    pub fn wanted(&self, metrics: &[Metric]) -> BTreeSet<Metric> {
-        metrics.iter().filter(|metric| self.wants(metric)).cloned().collect()
+impl Listed {
+    fn new(name: &str, time: Option<f64>) -> Listed {
+        Listed { name: name.to_owned(), time, figures: Vec::new() }
     }
 }
 
-/// The runner that suits what the executables hold.
-pub fn open(sides: Sides<Executable>, settings: Settings, found: &mut Findings) -> Result<Box<dyn Runner>> {
-    let marks = [
-        crate::probe::protocol::VARIABLE,
-        "CRITERION_HOME",
-        "DIVAN_SAMPLE_COUNT",
-        "_ZN9benchmark22RunSpecifiedBenchmarks",
-        "benchmark_list_tests",
-        "iai-callgrind-runner",
-        "gungraun-runner",
-    ];
-    let held = Sides::try_new(|side| binary::holds(&sides[side].path, marks))?;
-    let [probe, criterion, divan, google, google_linked_in, iai, gungraun] =
-        std::array::from_fn(|mark| held.off[mark] && held.on[mark]);
-    let role = sides.on.role;
-    let randomiser = Randomiser::new(sides, settings.seed);
-    Ok(match role {
-        Role::Bench if probe && criterion => Box::new(probed::Criterion::new(randomiser, settings)),
-        Role::Bench if criterion => {
-            Box::new(launches::Launches::new(launches::UnprobedCriterion::new(&settings), randomiser, settings))
-        }
-        Role::Bench if divan => Box::new(launches::Launches::new(launches::Divan, randomiser, settings)),
-        Role::Bench if iai || gungraun => {
-            Box::new(iai::Iai::new(if gungraun { iai::GUNGRAUN } else { iai::IAI_CALLGRIND }, randomiser, settings))
-        }
-        Role::Program if google || google_linked_in => {
-            Box::new(launches::Launches::new(launches::Google::new(&settings), randomiser, settings))
-        }
-        _ => {
-            if role == Role::Bench {
-                found.note(
-                    None,
-                    None,
-                    "It uses no harness that flagcost knows, so the whole executable is timed, set-up included.",
-                );
-            }
-            Box::new(program::Program::new(randomiser, settings))
-        }
-    })
+impl BlockRequest<'_> {
+    fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+    }
+}
+
+impl Settings {
+    fn wants(&self, metric: &Metric) -> bool {
+        self.criteria.metrics.wants(metric)
+    }
+
+    fn wanted(&self, instrument: Instrument) -> Vec<Metric> {
+        self.criteria.metrics.read_by(instrument)
+    }
+}
+
+impl Harness {
+    /// The harness that the user `named`, or else the one that the executables show.
+    pub fn choose(sides: &Sides<Executable>, named: Option<&str>) -> &'static Harness {
+        let mut candidates = HARNESSES.iter().filter(|harness| named.is_none_or(|name| name == harness.name));
+        let recognised =
+            candidates.clone().find(|harness| (harness.recognises)(&sides.off) && (harness.recognises)(&sides.on));
+        let harness = recognised.or(candidates.next_back()).unwrap_or(&program::HARNESS);
+        log::info!(
+            "{} is run as `{}`, {}",
+            sides.on.name,
+            harness.name,
+            if named.is_some() { "as asked" } else { "by what it holds" }
+        );
+        harness
+    }
+
+    pub fn open(&self, sides: Sides<Executable>, seed: u64, settings: Settings) -> Box<dyn Runner> {
+        (self.open)(Randomiser::new(sides, seed), settings)
+    }
+}
+
+/// `text`, if it is the name of a harness.
+pub fn known_name(text: &str) -> Result<String, String> {
+    let mut names: Vec<&str> = HARNESSES.iter().map(|harness| harness.name).collect();
+    names.dedup();
+    let name = text.trim().to_lowercase().replace('_', "-");
+    if names.contains(&name.as_str()) {
+        Ok(name)
+    } else {
+        Err(format!("`{text}` is not a harness; use one of {}", names.join(", ")))
+    }
+}
+
+/// Does `work` for `leader`, and then for the other side.
+fn in_order<T, E>(leader: Side, mut work: impl FnMut(Side) -> Result<T, E>) -> Result<Sides<T>, E> {
+    let (first, second) = (work(leader)?, work(leader.other())?);
+    Ok(if leader == Side::Off { Sides { off: first, on: second } } else { Sides { off: second, on: first } })
 }

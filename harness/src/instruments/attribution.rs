@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flagcost_reports::model::{Metric, Share, Sides};
+use flagcost_reports::model::{Caveat, Evidence, Metric, Share, Sides};
 
-use crate::harnesses::{Findings, Settings};
+use crate::observation::Observation;
 
 /// An amount for each function, call stack, call site, section or crate.
 pub type Amounts = BTreeMap<String, f64>;
@@ -69,19 +69,13 @@ pub fn signed(difference: f64) -> String {
     format!("{rounded:+}")
 }
 
-/// Records one launch's instructions. The `first` launch also gives the evidence.
-pub fn record_instructions(
-    benchmark: &str,
-    stacks: &Sides<Amounts>,
-    first: bool,
-    settings: &Settings,
-    found: &mut Findings,
-) {
+/// One launch's instructions. The `first` launch also gives the evidence.
+pub fn instructions(benchmark: &str, stacks: &Sides<Amounts>, first: bool, one_codegen_unit: bool) -> Vec<Observation> {
     // Sums of fractions depend on their order, and an exact count must not.
     let totals = stacks.map(|stacks| (total(stacks).max(0.0) * 1e4).round() / 1e4);
-    found.count(benchmark, Metric::Instructions, totals);
+    let mut observed = vec![Observation::count(benchmark, Metric::Instructions, totals)];
     if !first {
-        return;
+        return observed;
     }
     let functions = all_changed(&stacks.map(|stacks| {
         let mut functions = Amounts::new();
@@ -91,22 +85,25 @@ pub fn record_instructions(
         functions
     }));
     let mut stacks = matched(stacks);
-    found.stacks.insert(benchmark.to_owned(), stacks.clone());
+    observed.push(Observation::Stacks { benchmark: benchmark.to_owned(), stacks: stacks.clone() });
     if functions.is_empty() {
-        let text = "Both sides run the same functions, with the same instruction counts: the benchmark does not reach the flag's code.";
-        [Metric::Time, Metric::Instructions]
-            .into_iter()
-            .for_each(|metric| found.note(Some(benchmark), Some(metric), text));
-        return;
+        let same = |metric| Observation::caveat(Some(benchmark), Some(metric), Caveat::SameInstructions);
+        observed.extend([Metric::Time, Metric::Instructions].map(same));
+        return observed;
     }
     let size = |share: &Share| share.off.unwrap_or(0.0).max(share.on.unwrap_or(0.0));
     let weight =
         |share: &Share| size(share) / totals.off.max(1.0) + share.difference().abs() / functions[0].difference().abs();
     stacks.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
     stacks.truncate(MOST_STACKS);
-    let evidence = found.evidence(benchmark);
-    evidence.findings.extend(sentences(&functions, totals, settings.one_codegen_unit));
-    (evidence.stacks, evidence.functions) = (stacks, functions.into_iter().take(MOST_SHARES).collect());
+    observed.push(Observation::Evidence(Evidence {
+        benchmark: benchmark.to_owned(),
+        findings: sentences(&functions, totals, one_codegen_unit),
+        functions: functions.into_iter().take(MOST_SHARES).collect(),
+        stacks,
+        ..Evidence::default()
+    }));
+    observed
 }
 
 /// Where a change lies, given the largest of the `count` shares that changed.
@@ -166,15 +163,17 @@ fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool) ->
     sentences
 }
 
-/// Records the call sites whose allocated bytes changed.
-pub fn record_sites(benchmark: &str, sites: &Sides<Amounts>, found: &mut Findings) {
+/// The call sites whose allocated bytes changed.
+pub fn allocation_sites(benchmark: &str, sites: &Sides<Amounts>) -> Option<Observation> {
     let (net, sites) = (total(&sites.on) - total(&sites.off), changed(sites));
     // Inlining moves bytes from one site to another, so the largest difference need not be the way that the total went.
-    if let Some(leading) = sites.iter().find(|site| site.difference() * net > 0.0) {
-        let evidence = found.evidence(benchmark);
-        evidence.findings.push(format!("{} bytes allocated, {}.", signed(net), place(leading, sites.len())));
-        evidence.allocation_sites = sites;
-    }
+    let leading = sites.iter().find(|site| site.difference() * net > 0.0)?;
+    Some(Observation::Evidence(Evidence {
+        benchmark: benchmark.to_owned(),
+        findings: vec![format!("{} bytes allocated, {}.", signed(net), place(leading, sites.len()))],
+        allocation_sites: sites,
+        ..Evidence::default()
+    }))
 }
 
 #[cfg(test)]

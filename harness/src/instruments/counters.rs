@@ -1,17 +1,12 @@
 //! Counters from perf-event. Hardware and software events take the same path, so that it runs on every machine.
 
-use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
-use flagcost_reports::model::Metric;
+use flagcost_reports::model::{Caveat, Instrument, Metric, Sides};
 use serde::{Deserialize, Serialize};
 
-use crate::harnesses::Findings;
+use crate::observation::Observation;
 pub use platform::Counters;
-
-pub const HARDWARE: [Metric; 4] = [Metric::Cycles, Metric::HwInstructions, Metric::BranchMisses, Metric::CacheMisses];
-/// Where perf-event is refused, `getrusage` gives these instead.
-pub const SOFTWARE: [Metric; 2] = [Metric::CpuTime, Metric::PageFaults];
 
 /// A counter's count, and the nanoseconds for which it was meant to run and did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,31 +25,38 @@ impl Tally {
         }
     }
 
-    /// The count, scaled up and marked if the counter had to share its register. `None` if it never ran.
-    pub fn value(self, benchmark: &str, metric: &Metric, found: &mut Findings) -> Option<f64> {
-        if self.running == 0 {
-            let reason = "the counter never ran, because other programs held the registers. Stop them, or ask for fewer counters with --metrics";
-            found.lack(Some(benchmark), [metric.clone()], reason);
-            return None;
-        }
-        let scale = self.enabled as f64 / self.running as f64;
-        if scale > 1.01 {
-            found.note(
-                Some(benchmark),
-                Some(metric.clone()),
-                "The counter was multiplexed, so its count is scaled up. Ask for fewer counters with --metrics.",
-            );
-            return Some(self.count as f64 * scale);
-        }
-        Some(self.count as f64)
+    /// How many times as long the counter was meant to run as it did.
+    fn scale(self) -> f64 {
+        self.enabled as f64 / self.running as f64
     }
+
+    fn is_multiplexed(self) -> bool {
+        self.scale() > 1.01
+    }
+
+    /// The count, scaled up if the counter had to share its register. `None` if it never ran.
+    pub fn value(self) -> Option<f64> {
+        (self.running > 0).then(|| self.count as f64 * if self.is_multiplexed() { self.scale() } else { 1.0 })
+    }
+}
+
+/// What there is to say about the tallies of one row: that they were scaled, or that the counter never ran.
+pub fn caveat(benchmark: &str, metric: &Metric, tallies: &[Sides<Tally>]) -> Option<Observation> {
+    let mut all = tallies.iter().flat_map(|pair| [pair.off, pair.on]);
+    if all.clone().any(|tally| tally.running == 0) {
+        let reason = "the counter never ran, because other programs held the registers. Stop them, or ask for fewer counters with --metrics";
+        return Some(Observation::unavailable(Some(benchmark), [metric.clone()], reason));
+    }
+    all.any(Tally::is_multiplexed)
+        .then(|| Observation::caveat(Some(benchmark), Some(metric.clone()), Caveat::Multiplexed))
 }
 
 /// Why this machine cannot count `metric`, with a remedy; `None` if it can.
 pub fn obstacle(metric: &Metric) -> Option<&'static str> {
     static OBSTACLES: OnceLock<Vec<(Metric, Option<&'static str>)>> = OnceLock::new();
     let tried = |metric: Metric| (metric.clone(), Counters::open(&[metric], false).err().map(|error| explain(&error)));
-    let obstacles = OBSTACLES.get_or_init(|| HARDWARE.into_iter().chain(SOFTWARE).map(tried).collect());
+    let obstacles =
+        OBSTACLES.get_or_init(|| Instrument::Counters.metrics().chain([Metric::CpuTime]).map(tried).collect());
     obstacles.iter().find(|(tried, _)| tried == metric).and_then(|(_, obstacle)| *obstacle)
 }
 
@@ -70,17 +72,12 @@ fn explain(error: &std::io::Error) -> &'static str {
     }
 }
 
-/// Those of `wanted` that this machine can count. The hardware events that it cannot are marked unavailable.
-pub fn available(wanted: &BTreeSet<Metric>, found: &mut Findings) -> Vec<Metric> {
-    for metric in HARDWARE.iter().filter(|metric| wanted.contains(metric)) {
-        obstacle(metric).into_iter().for_each(|reason| found.lack(None, [metric.clone()], reason));
-    }
-    // Hardware events come last, so that they are switched on last and see the least of the switching.
-    SOFTWARE
-        .into_iter()
-        .chain(HARDWARE)
-        .filter(|metric| wanted.contains(metric) && obstacle(metric).is_none())
-        .collect()
+/// Those of the `wanted` hardware events that this machine can count, and why it cannot count the others.
+pub fn available(mut wanted: Vec<Metric>) -> (Vec<Metric>, Vec<Observation>) {
+    let missing = |metric: &Metric| Some(Observation::unavailable(None, [metric.clone()], obstacle(metric)?));
+    let unavailable = wanted.iter().filter_map(missing).collect();
+    wanted.retain(|metric| obstacle(metric).is_none());
+    (wanted, unavailable)
 }
 
 #[cfg(target_os = "linux")]
@@ -89,7 +86,7 @@ mod platform {
     use std::os::fd::{AsRawFd, RawFd};
 
     use flagcost_reports::model::Metric;
-    use perf_event::events::{Event, Hardware, Software};
+    use perf_event::events::{Hardware, Software};
     use perf_event::{Builder, Counter};
 
     use super::Tally;
@@ -101,18 +98,15 @@ mod platform {
         /// They are off until a child switches them on, or, with `from_exec`, until it starts its program.
         pub fn open(metrics: &[Metric], from_exec: bool) -> io::Result<Counters> {
             let open = |metric: &Metric| {
-                let event: Event = match metric {
-                    Metric::Cycles => Hardware::CPU_CYCLES.into(),
-                    Metric::HwInstructions => Hardware::INSTRUCTIONS.into(),
-                    Metric::BranchMisses => Hardware::BRANCH_MISSES.into(),
-                    Metric::CacheMisses => Hardware::CACHE_MISSES.into(),
-                    Metric::CpuTime => Software::TASK_CLOCK.into(),
-                    Metric::PageFaults => Software::PAGE_FAULTS.into(),
+                let mut builder = match metric {
+                    Metric::Cycles => Builder::new(Hardware::CPU_CYCLES),
+                    Metric::HwInstructions => Builder::new(Hardware::INSTRUCTIONS),
+                    Metric::BranchMisses => Builder::new(Hardware::BRANCH_MISSES),
+                    Metric::CacheMisses => Builder::new(Hardware::CACHE_MISSES),
+                    Metric::CpuTime => Builder::new(Software::TASK_CLOCK),
                     _ => return Err(io::ErrorKind::Unsupported.into()),
                 };
-                let mut builder = Builder::new().kind(event);
-                builder.inherit(true).enable_on_exec(from_exec);
-                builder.build()
+                builder.inherit(true).enable_on_exec(from_exec).build()
             };
             metrics.iter().map(open).collect::<io::Result<_>>().map(Counters)
         }
@@ -157,22 +151,21 @@ mod platform {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::harnesses::Label;
+
+    fn read(running: u64) -> (Option<f64>, Option<Observation>) {
+        let tally = Tally { count: 100, enabled: 40, running };
+        (tally.value(), caveat("b", &Metric::Cycles, &[Sides { off: tally, on: tally }]))
+    }
 
     #[test]
     fn a_multiplexed_count_is_scaled_and_marked() {
-        let mut found = Findings::default();
-        assert_eq!(Tally { count: 100, enabled: 40, running: 40 }.value("b", &Metric::Cycles, &mut found), Some(100.0));
-        assert!(found.notes(&Label::new("b", Metric::Cycles)).is_empty());
-        assert_eq!(Tally { count: 100, enabled: 40, running: 10 }.value("b", &Metric::Cycles, &mut found), Some(400.0));
-        assert!(found.notes(&Label::new("b", Metric::Cycles))[0].contains("multiplexed"));
+        assert!(matches!(read(40), (Some(100.0), None)));
+        assert!(matches!(read(10), (Some(400.0), Some(Observation::Caveat { caveat: Caveat::Multiplexed, .. }))));
     }
 
     #[test]
     fn a_counter_that_never_ran_is_unavailable_and_not_zero() {
-        let mut found = Findings::default();
-        assert_eq!(Tally { count: 0, enabled: 40, running: 0 }.value("b", &Metric::Cycles, &mut found), None);
-        assert!(found.lacks(&Label::new("b", Metric::Cycles)));
+        assert!(matches!(read(0), (None, Some(Observation::Unavailable { .. }))));
     }
 
     #[test]

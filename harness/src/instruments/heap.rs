@@ -3,7 +3,6 @@
 //! The library sees only what goes through malloc. Where anything may not, the metrics are unavailable,
 //! since a count that misses an allocator would read as a saving.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,10 +11,8 @@ use flagcost_reports::model::{Metric, Side, Sides};
 use super::attribution::Amounts;
 use crate::binary::symbols::{Functions, Traits};
 use crate::executable::Executable;
-use crate::harnesses::{Findings, Settings};
+use crate::observation::Observation;
 use crate::probe::Library;
-
-pub const METRICS: [Metric; 3] = [Metric::Allocations, Metric::AllocatedBytes, Metric::PeakHeap];
 
 /// The numbers in one record of the library's report.
 const RECORD: usize = 22;
@@ -32,6 +29,11 @@ pub struct Counts {
     pub blind: bool,
 }
 
+/// Whether the sides allocate differently, so that their call sites are worth finding.
+pub fn differs(counts: Sides<Counts>) -> bool {
+    !counts.off.blind && !counts.on.blind && counts.off.bytes != counts.on.bytes
+}
+
 /// What the library wrote for one side.
 #[derive(Default)]
 pub struct Report {
@@ -40,22 +42,28 @@ pub struct Report {
 }
 
 pub struct Heap {
-    pub metrics: BTreeSet<Metric>,
+    metrics: Vec<Metric>,
     library: PathBuf,
     folder: PathBuf,
 }
 
 impl Heap {
-    /// `None` if no heap metric is wanted, or if they cannot be counted and are marked so.
-    pub fn for_settings(settings: &Settings, sides: &Sides<Executable>, found: &mut Findings) -> Option<Heap> {
-        let metrics = Some(settings.wanted(&METRICS)).filter(|metrics| !metrics.is_empty())?;
-        match countable(settings, sides).and_then(|()| Library::Heap.install(&settings.scratch)) {
-            Ok(library) => Some(Heap { metrics, library, folder: settings.scratch.clone() }),
-            Err(error) => {
-                found.lack(None, metrics, &format!("{error:#}"));
-                None
-            }
+    /// Gets ready to count `metrics` on `sides`, one of which may have `preloaded` libraries. Fails if it cannot.
+    pub fn new(
+        metrics: Vec<Metric>,
+        sides: &Sides<Executable>,
+        preloaded: &[String],
+        scratch: &Path,
+    ) -> Result<Heap, Box<Observation>> {
+        match countable(preloaded, sides).and_then(|()| Library::Heap.install(scratch)) {
+            Ok(library) => Ok(Heap { metrics, library, folder: scratch.to_owned() }),
+            Err(error) => Err(Box::new(Observation::unavailable(None, metrics, format!("{error:#}")))),
         }
+    }
+
+    /// Says that none of its metrics can be had for `benchmark`, or for any.
+    pub fn unavailable(&self, benchmark: Option<&str>, reason: impl Into<String>) -> Observation {
+        Observation::unavailable(benchmark, self.metrics.clone(), reason)
     }
 
     fn file(&self, side: Side) -> PathBuf {
@@ -77,24 +85,21 @@ impl Heap {
         counted
     }
 
-    /// Records one launch's counts. Returns whether the sides allocate differently.
-    pub fn record(&self, benchmark: &str, counts: Sides<Counts>, found: &mut Findings) -> bool {
+    /// One launch's counts.
+    pub fn observe(&self, benchmark: &str, counts: Sides<Counts>) -> Vec<Observation> {
         if let Some(side) = Side::BOTH.into_iter().find(|side| counts[*side].blind) {
             let reason = format!(
                 "with the flag {side}, memory also comes from an allocator other than malloc, so a count would be partial. See page-faults"
             );
-            found.lack(Some(benchmark), self.metrics.iter().cloned(), &reason);
-            return false;
+            return vec![self.unavailable(Some(benchmark), reason)];
         }
         let values = [
-            counts.map(|counts| counts.allocations),
-            counts.map(|counts| counts.bytes),
-            counts.map(|counts| counts.peak),
+            (Metric::Allocations, counts.map(|counts| counts.allocations)),
+            (Metric::AllocatedBytes, counts.map(|counts| counts.bytes)),
+            (Metric::PeakHeap, counts.map(|counts| counts.peak)),
         ];
-        for (metric, values) in METRICS.into_iter().zip(values).filter(|(metric, _)| self.metrics.contains(metric)) {
-            found.count(benchmark, metric, values);
-        }
-        counts.off.bytes != counts.on.bytes
+        let wanted = values.into_iter().filter(|(metric, _)| self.metrics.contains(metric));
+        wanted.map(|(metric, values)| Observation::count(benchmark, metric, values)).collect()
     }
 
     /// Reads and removes a side's report. With several processes, counts are summed and the largest peak is taken.
@@ -136,7 +141,7 @@ fn is_plumbing(name: &str) -> bool {
     PLUMBING.iter().any(|start| name.starts_with(start)) || name.contains("GlobalAlloc") || name.contains(" as alloc::")
 }
 
-fn countable(settings: &Settings, sides: &Sides<Executable>) -> Result<()> {
+fn countable(preloaded: &[String], sides: &Sides<Executable>) -> Result<()> {
     for side in Side::BOTH {
         let Some(traits) = Traits::read(&sides[side].path) else { continue };
         ensure!(
@@ -151,7 +156,7 @@ fn countable(settings: &Settings, sides: &Sides<Executable>) -> Result<()> {
     }
     let is_allocator =
         |library: &&String| Traits::read(Path::new(library)).is_none_or(|traits| traits.allocator.is_some());
-    match settings.preloaded.iter().find(is_allocator) {
+    match preloaded.iter().find(is_allocator) {
         Some(library) => bail!("counting would bypass the preloaded {library}. See page-faults and max-rss"),
         None => Ok(()),
     }

@@ -4,5 +4,6 @@ pub mod attribution;
 pub mod callgrind;
 pub mod counters;
 pub mod heap;
+pub mod repeat;
 pub mod sampling;
 pub mod sizes;

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
-use flagcost_reports::model::{Row, Share, Sides};
+use flagcost_reports::model::{Evidence, Row, Share, Sides};
 
 use self::platform::Thread;
 use super::attribution::{self, Amounts};
 use crate::binary::symbols::Functions;
 use crate::fault::Fault;
-use crate::harnesses::Findings;
+use crate::observation::Observation;
+use crate::process::accounts::{self, Mapping};
 
 /// Nanoseconds of CPU time between samples.
 const PERIOD: f64 = 200e3;
@@ -23,13 +24,13 @@ pub struct Sampler {
     threads: HashMap<i32, Thread>,
     hits: HashMap<u64, u64>,
     /// The process's memory map when it was last seen alive.
-    maps: String,
+    maps: Vec<Mapping>,
 }
 
 impl Sampler {
     pub fn attach(pid: i32) -> Result<Sampler> {
         let mut sampler =
-            Sampler { pid, threads: [(pid, Thread::attach(pid)?)].into(), hits: HashMap::new(), maps: String::new() };
+            Sampler { pid, threads: [(pid, Thread::attach(pid)?)].into(), hits: HashMap::new(), maps: Vec::new() };
         sampler.collect();
         Ok(sampler)
     }
@@ -39,15 +40,13 @@ impl Sampler {
         for address in self.threads.values_mut().flat_map(Thread::addresses) {
             *self.hits.entry(address).or_default() += 1;
         }
-        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
-        for thread in tasks.filter_map(|task| task.file_name().to_str()?.parse::<i32>().ok()) {
+        for thread in accounts::threads(self.pid) {
             if !self.threads.contains_key(&thread) {
                 self.threads.extend(Thread::attach(thread).ok().map(|sampled| (thread, sampled)));
             }
         }
-        if let Some(maps) =
-            std::fs::read_to_string(format!("/proc/{}/maps", self.pid)).ok().filter(|maps| !maps.is_empty())
-        {
+        let maps = accounts::mappings(self.pid);
+        if !maps.is_empty() {
             self.maps = maps;
         }
     }
@@ -55,7 +54,7 @@ impl Sampler {
     /// Nanoseconds by function. What no sample accounts for of `wall` was spent outside user code.
     fn times(&self, wall: f64) -> Amounts {
         let mut times = Amounts::new();
-        for (range, offset, path) in self.maps.lines().filter_map(mapping) {
+        for Mapping { range, offset, path } in &self.maps {
             let mut hits = self.hits.iter().filter(|(address, _)| range.contains(address)).peekable();
             let functions = hits.peek().and_then(|_| Functions::read(Path::new(path)).ok());
             for (address, count) in hits {
@@ -74,25 +73,16 @@ impl Sampler {
     }
 }
 
-/// The addresses, file offset and path in a line of `/proc/PID/maps`.
-fn mapping(line: &str) -> Option<(std::ops::Range<u64>, u64, &str)> {
-    let fields: Vec<&str> = line.splitn(6, ' ').collect();
-    let hex = |text| u64::from_str_radix(text, 16).ok();
-    let (start, end) = fields.first()?.split_once('-')?;
-    Some((hex(start)?..hex(end)?, hex(fields.get(2)?)?, fields.get(5)?.trim()))
-}
-
-/// Records the functions whose time changed, over `iterations` that took `wall` nanoseconds on each side.
-pub fn record(benchmark: &str, samplers: &Sides<Sampler>, wall: Sides<f64>, iterations: f64, found: &mut Findings) {
+/// The functions whose time changed, over `iterations` that took `wall` nanoseconds on each side.
+pub fn changes(benchmark: &str, samplers: &Sides<Sampler>, wall: Sides<f64>, iterations: f64) -> Option<Observation> {
     let mut shares =
         attribution::changed(&Sides::new(|side| attribution::divided(&samplers[side].times(wall[side]), iterations)));
     let deviation = |share: &Share| {
         ((share.off.unwrap_or(0.0) + share.on.unwrap_or(0.0)) * PERIOD / iterations).sqrt().max(PERIOD / iterations)
     };
     shares.retain(|share| share.difference().abs() > CLEARLY * deviation(share));
-    if !shares.is_empty() {
-        found.evidence(benchmark).sampled = shares;
-    }
+    let evidence = Evidence { benchmark: benchmark.to_owned(), sampled: shares, ..Evidence::default() };
+    (!evidence.sampled.is_empty()).then_some(Observation::Evidence(evidence))
 }
 
 /// Names the function that moved furthest the way that the row did. Sampling sees one layout, so the row says which way.
@@ -107,18 +97,17 @@ pub fn sentence(sampled: &[Share], time: &Row) -> Option<String> {
 }
 
 /// Says why a benchmark could not be sampled. No row depends on it.
-pub fn record_failure(fault: &Fault, found: &mut Findings) {
-    if let Some(benchmark) = &fault.0.benchmark {
-        found.evidence(benchmark).findings.push(format!("It could not be sampled: {}.", fault.0.reason));
-    }
+pub fn failure(Fault(failure): Fault) -> Option<Observation> {
+    let findings = vec![format!("It could not be sampled: {}.", failure.reason)];
+    Some(Observation::Evidence(Evidence { benchmark: failure.benchmark?, findings, ..Evidence::default() }))
 }
 
 #[cfg(target_os = "linux")]
 mod platform {
     use anyhow::{Context, Result};
-    use perf_sampling::data::Record;
-    use perf_sampling::events::Software;
-    use perf_sampling::{Builder, SampleFlag, Sampler};
+    use perf_event::data::Record;
+    use perf_event::events::Software;
+    use perf_event::{Builder, SampleFlag, Sampler};
 
     /// Room for some seconds of samples, and well within what an ordinary user may lock.
     const BUFFER_BYTES: usize = 1 << 17;

@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use flagcost_reports::model::{CodeSize, Metric, Sides};
+use flagcost_reports::model::{Caveat, CodeSize, Metric, Sides};
 
 use super::attribution;
 use crate::binary::sizes::Sizes;
 use crate::binary::types;
 use crate::build::{Described, Shipped};
-use crate::harnesses::Findings;
+use crate::observation::Observation;
+use crate::plan::budget::Budgets;
 
 /// Counts each product that both sides have, and says where its bytes changed.
-pub fn code_size(shipped: &Sides<Shipped>, found: &mut Findings) -> Result<Vec<CodeSize>> {
-    let mut breakdowns = Vec::new();
+pub fn code_size(shipped: &Sides<Shipped>) -> Result<Vec<Observation>> {
+    let mut observed = Vec::new();
     for name in shipped.on.products.keys().filter(|name| shipped.off.products.contains_key(*name)) {
         let sizes = Sides::try_new(|side| -> Result<Sizes> {
             let mut sizes = Sizes::default();
@@ -24,10 +25,9 @@ pub fn code_size(shipped: &Sides<Shipped>, found: &mut Findings) -> Result<Vec<C
             sizes.off.total() + sizes.on.total() > 0.0,
             "{name} has no machine code of its own, as all of it is generic or inlined. Measure a program that uses it"
         );
-        found.count(name, Metric::CodeSize, sizes.map(Sizes::total));
+        observed.push(Observation::count(name, Metric::CodeSize, sizes.map(Sizes::total)));
         if shipped.on.unlinked {
-            let text = "The library and its dependencies before linking. A program keeps only what it uses, and adds its own instances of generic code.";
-            found.note(Some(name), Some(Metric::CodeSize), text);
+            observed.push(Observation::caveat(Some(name), Some(Metric::CodeSize), Caveat::Unlinked));
         }
         let changed = |amounts: fn(&Sizes) -> &attribution::Amounts| {
             attribution::changed(&sizes.map(|sizes| amounts(sizes).clone()))
@@ -40,14 +40,15 @@ pub fn code_size(shipped: &Sides<Shipped>, found: &mut Findings) -> Result<Vec<C
             added_crates: shipped.on.crates.difference(&shipped.off.crates).cloned().collect(),
         };
         if !breakdown.sections.is_empty() || !breakdown.added_crates.is_empty() {
-            breakdowns.push(breakdown);
+            observed.push(Observation::CodeSize(breakdown));
         }
     }
-    Ok(breakdowns)
+    ensure!(!observed.is_empty(), "the sides have no program or library in common");
+    Ok(observed)
 }
 
-/// Counts every type that both sides have with different sizes. Where none differs, one row says so.
-pub fn type_sizes(described: &Sides<Described>, found: &mut Findings) -> Result<()> {
+/// Counts every type that both sides have with different sizes, or that a budget names. If there is none, one row says so.
+pub fn type_sizes(described: &Sides<Described>, budgets: &Budgets) -> Result<Vec<Observation>> {
     let sizes = Sides::try_new(|side| -> Result<BTreeMap<String, f64>> {
         let mut sizes = BTreeMap::new();
         described[side]
@@ -62,14 +63,12 @@ pub fn type_sizes(described: &Sides<Described>, found: &mut Findings) -> Result<
         .filter_map(|(name, off)| Some((name, Sides { off: *off, on: *sizes.on.get(name)? })))
         .collect();
     ensure!(!shared.is_empty(), "the debug information shows no type of the project's own on both sides");
-    let mut changed = shared.iter().filter(|(_, sizes)| sizes.off != sizes.on).peekable();
-    if changed.peek().is_none() {
-        found.count(
-            "(all types)",
-            Metric::TypeSize,
-            Sides::new(|side| shared.iter().map(|(_, sizes)| sizes[side]).sum()),
-        );
+    let shown =
+        shared.iter().filter(|(name, sizes)| sizes.off != sizes.on || budgets.singles_out(&Metric::TypeSize, name));
+    let mut observed: Vec<_> = shown.map(|(name, sizes)| Observation::count(name, Metric::TypeSize, *sizes)).collect();
+    if observed.is_empty() {
+        let totals = Sides::new(|side| shared.iter().map(|(_, sizes)| sizes[side]).sum());
+        observed.push(Observation::count("(all types)", Metric::TypeSize, totals));
     }
-    changed.for_each(|(name, sizes)| found.count(name, Metric::TypeSize, *sizes));
-    Ok(())
+    Ok(observed)
 }

@@ -16,6 +16,7 @@ use super::arrange::{Arrangement, Entry, arrange};
 use super::image::{self, Image, Slot};
 use super::link::{Linker, Record};
 use super::map::Region;
+use super::same_code;
 use crate::process;
 use crate::stats::STRATA;
 
@@ -41,16 +42,25 @@ fn file(stem: &Path, ending: &str) -> PathBuf {
 }
 
 impl Layouts {
-    /// Links each side once in its usual order, to learn its pieces. New files are named after `stems`.
-    pub fn new(records: Sides<&Record>, stems: Sides<PathBuf>, seed: u64) -> Result<Layouts> {
-        let mut sides = process::in_parallel(&Side::BOTH, |&side| -> Result<(Linker, Image)> {
-            let linker = Linker::new(records[side], file(&stems[side], "arguments"))?;
+    /// Links each side once in its usual order, to learn its pieces and to check it against the executable that was
+    /// `built`. New files are named after `stems`.
+    pub fn new(records: Sides<&Record>, built: Sides<&Path>, stems: Sides<PathBuf>, seed: u64) -> Result<Layouts> {
+        let Sides { off, on } = process::on_both_sides(|side| {
+            let (built, whole) = (built[side], Linker::new(records[side], file(&stems[side], "arguments"))?);
             let (plain, map) = (file(&stems[side], "plain"), file(&stems[side], "map"));
-            linker
-                .link(&plain, &["--emit-relocs".into(), "--no-demangle".into(), format!("--Map={}", map.display())])?;
+            let mapped = ["--emit-relocs".into(), "--no-demangle".into(), format!("--Map={}", map.display())];
+            let link = |linker: Linker| linker.link(&plain, &mapped).map(|()| linker);
+            let condensed = || {
+                let linker = link(whole.condensed(&same_code::foreign_entries(built)?, &file(&stems[side], "joined.o"))?)?;
+                same_code::check_nothing_is_lost(built, &plain).map(|()| linker)
+            };
+            let linker = condensed().or_else(|error| {
+                log::info!("{} is linked from all of its inputs each time: {error:#}", built.display());
+                link(whole)
+            })?;
+            same_code::check(built, &plain)?;
             Ok((linker, Image::read(&plain, &map)?))
-        });
-        let (on, off) = (sides.remove(1)?, sides.remove(0)?);
+        })?;
         let images = Sides { off: off.1, on: on.1 };
         let slots = image::slots(&images);
         let mut rng = Rng::with_seed(seed);

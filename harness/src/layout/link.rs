@@ -10,8 +10,8 @@ use crate::process;
 /// How rustc linked an executable.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
-    /// The text that `--print link-args` wrote.
-    pub text: String,
+    /// As `--print link-args` wrote it.
+    pub command: Parsed,
     /// Where the command ran.
     pub directory: PathBuf,
     /// An lld to link with again, if there is one.
@@ -19,7 +19,7 @@ pub struct Record {
 }
 
 /// A command as Rust's `Debug` writes it: variables, then the program and its arguments.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Parsed {
     pub variables: Vec<(String, String)>,
     pub words: Vec<String>,
@@ -82,7 +82,8 @@ fn unquote(text: &str) -> Result<(String, &str)> {
 pub struct Linker {
     lld: PathBuf,
     directory: PathBuf,
-    /// A response file with the arguments that every link shares.
+    /// The arguments that every link shares, and the response file that holds them.
+    words: Vec<String>,
     arguments: PathBuf,
 }
 
@@ -91,7 +92,7 @@ impl Linker {
     pub fn new(record: &Record, arguments: PathBuf) -> Result<Linker> {
         ensure!(cfg!(target_os = "linux"), "relinking needs Linux");
         let lld = record.lld.clone().context("there is no lld in the Rust toolchain or on PATH; install lld")?;
-        let Parsed { variables, words } = parse(&record.text)?;
+        let Parsed { variables, words } = record.command.clone();
         let words = if words.get(1).is_some_and(|word| word == "-flavor") {
             words.into_iter().skip(3).collect()
         } else {
@@ -105,9 +106,33 @@ impl Linker {
                 .rfind(|words| words.iter().any(|word| word == "-o"));
             line.with_context(|| format!("`{}` does not say how it calls the linker", words[0]))?.split_off(1)
         };
-        let quoted = for_lld(words).map(|word| format!("\"{}\"\n", word.replace('\\', "\\\\").replace('"', "\\\"")));
+        Linker::with(lld, record.directory.clone(), for_lld(words).collect(), arguments)
+    }
+
+    fn with(lld: PathBuf, directory: PathBuf, words: Vec<String>, arguments: PathBuf) -> Result<Linker> {
+        let quoted = words.iter().map(|word| format!("\"{}\"\n", word.replace('\\', "\\\\").replace('"', "\\\"")));
         std::fs::write(&arguments, quoted.collect::<String>())?;
-        Ok(Linker { lld, directory: record.directory.clone(), arguments })
+        Ok(Linker { lld, directory, words, arguments })
+    }
+
+    /// A quicker linker for the same executable, whose Rust inputs are joined into the one file `object`.
+    ///
+    /// Most of a link goes to reading libraries and dropping what is unused. This does that once, and keeps what the
+    /// symbols `roots` reach.
+    pub fn condensed(&self, roots: &[String], object: &Path) -> Result<Linker> {
+        let is_rust = |word: &&String| [".rlib", ".rcgu.o", "symbols.o"].iter().any(|ending| word.ends_with(ending));
+        let first = self.words.iter().position(|word| is_rust(&word)).context("it has no inputs from rustc")?;
+        let another = |words, ending| {
+            Linker::with(self.lld.clone(), self.directory.clone(), words, object.with_extension(ending))
+        };
+        // Sections must stay apart, to be moved one by one.
+        let options = ["--relocatable", "--gc-sections", "--unique", "-znostart-stop-gc"].map(String::from);
+        let roots = roots.iter().map(|root| format!("--undefined={root}"));
+        let inputs = self.words.iter().filter(is_rust).cloned();
+        another(options.into_iter().chain(roots).chain(inputs).collect(), "joining")?.link(object, &[])?;
+        let mut words: Vec<String> = self.words.iter().filter(|word| !is_rust(word)).cloned().collect();
+        words.insert(first, object.display().to_string());
+        another(words, "arguments")
     }
 
     /// Links to `output`, without debug information.

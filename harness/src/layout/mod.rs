@@ -6,5 +6,6 @@ mod layouts;
 pub mod link;
 mod map;
 mod randomiser;
+mod same_code;
 
 pub use randomiser::{Draw, Randomiser};

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
-use flagcost_reports::model::{Metric, Side, Sides};
+use flagcost_reports::model::{Caveat, Extent, Metric, Side, Sides};
 
 use super::layouts::Layouts;
 use crate::executable::{self, COPY_MARK, Executable, level_stacks};
-use crate::harnesses::{Block, Findings};
+use crate::observation::{Block, Observation};
 use crate::probe::Library;
 use crate::stats::STRATA;
 use crate::{digest, process};
@@ -19,9 +19,6 @@ use crate::{digest, process};
 /// Long blocks take layouts from here up, so that they leave the short blocks' turns through the strata alone.
 const FIRST_LONG_LAYOUT: usize = 1 << 20;
 const LARGEST_STACK_SHIFT: usize = 4096;
-/// The metrics that a layout can move.
-const MOVED_BY_LAYOUT: [Metric; 5] =
-    [Metric::Time, Metric::CpuTime, Metric::Cycles, Metric::BranchMisses, Metric::CacheMisses];
 
 pub struct Randomiser {
     /// As they were built.
@@ -63,24 +60,29 @@ impl Randomiser {
         Randomiser { sides, layouts: None, ready: HashMap::new(), seed, last: (usize::MAX, 0), linking: Duration::ZERO }
     }
 
-    /// Sets up matched layouts, if one can be linked and `works`; otherwise marks the rows. Returns the number of strata.
-    pub fn match_layouts(&mut self, works: impl FnOnce(&Draw) -> Result<()>, found: &mut Findings) -> Result<usize> {
+    /// Sets up matched layouts, if one can be linked and `works`. If not, the caveats say so.
+    pub fn match_layouts(&mut self, works: impl FnOnce(&Draw) -> Result<()>) -> Result<Vec<Observation>> {
         let Err(error) = self
             .link_first()
             .and_then(|()| works(&self.draw(Block::Short(0))?).context("the relinked executable does not run"))
         else {
-            return Ok(STRATA);
+            return Ok(Vec::new());
         };
         process::check_interrupt()?;
+        log::info!("{} gets no matched layouts: {error:#}", self.sides.on.name);
         self.layouts = None;
         // One file on both sides has the same layout on both.
-        if self.sides.off.path != self.sides.on.path || self.sides.off.arguments != self.sides.on.arguments {
-            let cause = format!("{error:#}").lines().take(2).collect::<Vec<_>>().join(": ");
-            for metric in MOVED_BY_LAYOUT {
-                found.note(None, Some(metric), format!("Measured on one layout, so open to layout bias: {cause}."));
-            }
+        if self.sides.off.path == self.sides.on.path && self.sides.off.arguments == self.sides.on.arguments {
+            return Ok(Vec::new());
         }
-        Ok(1)
+        let caveat = Caveat::OneLayout(crate::fault::in_brief(&error));
+        let moved = Metric::built_in().filter(|metric| metric.description().extent == Extent::Speed);
+        Ok(moved.map(|metric| Observation::caveat(None, Some(metric), caveat.clone())).collect())
+    }
+
+    /// The number of strata that its blocks take in turn.
+    pub fn strata(&self) -> usize {
+        if self.layouts.is_some() { STRATA } else { 1 }
     }
 
     fn link_first(&mut self) -> Result<()> {
@@ -94,7 +96,7 @@ impl Randomiser {
 
     fn read_layouts(&self) -> Result<Layouts> {
         let records = Sides::try_new(|side| self.sides[side].link.as_ref().context("its link command is not known"))?;
-        Layouts::new(records, Sides::new(|side| self.stem(side)), self.seed)
+        Layouts::new(records, self.sides.map(|side| side.path.as_path()), Sides::new(|side| self.stem(side)), self.seed)
     }
 
     fn stem(&self, side: Side) -> PathBuf {
@@ -148,7 +150,8 @@ impl Randomiser {
 
 /// A copy, if the executable has debug information and objcopy can remove it.
 fn without_debug_information(executable: &Executable, side: Side, scratch: &Path) -> Option<PathBuf> {
-    let [has_any, needs_its_place] = crate::binary::holds(&executable.path, [".debug_info", "$ORIGIN"]).ok()?;
+    let [has_any, needs_its_place] =
+        [".debug_info", "$ORIGIN"].map(|text| crate::binary::holds(&executable.path, text));
     let objcopy = executable::on_path("objcopy").filter(|_| has_any && !needs_its_place)?;
     let copy = scratch.join(format!("{}{COPY_MARK}{}", executable.path.file_name()?.display(), side as usize));
     process::read(Command::new(objcopy).arg("--strip-debug").arg(&executable.path).arg(&copy)).ok().map(|_| copy)

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use flagcost_reports::model::{Metric, Unit};
+use flagcost_reports::model::{ExpectedBudget, Metric, Unit};
 use regex::Regex;
+use serde::{Serialize, Serializer};
 
 use crate::quantity;
 use crate::stats::Limit;
@@ -12,21 +13,35 @@ use crate::stats::Limit;
 const DEFAULT: Limit = Limit::Relative(0.02);
 
 /// A budget for one metric, on the benchmarks that match a pattern or on all.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Rule {
     pub metric: Metric,
+    #[serde(serialize_with = "pattern_as_text")]
     pub benchmark: Option<Regex>,
     /// `None` takes the budget away.
     pub limit: Option<Limit>,
+    /// The flags of flagcost.toml that it was given for. Empty means all.
+    pub flags: Vec<String>,
+    /// Whether the run fails if it matches no row.
+    pub required: bool,
+}
+
+pub fn pattern_as_text<S: Serializer>(pattern: &Option<Regex>, to: S) -> Result<S::Ok, S::Error> {
+    pattern.as_ref().map(Regex::as_str).serialize(to)
 }
 
 /// The rules of one comparison. The last that matches a row decides.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Budgets {
     pub rules: Vec<Rule>,
 }
 
 impl Rule {
+    /// A budget on all benchmarks, as the command line gives it.
+    pub fn new(metric: Metric, limit: Option<Limit>) -> Rule {
+        Rule { metric, benchmark: None, limit, flags: Vec::new(), required: true }
+    }
+
     pub fn matches(&self, metric: &Metric, benchmark: &str) -> bool {
         self.metric == *metric && self.benchmark.as_ref().is_none_or(|pattern| pattern.is_match(benchmark))
     }
@@ -40,7 +55,7 @@ impl FromStr for Rule {
         let (metric, rest) = text
             .rsplit_once('=')
             .map_or(Ok((Metric::Time, text)), |(metric, rest)| metric.parse().map(|metric| (metric, rest)))?;
-        Ok(Rule { limit: limit(&metric, rest)?, metric, benchmark: None })
+        limit(&metric, rest).map(|limit| Rule::new(metric, limit))
     }
 }
 
@@ -88,6 +103,24 @@ impl Budgets {
             .filter(|(at, rule)| rule.limit.is_some() && !lifted(*at, rule))
             .map(|(_, rule)| rule.metric.clone())
             .collect()
+    }
+
+    /// The rules that should each match a row.
+    pub fn expected(&self) -> Vec<ExpectedBudget> {
+        let in_force = self.rules.iter().filter(|rule| rule.limit.is_some() && self.gates(&rule.metric));
+        let expected = |rule: &Rule| ExpectedBudget {
+            metric: rule.metric.clone(),
+            pattern: rule.benchmark.as_ref().map(Regex::to_string),
+            flags: rule.flags.clone(),
+            required: rule.required,
+        };
+        in_force.map(expected).collect()
+    }
+
+    /// Whether a rule singles this row out by its pattern, and gives it a budget.
+    pub fn singles_out(&self, metric: &Metric, benchmark: &str) -> bool {
+        let rule = self.rules.iter().rfind(|rule| rule.matches(metric, benchmark));
+        rule.is_some_and(|rule| rule.benchmark.is_some() && rule.limit.is_some())
     }
 
     /// Whether a rule gives any row of `metric` a budget.

@@ -8,10 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use flagcost_reports::model::{Metric, Side, Sides};
+use flagcost_reports::model::{Instrument, Metric, Side, Sides};
 use regex::Regex;
+use serde::Serialize;
 
-use crate::plan::budget::Budgets;
+use self::budget::Budgets;
 
 /// What is switched.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,14 +63,14 @@ pub struct Build {
 }
 
 /// A whole program to measure.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Program {
     pub name: String,
     pub source: Source,
     pub arguments: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub enum Source {
     Bin(String),
     Example(String),
@@ -77,16 +78,17 @@ pub enum Source {
 }
 
 /// What is measured.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Work {
     /// Bench targets; `None` is all of the package's.
     pub benches: Option<Vec<String>>,
     pub programs: Vec<Program>,
 }
 
-/// What is asked.
-#[derive(Clone, Debug)]
+/// Which rows are measured, how, and against what.
+#[derive(Clone, Debug, Serialize)]
 pub struct Criteria {
+    #[serde(serialize_with = "budget::pattern_as_text")]
     pub filter: Option<Regex>,
     pub metrics: Metrics,
     pub budgets: Budgets,
@@ -94,10 +96,26 @@ pub struct Criteria {
     pub time_limit: Option<Duration>,
     /// How long one batch or one run of a program may take.
     pub timeout: Duration,
+    /// The harness to use in place of the one that is recognised.
+    pub harness: Option<String>,
+    pub turns: Turns,
+}
+
+/// Whether the sides of a whole program take turns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Turns {
+    /// Where the guards allow it
+    #[default]
+    Auto,
+    /// Whatever the guards say
+    Always,
+    /// Always one after the other
+    Never,
 }
 
 /// The metrics to measure.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Metrics {
     /// Named in a list or in a budget, and so measured even where that is slow.
     pub named: BTreeSet<Metric>,
@@ -181,12 +199,22 @@ impl Metrics {
         self.named.contains(metric) || (self.defaults && *metric != Metric::BuildTime)
     }
 
-    pub fn wants_any(&self, metrics: &[Metric]) -> bool {
-        metrics.iter().any(|metric| self.wants(metric))
+    /// The built-in metrics that are wanted of `instrument`.
+    pub fn read_by(&self, instrument: Instrument) -> Vec<Metric> {
+        instrument.metrics().filter(|metric| self.wants(metric)).collect()
+    }
+
+    /// Whether any of them needs a benchmark or a program to run.
+    pub fn need_running(&self) -> bool {
+        self.defaults || self.named.iter().any(|metric| metric.instrument() != Instrument::Build)
     }
 }
 
 impl Criteria {
+    pub fn is_gated(&self, metric: &Metric, benchmark: &str) -> bool {
+        self.budgets.limit(metric, benchmark).is_some()
+    }
+
     pub fn selects(&self, benchmark: &str) -> bool {
         self.filter.as_ref().is_none_or(|filter| filter.is_match(benchmark))
     }

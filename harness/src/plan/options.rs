@@ -8,7 +8,7 @@ use flagcost_reports::model::{Metric, Side, Sides};
 use regex::Regex;
 
 use super::budget::{Budgets, Rule};
-use crate::plan::{Build, Criteria, Flag, Metrics, Plan, Program, Source, Variant, Work};
+use crate::plan::{Build, Criteria, Flag, Metrics, Plan, Program, Source, Turns, Variant, Work};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const SHORTEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,7 +28,12 @@ pub struct Options {
     pub build: Option<String>,
     /// Variables for both sides.
     pub environment: Vec<(String, String)>,
-    pub work: Option<Work>,
+    pub benches: Option<Vec<String>>,
+    pub programs: Option<Vec<Program>>,
+    /// The command of the key `run`, if any.
+    pub run: Option<Vec<Program>>,
+    pub harness: Option<String>,
+    pub turns: Option<Turns>,
     pub filter: Option<Regex>,
     pub metrics: Option<Vec<Metric>>,
     pub budgets: Vec<Rule>,
@@ -43,7 +48,20 @@ impl Options {
         let mut general = general.clone();
         // What is said of one package does not hold for another.
         if self.package.is_some() && general.package.is_some() && self.package != general.package {
-            (general.features, general.no_default_features, general.work, general.filter) = (None, None, None, None);
+            (general.features, general.no_default_features, general.filter) = (None, None, None);
+            (general.benches, general.programs, general.run, general.harness) = (None, None, None, None);
+        }
+        // A build command or a value reaches only the commands that have a placeholder.
+        let mentions = |program: &Program, placeholder| matches!(&program.source, Source::Command(line) if line.contains(placeholder));
+        if self.build.is_some() || self.run.iter().flatten().any(|program| mentions(program, "{flag}")) {
+            general.benches = None;
+            let names_own_work = self.run.is_some();
+            for programs in general.programs.iter_mut() {
+                programs.retain(|program| {
+                    matches!(program.source, Source::Command(_))
+                        && (!names_own_work || mentions(program, "{flag}") || mentions(program, "{dir}"))
+                });
+            }
         }
         // A list of metrics leaves out the more general budgets on other metrics.
         if let Some(metrics) = &self.metrics {
@@ -61,7 +79,11 @@ impl Options {
             offline: self.offline.or(general.offline),
             build: self.build.or(general.build),
             environment: [general.environment, self.environment].concat(),
-            work: self.work.or(general.work),
+            benches: self.benches.or(general.benches),
+            programs: self.programs.or(general.programs),
+            run: self.run.or(general.run),
+            harness: self.harness.or(general.harness),
+            turns: self.turns.or(general.turns),
             filter: self.filter.or(general.filter),
             metrics: self.metrics.or(general.metrics),
             budgets: [general.budgets, self.budgets].concat(),
@@ -85,6 +107,12 @@ impl Options {
             offline: self.offline.unwrap_or(false),
             command: self.build.clone(),
         }
+    }
+
+    /// The work that is named, or else every bench target.
+    fn work(&self) -> Work {
+        let programs: Vec<Program> = self.programs.iter().chain(&self.run).flatten().cloned().collect();
+        Work { benches: self.benches.clone().or((!programs.is_empty()).then(Vec::new)), programs }
     }
 
     /// The plan for `flag`, off against on.
@@ -114,16 +142,11 @@ impl Options {
             precision: self.precision,
             time_limit: self.time_limit,
             timeout: self.timeout.unwrap_or(timeout),
+            harness: self.harness.clone(),
+            turns: self.turns.unwrap_or_default(),
         };
         let sides = Sides::new(|_| Variant { env: self.environment.iter().cloned().collect(), ..Variant::default() });
-        Plan {
-            name: String::new(),
-            sides,
-            build: self.to_build(here),
-            work: self.work.clone().unwrap_or_default(),
-            criteria,
-            may_be_new: false,
-        }
+        Plan { name: String::new(), sides, build: self.to_build(here), work: self.work(), criteria, may_be_new: false }
     }
 }
 
@@ -143,7 +166,20 @@ fn check_commands(plan: &Plan) -> Result<()> {
             "`{{flag}}` stands for one of --values, and none were given. Add --values OFF,ON"
         ),
     }
-    let Some(build) = &plan.build.command else { return Ok(()) };
+    let Some(build) = &plan.build.command else {
+        let (Sides { off, on }, Work { benches, programs }) = (&plan.sides, &plan.work);
+        let only_values_differ = *off == Variant { value: off.value.clone(), ..on.clone() };
+        let blind = programs
+            .iter()
+            .filter(|program| line(program).is_none_or(|line| !line.contains("{flag}")))
+            .map(|program| &program.name);
+        if let Some(name) = benches.iter().flatten().chain(blind).next().filter(|_| only_values_differ) {
+            bail!(
+                "the values cannot reach `{name}`, so both its sides would be the same. Leave it out, or run it with `{{flag}}`"
+            );
+        }
+        return Ok(());
+    };
     if !features.is_empty() || !cfgs.is_empty() {
         bail!("--feature and --cfg need cargo to do the build. With --build, use --values OFF,ON and `{{flag}}`");
     }

@@ -17,8 +17,8 @@ const FILES: [(&str, &str); 5] = [
 ];
 
 /// Changes whenever the probe or the patch does, which cargo's cache would not notice.
-pub fn version() -> u64 {
-    crate::digest::of(&(FILES, include_str!("patch.rs")))
+pub fn version() -> String {
+    crate::digest::stable(&(FILES, include_str!("patch.rs")))
 }
 
 /// Copies the criterion whose root file is `root` into `copy`, adds the probe, and returns the new root file.
@@ -72,7 +72,7 @@ fn bencher(text: &str) -> Result<String> {
         let body = end.replace_all(&body, "{ crate::flagcost_probe::leave(); $0 }");
         let body = custom.replace_all(&body, "crate::flagcost_probe::enter(); $0 crate::flagcost_probe::leave();");
         format!(
-            "{bencher}.iterated = true; let mut turns = crate::flagcost_probe::Turns::new(crate::flagcost_probe::{style}); \
+            "{bencher}.iterated = true; let mut turns = crate::flagcost_probe::BatchLoop::new(crate::flagcost_probe::{style}); \
              while turns.next(&mut {bencher}.iters) {{ {body} turns.done({bencher}.measurement.to_f64(&{bencher}.value)); }}"
         )
     });
@@ -84,10 +84,11 @@ fn bencher(text: &str) -> Result<String> {
 }
 
 fn copy_folder(from: &Path, to: &Path) -> Result<()> {
-    for entry in fs::read_dir(from)? {
-        let path = entry?.path();
-        let copy = to.join(path.file_name().unwrap_or_default());
-        if path.is_dir() { copy_folder(&path, &copy)? } else { write_backdated(&copy, &fs::read(&path)?)? }
+    for entry in walkdir::WalkDir::new(from).follow_links(true) {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            write_backdated(&to.join(entry.path().strip_prefix(from)?), &fs::read(entry.path())?)?;
+        }
     }
     Ok(())
 }

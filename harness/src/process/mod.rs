@@ -1,7 +1,9 @@
 //! Every child process starts, is waited for and is ended here. Each has a process group of its own.
 
+pub mod accounts;
 pub mod reaper;
 pub mod system;
+pub mod watch;
 
 use std::fmt;
 use std::fs::File;
@@ -14,6 +16,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use flagcost_reports::model::{Side, Sides};
 
 /// How long a wait may go without checking for Ctrl-C.
 pub const HEARTBEAT: Duration = Duration::from_millis(100);
@@ -44,7 +47,7 @@ pub fn check_interrupt() -> Result<()> {
 }
 
 /// How a child ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Exit {
     Code(i32),
     Signal(i32),
@@ -89,6 +92,7 @@ impl Child {
         check_interrupt()?;
         reaper::enrol(command.stdin(Stdio::null()).process_group(0));
         let program = command.get_program().display().to_string();
+        log::info!("running {}", shell_line([command.get_program()].into_iter().chain(command.get_args())));
         let mut child = command
             .spawn()
             .inspect_err(|_| reaper::release_the_gone())
@@ -159,6 +163,16 @@ impl Log {
         Ok(Log(tempfile::tempfile().context("cannot make a temporary file; check TMPDIR and the free space")?))
     }
 
+    /// A log that another process can open by its name.
+    pub fn at(path: &std::path::Path) -> Result<Log> {
+        let file = File::options().read(true).write(true).create(true).truncate(true).open(path);
+        Ok(Log(file.with_context(|| format!("cannot write {}; check the free space", path.display()))?))
+    }
+
+    pub fn bytes_written(&self) -> u64 {
+        self.0.metadata().map_or(0, |metadata| metadata.len())
+    }
+
     pub fn stdio(&self) -> Result<Stdio> {
         Ok(self.0.try_clone()?.into())
     }
@@ -181,7 +195,7 @@ impl Log {
     /// The last few lines, for an error message.
     pub fn tail(&self) -> String {
         let mut file = &self.0;
-        let start = file.metadata().map_or(0, |metadata| metadata.len().saturating_sub(TAIL_BYTES));
+        let start = self.bytes_written().saturating_sub(TAIL_BYTES);
         let mut bytes = Vec::new();
         let _ = file.seek(SeekFrom::Start(start)).and_then(|_| file.take(TAIL_BYTES).read_to_end(&mut bytes));
         String::from_utf8_lossy(&bytes).trim().to_owned()
@@ -245,6 +259,12 @@ pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync)
             .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect()
     })
+}
+
+/// Does `work` for both sides at once. Nothing may be timed meanwhile.
+pub fn on_both_sides<R: Send>(work: impl Fn(Side) -> Result<R> + Sync) -> Result<Sides<R>> {
+    let mut done = in_parallel(&Side::BOTH, |side| work(*side));
+    Sides::try_new(|_| done.remove(0))
 }
 
 #[cfg(test)]

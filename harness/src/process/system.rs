@@ -4,7 +4,7 @@ use std::process::Command;
 
 use flagcost_reports::model::Machine;
 
-pub use platform::{Pinned, without_aslr};
+pub use platform::{Pinned, current_core, on_core, without_aslr};
 
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
@@ -15,10 +15,7 @@ pub fn machine() -> Machine {
     let ask = |program: &str, arguments: &[&str]| {
         super::read(Command::new(program).args(arguments)).ok().map(|text| text.trim().to_owned())
     };
-    let listed = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let model = listed.lines().filter_map(|line| line.split_once(':')).find(|(key, _)| key.trim() == "model name");
-    let cpu =
-        model.map(|(_, name)| name.trim().to_owned()).or_else(|| ask("sysctl", &["-n", "machdep.cpu.brand_string"]));
+    let cpu = platform::processor().or_else(|| ask("sysctl", &["-n", "machdep.cpu.brand_string"]));
     Machine {
         cpu: cpu.unwrap_or_else(|| std::env::consts::ARCH.into()),
         cores: cores(),
@@ -33,6 +30,29 @@ pub fn machine() -> Machine {
 mod platform {
     use std::os::unix::process::CommandExt;
     use std::process::Command;
+
+    use procfs::{CpuInfo, Current};
+
+    pub fn processor() -> Option<String> {
+        CpuInfo::current().ok()?.model_name(0).map(String::from)
+    }
+
+    /// The core that the scheduler has chosen for this thread, which is the quieter one.
+    pub fn current_core() -> Option<usize> {
+        // SAFETY: sched_getcpu takes no argument.
+        usize::try_from(unsafe { libc::sched_getcpu() }).ok().filter(|core| *core < libc::CPU_SETSIZE as usize)
+    }
+
+    /// Makes `command` run only on `core`, where that is allowed.
+    pub fn on_core(command: &mut Command, core: usize) {
+        let cores = only(core);
+        let attempt = move || {
+            allow(0, &cores);
+            Ok(())
+        };
+        // SAFETY: the closure makes only the sched_setaffinity system call.
+        unsafe { command.pre_exec(attempt) };
+    }
 
     /// The argument to `personality` that only asks.
     const QUERY: libc::c_ulong = 0xffff_ffff;
@@ -67,15 +87,8 @@ mod platform {
     }
 
     impl Pinned {
-        /// Uses the core that the scheduler has chosen for this thread, which is the quieter one.
         pub fn together(threads: &[i32]) -> Option<Pinned> {
-            // SAFETY: sched_getcpu takes no argument.
-            let core = usize::try_from(unsafe { libc::sched_getcpu() })
-                .ok()
-                .filter(|core| *core < libc::CPU_SETSIZE as usize)?;
-            let mut one = no_cores();
-            // SAFETY: `core` is within the set, as checked above.
-            unsafe { libc::CPU_SET(core, &mut one) };
+            let one = only(current_core()?);
             let mut pinned = Pinned { before: Vec::new() };
             for &thread in [0].iter().chain(threads) {
                 let mut before = no_cores();
@@ -103,6 +116,13 @@ mod platform {
         unsafe { std::mem::zeroed() }
     }
 
+    fn only(core: usize) -> libc::cpu_set_t {
+        let mut cores = no_cores();
+        // SAFETY: the remainder is within the set.
+        unsafe { libc::CPU_SET(core % libc::CPU_SETSIZE as usize, &mut cores) };
+        cores
+    }
+
     fn allow(thread: i32, cores: &libc::cpu_set_t) -> bool {
         // SAFETY: the pointer and the size describe `cores`.
         unsafe { libc::sched_setaffinity(thread, size_of_val(cores), cores) == 0 }
@@ -111,6 +131,16 @@ mod platform {
 
 #[cfg(not(target_os = "linux"))]
 mod platform {
+    pub fn processor() -> Option<String> {
+        None
+    }
+
+    pub fn current_core() -> Option<usize> {
+        None
+    }
+
+    pub fn on_core(_: &mut std::process::Command, _: usize) {}
+
     pub fn can_turn_aslr_off() -> bool {
         false
     }

@@ -1,52 +1,153 @@
-//! Gathers what a comparison's targets have found into one entry of the results.
+//! Gathers what a comparison's targets hold into one entry of the results. The gate gives it its verdict.
 
-use flagcost_reports::model::{Comparison, Evidence, Failure, Outcome, Unavailable};
+use std::collections::HashMap;
+use std::time::Duration;
 
+use flagcost_reports::model::{
+    Caveat, Comparison, Evidence, Expected, Failure, Metric, OneSided, Row, Stage, Unavailable, Verdict,
+};
+
+use super::advice::Advice;
+use super::alphas::Alphas;
 use super::target::Target;
-use super::terms::Terms;
-use crate::plan::Plan;
-use crate::stats::Alpha;
+use super::{rounds, rows};
+use crate::observation::Label;
+use crate::plan::Criteria;
+use crate::stats::{Alpha, Judged};
 
-/// The comparison as it stands. Its verdict is `error` until it is finished.
-pub fn assemble(base: &Comparison, plan: &Plan, targets: &[Target], rate: Alpha) -> Comparison {
-    let mut comparison = Comparison { verdict: Outcome::Error, ..base.clone() };
-    let terms = Terms::of(targets, &plan.criteria, rate);
-    for target in targets {
-        let found = &target.found;
-        comparison.rows.extend(target.rows(terms));
-        comparison.failed.extend(
-            found.failed.iter().map(|failure| Failure { target: Some(target.name.clone()), ..failure.clone() }),
-        );
-        comparison.warnings.extend(found.warnings.iter().cloned());
-        let evidence = target.benchmarks.iter().filter_map(|name| found.evidence.get(name));
-        comparison
-            .evidence
-            .extend(evidence.map(|evidence| Evidence { target: target.name.clone(), ..evidence.clone() }));
-    }
+/// `base` with all that `targets` hold, at this `stage`.
+pub fn assemble(base: &Comparison, criteria: &Criteria, targets: &[Target], alpha: Alpha, stage: Stage) -> Comparison {
+    let mut comparison = base.clone();
+    comparison.rows = all_rows(criteria, targets, alpha);
     comparison.rows.sort_by(|a, b| a.metric.cmp(&b.metric));
-    for (target, ((metric, reason), names)) in
-        targets.iter().flat_map(|target| target.found.unavailable.iter().map(move |entry| (target, entry)))
-    {
-        let is_all = names.contains(&None);
-        let names: Vec<String> =
-            if is_all { target.benchmarks.clone() } else { names.iter().flatten().cloned().collect() };
-        let budgets = &plan.criteria.budgets;
-        if names.iter().any(|name| budgets.limit(metric, name).is_some()) || (names.is_empty() && budgets.gates(metric))
-        {
-            let failure =
-                Failure { reason: format!("{metric} has a budget, but cannot be had: {reason}"), ..Failure::default() };
-            comparison.failed.extend((!comparison.failed.contains(&failure)).then_some(failure));
-        }
-        let names = if comparison.rows.iter().any(|row| row.metric == *metric) || !is_all { names } else { Vec::new() };
-        match comparison.unavailable.iter_mut().find(|entry| entry.metric == *metric && entry.reason == *reason) {
-            Some(entry) => entry.benchmarks.extend(names),
-            None => comparison.unavailable.push(Unavailable {
-                metric: metric.clone(),
-                reason: reason.clone(),
-                benchmarks: names,
-            }),
+    for target @ Target { name, record, inventory, samples, .. } in targets {
+        comparison
+            .failed
+            .extend(record.failures.iter().map(|failure| Failure { target: Some(name.clone()), ..failure.clone() }));
+        comparison.warnings.extend(record.warnings.iter().cloned());
+        comparison.code_size.extend(record.code_size.iter().cloned());
+        let evidence = inventory.ours.iter().filter_map(|benchmark| record.evidence.get(benchmark));
+        comparison.evidence.extend(evidence.map(|evidence| Evidence { target: name.clone(), ..evidence.clone() }));
+        comparison.one_sided.extend(inventory.one_sided.iter().map(|alone| {
+            match samples.one_sided_time(&alone.benchmark) {
+                Some((time, interval)) => OneSided { time: Some(time), interval: Some(interval), ..alone.clone() },
+                None => alone.clone(),
+            }
+        }));
+        for entry in unavailable(target, &comparison.rows) {
+            match comparison
+                .unavailable
+                .iter_mut()
+                .find(|known| (&known.metric, &known.reason) == (&entry.metric, &entry.reason))
+            {
+                Some(known) => known.benchmarks.extend(entry.benchmarks),
+                None => comparison.unavailable.push(entry),
+            }
         }
     }
     comparison.unavailable.sort_by(|a, b| a.metric.cmp(&b.metric));
-    comparison
+    let rows = targets.iter().flat_map(|target| target.expected.iter().cloned()).collect();
+    let budgets = if stage == Stage::NewFlag { Vec::new() } else { criteria.budgets.expected() };
+    Comparison { expected: Some(Expected { stage, rows, budgets }), ..comparison }
+}
+
+/// The rows of all targets: metric by metric within each benchmark, in the benchmarks' own order.
+pub fn all_rows(criteria: &Criteria, targets: &[Target], alpha: Alpha) -> Vec<Row> {
+    let alphas = rounds::alphas(targets, criteria, alpha);
+    let conclude =
+        |target: &Target| target.series().map(|(label, series)| series.conclude(alphas.goal(label))).collect();
+    let judged: Vec<Vec<Judged>> = targets.iter().map(conclude).collect();
+    let awaited = targets.iter().zip(&judged).flat_map(|(target, judged)| target.series().zip(judged));
+    let awaited = awaited.filter(|((label, _), _)| alphas.is_awaited(label)).map(|(_, judged)| judged);
+    let attended: usize =
+        targets.iter().flat_map(|target| target.inventory.ours.iter().map(|name| target.attended(name))).sum();
+    let spent = |time: fn(&Target) -> Duration| targets.iter().map(time).sum::<Duration>();
+    let advice = Advice::new(
+        awaited,
+        targets.iter().filter(|target| !target.is_identical).map(|target| untimed(target).len()).sum(),
+        spent(|target| target.short.time) / attended.max(1) as u32,
+        spent(|target| target.short.time + target.long.time),
+    );
+    targets
+        .iter()
+        .zip(&judged)
+        .flat_map(|(target, judged)| target_rows(target, judged, criteria, alphas, &advice))
+        .collect()
+}
+
+fn target_rows(
+    target: &Target,
+    judged: &[Judged],
+    criteria: &Criteria,
+    alphas: Alphas<'_>,
+    advice: &Advice,
+) -> Vec<Row> {
+    let name = &target.name;
+    let finish = |label: &Label, mut row: Row, advice: Option<Caveat>| {
+        row.harness = target.harness.map(|harness| harness.name.to_owned());
+        target.record.caveats(label).for_each(|caveat| row.add_caveat(caveat));
+        rows::withhold_pass(&mut row);
+        let is_settled = row.verdict == Some(Verdict::Over) || row.has_caveat(&Caveat::RunsToTheClock);
+        advice.filter(|_| !is_settled).iter().for_each(|advice| row.add_caveat(advice));
+        row
+    };
+    let measured = target.series().zip(judged).map(|((label, series), judged)| {
+        let advice = advice.for_row(judged).filter(|_| alphas.is_awaited(label));
+        finish(label, rows::measured(name, label, series, judged, alphas.goal(label)), advice)
+    });
+    let counted = target
+        .record
+        .counts()
+        .map(|count| finish(&count.label, rows::counted(name, count, alphas.goal(&count.label)), None));
+    let untimed =
+        untimed(target).into_iter().filter(|_| criteria.metrics.wants(&Metric::Time)).filter_map(|benchmark| {
+            let (label, times) = (Label::new(&benchmark, Metric::Time), target.inventory.rough_times(&benchmark)?);
+            let row = rows::untimed(name, &label, times, target.is_identical, alphas.goal(&label).limit);
+            Some(finish(&label, row, (!target.is_identical).then(|| advice.more_time())))
+        });
+    let mut rows: Vec<Row> = measured.chain(counted).chain(untimed).collect();
+    let places: HashMap<&String, usize> = target.inventory.ours.iter().zip(0..).collect();
+    rows.sort_by_cached_key(|row| (places.get(&row.benchmark).copied(), row.metric.clone()));
+    rows
+}
+
+/// The benchmarks that were to be measured in blocks, and had none.
+fn untimed(target: &Target) -> Vec<String> {
+    let mut benchmarks = target.working();
+    benchmarks.retain(|name| (target.is_identical || target.has_blocks()) && target.attended(name) == 0);
+    benchmarks
+}
+
+/// What `target` lacks. An entry names no benchmark only if none of `rows` has its metric.
+fn unavailable(target: &Target, rows: &[Row]) -> Vec<Unavailable> {
+    let mut entries = Vec::new();
+    for ((metric, reason), scopes) in &target.record.unavailable {
+        let benchmarks = match (scopes.contains(&None), &target.inventory.ours[..]) {
+            (false, _) => scopes.iter().flatten().cloned().collect(),
+            (true, _) if rows.iter().all(|row| row.metric != *metric) => Vec::new(),
+            (true, []) => vec![target.name.clone()],
+            (true, ours) => ours.to_vec(),
+        };
+        entries.push(Unavailable { metric: metric.clone(), reason: reason.clone(), benchmarks });
+    }
+    let untimed = untimed(target);
+    let reason = if target.is_identical {
+        "the sides are identical, so no block was run"
+    } else {
+        "the time limit came before the first block"
+    };
+    let in_blocks = target
+        .expected
+        .iter()
+        .filter(|rows| !rows.elsewhere && rows.metric != Metric::Time && super::is_in_blocks(&rows.metric));
+    for rows in in_blocks.filter(|_| !untimed.is_empty()) {
+        let benchmarks: Vec<String> =
+            untimed.iter().filter(|name| target.record.stands(name, &rows.metric)).cloned().collect();
+        entries.extend((!benchmarks.is_empty()).then(|| Unavailable {
+            metric: rows.metric.clone(),
+            reason: reason.into(),
+            benchmarks,
+        }));
+    }
+    entries
 }

@@ -1,34 +1,38 @@
 //! Holds time against instructions, and samples the benchmarks where the one does not explain the other.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
-use flagcost_reports::model::{Direction, Metric, Row};
+use flagcost_reports::model::{Caveat, Direction, Evidence, Metric, Row};
 
 use super::target::Target;
-use crate::instruments::sampling;
+use crate::instruments::{attribution, sampling};
+use crate::observation::Observation;
 
 /// A change in time below this is too small for sampling to place.
 const WORTH_SAMPLING: f64 = 0.03;
 const MOST_SAMPLED: usize = 6;
 /// Instructions explain a change in time if they moved the same way by this share of it.
 const EXPLAINS: f64 = 0.5;
+/// A smaller change in instructions explains nothing.
+const NOTABLE: f64 = 0.001;
 
-/// `rows` are the target's own.
+/// `rows` are those of the whole comparison.
 pub fn explain(target: &mut Target, rows: &[Row]) -> Result<()> {
+    let name = target.name.clone();
+    let of = |metric: Metric| rows.iter().filter(move |row| row.metric == metric).filter(|row| row.target == name);
+    let instructions: HashMap<&String, &Row> = of(Metric::Instructions).map(|row| (&row.benchmark, row)).collect();
     let mut unexplained: Vec<(f64, String)> = Vec::new();
-    for time in rows.iter().filter(|row| row.metric == Metric::Time && row.direction != Direction::None) {
-        let counted = rows.iter().find(|row| row.metric == Metric::Instructions && row.benchmark == time.benchmark);
-        let (moved, counted_change) = (time.change.unwrap_or(0.0), counted.and_then(|row| row.change).unwrap_or(0.0));
-        if counted.is_some_and(|row| row.direction != Direction::None && row.direction != time.direction)
-            && counted_change.abs() >= 0.001
-        {
-            let (time_did, instructions_did) = if moved > 0.0 { ("rose", "fell") } else { ("fell", "rose") };
-            let text = format!(
-                "Time and instructions disagree: time {time_did} while instructions {instructions_did}. Instructions differ in cost, so go by the time."
-            );
-            [Metric::Time, Metric::Instructions]
-                .into_iter()
-                .for_each(|metric| target.found.note(Some(&time.benchmark), Some(metric), &text));
+    for time in of(Metric::Time).filter(|row| row.direction != Direction::None) {
+        let counted = instructions.get(&time.benchmark);
+        let caveat = counted
+            .and_then(|counted| against_instructions(time, counted, target.record.evidence.get(&time.benchmark)));
+        for metric in [Metric::Time, Metric::Instructions] {
+            target
+                .record
+                .extend(caveat.clone().map(|caveat| Observation::caveat(Some(&time.benchmark), Some(metric), caveat)));
         }
+        let (moved, counted_change) = (time.change.unwrap_or(0.0), counted.and_then(|row| row.change).unwrap_or(0.0));
         if moved.abs() >= WORTH_SAMPLING && counted_change / moved < EXPLAINS {
             unexplained.push((moved.abs(), time.benchmark.clone()));
         }
@@ -36,12 +40,29 @@ pub fn explain(target: &mut Target, rows: &[Row]) -> Result<()> {
     unexplained.sort_by(|a, b| b.0.total_cmp(&a.0));
     let benchmarks: Vec<String> = unexplained.into_iter().take(MOST_SAMPLED).map(|(_, name)| name).collect();
     if !benchmarks.is_empty() {
-        target.attempt(|runner, found| runner.sample(&benchmarks, found))?;
+        let sampled = target.attempt(|runner| runner.sample(&benchmarks))?;
+        target.record.extend(sampled);
     }
-    for time in rows.iter().filter(|row| row.metric == Metric::Time) {
-        if let Some(evidence) = target.found.evidence.get_mut(&time.benchmark) {
+    for time in of(Metric::Time) {
+        if let Some(evidence) = target.record.evidence.get_mut(&time.benchmark) {
             evidence.findings.extend(sampling::sentence(&evidence.sampled, time));
         }
     }
     Ok(())
+}
+
+/// What the instructions say of a change in time that a reader may doubt.
+fn against_instructions(time: &Row, counted: &Row, evidence: Option<&Evidence>) -> Option<Caveat> {
+    if counted.direction == Direction::None || counted.change?.abs() < NOTABLE {
+        return None;
+    }
+    if counted.direction != time.direction {
+        return Some(Caveat::TimeAgainstInstructions { time_rose: time.direction == Direction::Costs });
+    }
+    // A function that only one side runs is the flag's own doing, and no surprise.
+    let leading = evidence?
+        .functions
+        .first()
+        .filter(|share| share.off.is_some() && share.on.is_some() && share.difference() < 0.0)?;
+    (time.direction == Direction::Saves).then(|| Caveat::FewerInstructions(attribution::brief(&leading.name)))
 }

@@ -1,70 +1,85 @@
 //! A run's folder, kept up to date as the run goes: results, reports, raw samples, folded stacks and logs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use flagcost_reports::model::{Comparison, Results, Share, Side};
 use flagcost_reports::write_atomically;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::harnesses::Sample;
+use super::samples::Saved;
+use super::target::Target;
+use crate::gate;
 
-/// The folders that a run fills, with the ending of their files.
-const PARTS: [(&str, &str); 3] = [("samples", "jsonl"), ("stacks", "folded"), ("logs", "log")];
+/// A folder that a run fills, with the ending of its files.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub folder: &'static str,
+    ending: &'static str,
+}
+
+pub const SAMPLES: Part = Part { folder: "samples", ending: "jsonl" };
+const STACKS: Part = Part { folder: "stacks", ending: "folded" };
+const LOGS: Part = Part { folder: "logs", ending: "log" };
 
 pub struct Folder {
     path: PathBuf,
     pub results: Results,
-    /// How many files of each part there are.
-    files: [usize; 3],
+    /// How many files it has added to its parts. Their numbers keep them in order.
+    files: usize,
 }
 
-#[derive(Serialize)]
-struct Line<'a> {
-    flag: &'a str,
-    target: &'a str,
+/// One line of a file of samples.
+#[derive(Serialize, Deserialize)]
+pub struct Line {
+    pub flag: String,
+    pub target: String,
     #[serde(flatten)]
-    sample: &'a Sample,
+    pub saved: Saved,
+}
+
+impl Part {
+    /// Whether a run wrote this file. The folder may hold the user's own too.
+    pub fn holds(self, file: &Path) -> bool {
+        let name = file.file_name().and_then(|name| name.to_str());
+        name.is_some_and(|name| name.starts_with("flagcost-") && name.ends_with(self.ending))
+    }
 }
 
 impl Folder {
     /// Saves `results` at once, so that those of an earlier run cannot be taken for this one's.
     pub fn new(path: PathBuf, results: Results) -> Result<Folder> {
-        for (part, ending) in PARTS {
-            let files = std::fs::read_dir(path.join(part)).into_iter().flatten().flatten().map(|entry| entry.path());
-            let is_ours = |file: &PathBuf| {
-                file.file_name()
-                    .and_then(|name| name.to_str())
-                    .is_some_and(|name| name.starts_with("flagcost-") && name.ends_with(ending))
-            };
-            files.filter(is_ours).for_each(|file| drop(std::fs::remove_file(file)));
+        for part in [SAMPLES, STACKS, LOGS] {
+            let files =
+                std::fs::read_dir(path.join(part.folder)).into_iter().flatten().flatten().map(|entry| entry.path());
+            files.filter(|file| part.holds(file)).for_each(|file| drop(std::fs::remove_file(file)));
         }
         flagcost_reports::save(&path, &results)?;
         flagcost_reports::save_reports(&path, &results)?;
-        Ok(Folder { path, results, files: [0; 3] })
+        Ok(Folder { path, results, files: 0 })
     }
 
     /// Saves the comparison with this index, finished or not.
     pub fn save(&mut self, index: usize, comparison: Comparison) -> Result<()> {
         self.results.comparisons.truncate(index);
         self.results.comparisons.push(comparison);
-        Ok(flagcost_reports::save(&self.path, &self.results)?)
+        Ok(flagcost_reports::save(&self.path, &gate::decide(self.results.clone()))?)
     }
 
-    fn add(&mut self, part: usize, about: &str, contents: &str) -> Result<()> {
-        let (folder, ending) = PARTS[part];
-        self.files[part] += 1;
+    fn add(&mut self, Part { folder, ending }: Part, about: &str, contents: &str) -> Result<()> {
+        self.files += 1;
         let about: String =
             about.chars().take(100).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
-        Ok(write_atomically(
-            &self.path.join(folder).join(format!("flagcost-{:04}-{about}.{ending}", self.files[part])),
-            contents.as_bytes(),
-        )?)
+        let path = self.path.join(folder).join(format!("flagcost-{:06}-{about}.{ending}", self.files));
+        Ok(write_atomically(&path, contents.as_bytes())?)
     }
 
-    pub fn add_samples(&mut self, flag: &str, target: &str, samples: &[Sample]) -> Result<()> {
-        let lines = samples.iter().map(|sample| Ok(serde_json::to_string(&Line { flag, target, sample })? + "\n"));
-        self.add(0, &format!("{flag}-{target}"), &lines.collect::<Result<String>>()?)
+    /// Takes the samples of `target` that are not saved yet.
+    pub fn add_samples(&mut self, flag: &str, target: &mut Target) -> Result<()> {
+        let line =
+            |saved| Ok(serde_json::to_string(&Line { flag: flag.into(), target: target.name.clone(), saved })? + "\n");
+        let lines: String = std::mem::take(&mut target.unsaved).into_iter().map(line).collect::<Result<_>>()?;
+        if lines.is_empty() { Ok(()) } else { self.add(SAMPLES, &format!("{flag}-{}", target.name), &lines) }
     }
 
     /// Writes `frame;frame OFF ON` lines, which is what differential flame graph tools read.
@@ -73,16 +88,18 @@ impl Folder {
             let [off, on] = [stack.off, stack.on].map(|count| count.unwrap_or(0.0).max(0.0).round());
             format!("{} {off} {on}\n", stack.name.replace(';', ",").replace('\n', ";"))
         };
-        self.add(1, &format!("{flag}-{benchmark}"), &stacks.iter().map(line).collect::<String>())
+        self.add(STACKS, &format!("{flag}-{benchmark}"), &stacks.iter().map(line).collect::<String>())
     }
 
     pub fn add_log(&mut self, flag: &str, side: Side, log: &str) -> Result<()> {
-        self.add(2, &format!("{flag}-build-{side}"), log)
+        self.add(LOGS, &format!("{flag}-build-{side}"), log)
     }
 
+    /// Puts the results through the gate, and saves them with their reports.
     pub fn finish(self) -> Result<(Results, PathBuf)> {
-        flagcost_reports::save(&self.path, &self.results)?;
-        flagcost_reports::save_reports(&self.path, &self.results)?;
-        Ok((self.results, self.path))
+        let results = gate::decide(self.results);
+        flagcost_reports::save(&self.path, &results)?;
+        flagcost_reports::save_reports(&self.path, &results)?;
+        Ok((results, self.path))
     }
 }

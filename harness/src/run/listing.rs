@@ -6,8 +6,7 @@ use flagcost_reports::model::{Side, Sides};
 use super::comparison::settings;
 use super::progress::Progress;
 use crate::build::{Builder, workspace};
-use crate::fault::Fault;
-use crate::harnesses::{self, Findings};
+use crate::harnesses::Harness;
 use crate::home::Home;
 use crate::plan::Plan;
 
@@ -20,13 +19,14 @@ pub fn benchmarks(plan: &Plan) -> Result<Vec<(String, Vec<String>)>> {
     progress.show("building the benchmarks");
     let mut targets = Vec::new();
     for executable in Builder::new(&home).side(plan, Side::On)?.executables {
-        let mut found = Findings::default();
-        let listed = harnesses::open(Sides::new(|_| executable.clone()), settings(plan, &home, 0)?, &mut found)?
-            .survey(&mut found)?;
-        if let Some(failure) = found.failed.into_iter().find(|failure| failure.benchmark.is_none()) {
-            bail!(Fault(failure));
+        progress.show(&format!("listing {}", executable.name));
+        let sides = Sides::new(|_| executable.clone());
+        let harness = Harness::choose(&sides, plan.criteria.harness.as_deref());
+        let listing = harness.open(sides, 0, settings(plan, &home)?).list(Side::On)?;
+        if let Some(fault) = listing.faults.into_iter().find(|fault| fault.0.benchmark.is_none()) {
+            bail!(fault);
         }
-        targets.push((executable.name, listed.on.into_iter().map(|benchmark| benchmark.name).collect()));
+        targets.push((executable.name, listing.benchmarks.into_iter().map(|benchmark| benchmark.name).collect()));
     }
     Ok(targets)
 }

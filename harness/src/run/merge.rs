@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use flagcost_reports::model::{Comparison, Results, Shard};
+use flagcost_reports::model::{Comparison, Outcome, Results, Shard, Stage};
+
+use crate::gate::{self, add_new};
 
 /// Fails unless `parts` are all the shards of one run, each once.
 pub fn merge(mut parts: Vec<(PathBuf, Results)>) -> Result<Results> {
@@ -43,8 +45,8 @@ pub fn merge(mut parts: Vec<(PathBuf, Results)>) -> Result<Results> {
         add_new(&mut merged.errors, part.errors);
         add_new(&mut merged.notes, part.notes);
         add_new(&mut merged.run.machines, part.run.machines);
-        for (index, comparison) in part.comparisons.into_iter().enumerate() {
-            match merged.comparisons.get_mut(index) {
+        for comparison in part.comparisons {
+            match merged.comparisons.iter_mut().find(|whole| whole.flag == comparison.flag) {
                 Some(whole) => join(whole, comparison),
                 None => merged.comparisons.push(comparison),
             }
@@ -53,12 +55,23 @@ pub fn merge(mut parts: Vec<(PathBuf, Results)>) -> Result<Results> {
     merged.run.shard = None;
     merged.run.command = without_shard(&merged.run.command);
     merged.notes.push(format!("Merged from {count} shards. The raw samples are in their own folders."));
-    super::conclude(&mut merged);
-    Ok(merged)
+    // What any shard left to the others is now owed too, so nothing can fall between them.
+    let expected = merged.comparisons.iter_mut().flat_map(|comparison| &mut comparison.expected);
+    expected.flat_map(|expected| &mut expected.rows).for_each(|rows| rows.elsewhere = false);
+    Ok(gate::decide(merged))
 }
 
 fn join(whole: &mut Comparison, part: Comparison) {
     whole.verdict = whole.verdict.max(part.verdict);
+    match (&mut whole.expected, part.expected) {
+        (Some(expected), Some(more)) => {
+            expected.stage = if more.stage == Stage::Unfinished { more.stage } else { expected.stage };
+            add_new(&mut expected.rows, more.rows);
+            add_new(&mut expected.budgets, more.budgets);
+        }
+        (None, None) => {}
+        _ => (whole.expected, whole.verdict) = (None, Outcome::Error),
+    }
     whole.measuring_seconds += part.measuring_seconds;
     whole.rows.extend(part.rows);
     whole.rows.sort_by(|a, b| (&a.metric, &a.target, &a.benchmark).cmp(&(&b.metric, &b.target, &b.benchmark)));
@@ -66,8 +79,14 @@ fn join(whole: &mut Comparison, part: Comparison) {
     whole.code_size.extend(part.code_size);
     // Every shard lists all benchmarks, so all of them see the same one-sided ones and the same early failures.
     for alone in part.one_sided {
-        if !whole.one_sided.iter().any(|other| (&other.target, &other.benchmark) == (&alone.target, &alone.benchmark)) {
-            whole.one_sided.push(alone);
+        match whole
+            .one_sided
+            .iter_mut()
+            .find(|other| (&other.target, &other.benchmark) == (&alone.target, &alone.benchmark))
+        {
+            Some(other) if alone.interval.is_some() => *other = alone,
+            Some(_) => {}
+            None => whole.one_sided.push(alone),
         }
     }
     for failure in part.failed {
@@ -80,14 +99,6 @@ fn join(whole: &mut Comparison, part: Comparison) {
     add_new(&mut whole.unavailable, part.unavailable);
     add_new(&mut whole.warnings, part.warnings);
     add_new(&mut whole.notes, part.notes);
-}
-
-fn add_new<T: PartialEq>(list: &mut Vec<T>, more: Vec<T>) {
-    for item in more {
-        if !list.contains(&item) {
-            list.push(item);
-        }
-    }
 }
 
 fn without_shard(command: &str) -> String {

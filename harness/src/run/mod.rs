@@ -1,19 +1,25 @@
 //! The only loop: build, then measure a round, judge, and repeat until settled. It passes data between the stages.
 
+mod advice;
+mod alphas;
 pub mod analyze;
 mod assembly;
 mod comparison;
 mod explain;
 mod folder;
+mod inventory;
 pub mod listing;
 pub mod merge;
+mod needs;
 mod progress;
+mod record;
+pub mod replay;
 mod rounds;
 mod rows;
+mod samples;
 mod statics;
 mod sweep;
 mod target;
-mod terms;
 #[cfg(test)]
 mod tests;
 
@@ -21,15 +27,14 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use flagcost_reports::model::{Comparison, FORMAT, Outcome, Results, Run, RunKind, Shard};
+use flagcost_reports::model::{FORMAT, Instrument, Metric, Noise, Outcome, Results, Run, RunKind, Shard};
 
 use self::folder::Folder;
 use self::progress::Progress;
 pub use self::sweep::Combination;
-use crate::build::{Builder, workspace};
+use crate::build::{Builder, revision, workspace};
 use crate::home::{self, Home};
 use crate::plan::Plan;
-use crate::plan::budget::Rule;
 use crate::process;
 use crate::stats::Alpha;
 
@@ -44,8 +49,6 @@ pub struct Job {
     pub out: Option<PathBuf>,
     pub shard: Option<Shard>,
     pub notes: Vec<String>,
-    /// Budgets that would be a mistake if they matched no row.
-    pub must_match: Vec<Rule>,
     pub combinations: Vec<Combination>,
 }
 
@@ -56,8 +59,8 @@ struct Context<'a> {
     builder: Builder<'a>,
     folder: Folder,
     progress: Progress,
-    /// Each comparison's share of the error rate.
-    rate: Alpha,
+    /// Each comparison's share of the false alarms.
+    alpha: Alpha,
 }
 
 /// Results that hold nothing yet.
@@ -87,14 +90,16 @@ pub fn execute(job: &Job) -> Result<(Results, PathBuf)> {
     (results.incomplete, results.notes) = (true, job.notes.clone());
     (results.run.seed, results.run.shard, results.run.machines) =
         (job.seed, job.shard.clone(), vec![process::system::machine()]);
+    results.run.planned = job.plans.iter().map(|plan| plan.name.clone()).collect();
+    (results.run.commit, results.run.clean) = revision::head(&job.plans[0].build.directory).unzip();
     results.notes.extend(limits_of_control(&results));
 
     let folder = Folder::new(
         job.out.clone().map_or_else(|| home::new_run(&target_directory, &results.run.started), Ok)?,
         results,
     )?;
-    let rate = Alpha::RUN.shared(job.plans.len() * job.shard.as_ref().map_or(1, |shard| shard.count));
-    let mut context = Context { job, home: &home, builder: Builder::new(&home), folder, progress, rate };
+    let alpha = Alpha::RUN.shared(job.plans.len() * job.shard.as_ref().map_or(1, |shard| shard.count));
+    let mut context = Context { job, home: &home, builder: Builder::new(&home), folder, progress, alpha };
     for (index, plan) in job.plans.iter().enumerate().take_while(|_| !process::interrupted()) {
         comparison::compare(&mut context, plan, index)?;
     }
@@ -103,13 +108,6 @@ pub fn execute(job: &Job) -> Result<(Results, PathBuf)> {
     let results = &mut folder.results;
     results.incomplete = process::interrupted();
     results.interactions = sweep::interactions(&job.combinations, &results.comparisons);
-    if job.shard.is_none()
-        && results.comparisons.iter().all(|comparison| comparison.failed.is_empty())
-        && !results.incomplete
-    {
-        results.errors.extend(job.must_match.iter().filter_map(|rule| unmatched(rule, &results.comparisons)));
-    }
-    conclude(results);
     folder.finish()
 }
 
@@ -123,37 +121,7 @@ fn limits_of_control(results: &Results) -> Vec<String> {
         .collect()
 }
 
-fn unmatched(rule: &Rule, comparisons: &[Comparison]) -> Option<String> {
-    let is_used =
-        comparisons.iter().flat_map(|comparison| &comparison.rows).any(|row| rule.matches(&row.metric, &row.benchmark));
-    let on = rule.benchmark.as_ref().map_or(String::new(), |pattern| format!(" for `{pattern}`"));
-    // Only the types that changed have rows.
-    let may_lack_rows =
-        rule.limit.is_none() || (rule.metric == flagcost_reports::model::Metric::TypeSize && rule.benchmark.is_some());
-    (!is_used && !may_lack_rows).then(|| {
-        format!("the budget on {}{on} matches nothing that was measured. Correct it or remove it", rule.metric)
-    })
-}
-
-/// The worst verdict of a comparison's rows, unless something failed.
-fn outcome(comparison: &Comparison) -> Outcome {
-    let verdicts = comparison.rows.iter().filter_map(|row| row.verdict).map(Outcome::from);
-    verdicts.chain((!comparison.failed.is_empty()).then_some(Outcome::Error)).max().unwrap_or(Outcome::Within)
-}
-
-/// Gives the run its verdict. A gate that gates nothing must not pass.
-fn conclude(results: &mut Results) {
-    let worst = results.comparisons.iter().map(|comparison| comparison.verdict).max().unwrap_or(Outcome::Error);
-    let gates = results.comparisons.iter().flat_map(|comparison| &comparison.rows).any(|row| row.verdict.is_some());
-    if results.run.kind == RunKind::Check
-        && results.run.shard.is_none()
-        && worst != Outcome::Error
-        && !gates
-        && !results.incomplete
-    {
-        results.errors.push(
-            "nothing is gated: no metric that was measured has a budget. Add a [[budget]] to flagcost.toml".into(),
-        );
-    }
-    results.verdict = if results.incomplete || !results.errors.is_empty() { Outcome::Error } else { worst };
+/// Whether `metric` comes from blocks, and not from a few launches or from the build.
+fn is_in_blocks(metric: &Metric) -> bool {
+    metric.description().noise != Noise::Exact && metric.instrument() != Instrument::Build
 }

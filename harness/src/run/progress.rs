@@ -1,35 +1,31 @@
-//! One line of progress on standard error, shown only on a terminal and only between timings.
-
-use std::io::{IsTerminal, Write};
+//! One line of progress on standard error, shown only on a terminal.
+//!
+//! It is drawn only when it is told to, and that is between timings: a thread that ticks would disturb them.
 
 use flagcost_reports::terminal_text;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub struct Progress {
-    shown: bool,
+    line: ProgressBar,
     /// What the line begins with.
     pub subject: String,
 }
 
 impl Progress {
     pub fn new() -> Progress {
-        let is_capable = std::env::var_os("TERM").is_none_or(|terminal| terminal != "dumb");
-        Progress { shown: !cfg!(test) && is_capable && std::io::stderr().is_terminal(), subject: String::new() }
+        // With --verbose, the log takes its place.
+        let line = if cfg!(test) || log::log_enabled!(log::Level::Info) {
+            ProgressBar::hidden()
+        } else {
+            ProgressBar::new_spinner()
+        };
+        let style = ProgressStyle::with_template("{wide_msg}").expect("the template is well formed");
+        Progress { line: line.with_style(style).with_finish(ProgressFinish::AndClear), subject: String::new() }
     }
 
     pub fn show(&mut self, text: &str) {
-        self.write(&terminal_text(&format!("{}{text}", self.subject).replace('\n', " ")));
-    }
-
-    /// Wrapping is turned off meanwhile, so that a long line is still one line to erase.
-    fn write(&self, text: &str) {
-        if self.shown {
-            let _ = write!(std::io::stderr(), "\r\x1b[2K\x1b[?7l{text}\x1b[?7h");
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.write("");
+        let text = format!("{}{text}", self.subject).replace('\n', " ");
+        log::info!("{text}");
+        self.line.set_message(terminal_text(&text));
     }
 }

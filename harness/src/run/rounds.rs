@@ -1,94 +1,101 @@
-//! Measures round after round, until every row is settled or the time is up.
+//! Measures round after round, the most urgent first, until every row is settled or the time is up.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use flagcost_reports::model::Metric;
 
-use super::target::{Needs, Target};
-use super::terms::Terms;
+use super::alphas::Alphas;
+use super::needs::{Needs, Urgency};
+use super::target::{Round, Target};
 use crate::plan::Criteria;
-use crate::stats::{Alpha, FIRST_LOOK};
+use crate::stats::Alpha;
 
 /// Without --time-limit, measuring gets this long, and this much more for each benchmark.
 const DEFAULT_LIMIT: (Duration, Duration) = (Duration::from_secs(20), Duration::from_secs(3));
-/// Slow benchmarks and large executables get at least this many times as long as their first look took.
+/// Slow benchmarks and large executables get at least this many times as long as their first full look took.
 const FIRST_LOOKS_IN_DEFAULT_LIMIT: u32 = 4;
-/// What one benchmark's long block takes, for the estimate.
-const LONG_BLOCK: Duration = Duration::from_millis(550);
+/// Every benchmark gets one block whatever the limit. In a target with more than these, that could overrun it by far.
+const LARGE_TARGET: usize = 200;
 
-/// Where the measuring stands after a round.
-pub struct Status {
+/// Where the measuring stands before a round.
+pub struct Standing {
     pub open_rows: usize,
-    /// An estimate of the time still needed.
-    pub remaining: Duration,
+    /// The time until the limit.
+    pub left: Duration,
 }
 
-/// Calls `after_round` before the first round and after each.
+/// The alphas of the rows of `targets`, which share the comparison's `alpha`.
+pub fn alphas<'a>(targets: &[Target], criteria: &'a Criteria, alpha: Alpha) -> Alphas<'a> {
+    Alphas::new(targets.iter().flat_map(Target::with_intervals), criteria, alpha)
+}
+
+/// Calls `before_round` before each round.
 pub fn settle(
     targets: &mut [Target],
     criteria: &Criteria,
-    rate: Alpha,
-    mut after_round: impl FnMut(&mut [Target], Status) -> Result<()>,
+    alpha: Alpha,
+    mut before_round: impl FnMut(&mut [Target], Standing) -> Result<()>,
 ) -> Result<()> {
-    let benchmarks: usize = targets.iter().map(|target| target.benchmarks.len()).sum();
+    let benchmarks: usize = targets.iter().map(|target| target.inventory.ours.len()).sum();
     let began = Instant::now();
     let mut deadline = began + criteria.time_limit.unwrap_or(DEFAULT_LIMIT.0 + DEFAULT_LIMIT.1 * benchmarks as u32);
-    let mut first_look = Duration::ZERO;
+    let mut first_looks = Duration::ZERO;
     loop {
-        let terms = Terms::of(targets, criteria, rate);
-        let needs: Vec<Needs> = targets.iter().map(|target| target.needs(terms)).collect();
+        let alphas = alphas(targets, criteria, alpha);
+        let needs: Vec<Needs> = targets.iter().map(|target| Needs::of(target, alphas)).collect();
         let left = deadline.saturating_duration_since(Instant::now());
-        // The default limit gives way until every row has a verdict and its rare cost; any limit does until it exists.
-        let is_due = |at: &usize| {
-            let is_unfinished = needs[*at].is_essential || needs[*at].is_suspected;
-            let outlasts = targets[*at].has_unstarted() || (is_unfinished && criteria.time_limit.is_none());
-            needs[*at].open_rows > 0 && (!left.is_zero() || outlasts)
+        // The default limit gives way to all but refining.
+        let is_limited = |urgency: Urgency| criteria.time_limit.is_some() || urgency == Urgency::Refine;
+        let owes_a_block = |at: usize| needs[at].has_unstarted && !may_leave_unstarted(&targets[at], criteria);
+        let due = |at: usize| {
+            let urgency =
+                needs[at].urgency().filter(|urgency| !left.is_zero() || !is_limited(*urgency) || owes_a_block(at))?;
+            let spent = (targets[at].short.time + targets[at].long.time) / needs[at].open_rows.max(1) as u32;
+            Some((urgency, spent, at))
         };
-        let spent = |at: usize| targets[at].spent() / needs[at].open_rows as u32;
-        let Some(next) = (0..targets.len()).filter(is_due).min_by_key(|at| (!needs[*at].is_essential, spent(*at)))
-        else {
-            return Ok(());
-        };
-        let remaining =
-            targets.iter().zip(&needs).map(|(target, needs)| estimate(target, needs)).sum::<Duration>().min(left);
-        after_round(targets, Status { open_rows: needs.iter().map(|needs| needs.open_rows).sum(), remaining })?;
+        let Some((urgency, _, next)) = (0..targets.len()).filter_map(due).min() else { return Ok(()) };
+        let first_deadline = Some(deadline).filter(|_| is_limited(urgency) && !owes_a_block(next));
+        before_round(targets, Standing { open_rows: needs.iter().map(|needs| needs.open_rows).sum(), left })?;
 
         let (target, needs) = (&mut targets[next], &needs[next]);
-        let (started, failures) = (Instant::now(), target.found.failed.len());
-        // Each kind of block gets time in proportion to the benchmarks that wait for it.
-        let is_longs_turn =
-            target.spent_on_long * needs.blocks.len() as u32 <= target.spent_on_short * needs.long_block.len() as u32;
-        let is_overtime = left.is_zero() && !needs.is_essential;
-        if !needs.long_block.is_empty() && !target.has_unstarted() && (is_longs_turn || is_overtime) {
-            target.long_block(&needs.long_block, criteria)?;
-        } else {
-            target.short_round(
-                &needs.blocks,
-                criteria,
-                Some(deadline).filter(|_| criteria.time_limit.is_some() || !needs.is_essential),
-            )?;
-        }
+        let is_long = takes_a_long_block(target, needs, urgency);
+        // Once every benchmark has had its early look, those that are less urgent ride along, and save a link. Past
+        // the limit, all that are owed a block get it at once.
+        let joins = |own: Urgency| own == urgency || (!is_long && (urgency > Urgency::EarlyLook || left.is_zero()));
+        let waiting = if is_long { &needs.long_block } else { &needs.blocks };
+        let benchmarks: Vec<String> =
+            waiting.iter().filter(|(own, _)| joins(*own)).map(|(_, name)| name.clone()).collect();
+        let round = Round {
+            benchmarks: &benchmarks,
+            is_long,
+            may_repeat: !is_long && urgency == Urgency::Refine,
+            with_one_sided: !is_long && urgency != Urgency::Suspects && target.one_sided_are_due(),
+            deadline: Some(deadline).filter(|_| is_limited(urgency)),
+            first_deadline,
+        };
+        let kind = if is_long { "a long block" } else { "a round" };
+        log::info!("{}: {kind} of {} benchmarks, for {urgency:?}", target.name, benchmarks.len());
+        let (started, failures) = (Instant::now(), target.record.failures.len());
+        target.measure(&round, criteria)?;
         // Waiting for a benchmark that hung is not measuring, and must not cost the others their time.
-        if target.found.failed.len() > failures {
+        if target.record.failures.len() > failures {
             deadline += started.elapsed();
-        } else if needs.is_essential && criteria.time_limit.is_none() {
-            first_look += started.elapsed();
-            deadline = deadline.max(began + first_look * FIRST_LOOKS_IN_DEFAULT_LIMIT);
+        } else if !is_limited(urgency) && urgency < Urgency::RareCost {
+            first_looks += started.elapsed();
+            deadline = deadline.max(began + first_looks * FIRST_LOOKS_IN_DEFAULT_LIMIT);
         }
     }
 }
 
-fn estimate(target: &Target, needs: &Needs) -> Duration {
-    let done = target.short_blocks().max(1) as f64;
-    let wanted = if needs.blocks.is_empty() {
-        done
-    } else {
-        (done * needs.shortfall.min(1e3)).max(FIRST_LOOK as f64).max(done * 1.2)
-    };
-    let unwatched = if needs.is_essential && !target.was_watched() {
-        needs.blocks.len().max(needs.long_block.len())
-    } else {
-        4 * needs.long_block.len()
-    };
-    target.spent_on_short.mul_f64(wanted / done - 1.0) + LONG_BLOCK * unwatched as u32
+/// The listing's times can stand in for a first block, but for no other metric that was asked for.
+fn may_leave_unstarted(target: &Target, criteria: &Criteria) -> bool {
+    target.inventory.ours.len() > LARGE_TARGET
+        && criteria.metrics.named.iter().all(|metric| *metric == Metric::Time || !super::is_in_blocks(metric))
+}
+
+/// Where both kinds of block are equally urgent, each gets time in proportion to the benchmarks that wait for it.
+fn takes_a_long_block(target: &Target, needs: &Needs, urgency: Urgency) -> bool {
+    let is_its_turn = target.long.time * needs.blocks.len() as u32 <= target.short.time * needs.long_block.len() as u32;
+    needs.for_long_block() == Some(urgency) && (needs.for_blocks() != Some(urgency) || is_its_turn)
 }

@@ -1,20 +1,14 @@
-//! Turns readings into the rows of the results, and puts their caveats into words.
+//! Turns readings into the rows of the results.
 
-use std::time::Duration;
+use flagcost_reports::model::{Caveat, Metric, Row, Sides, Verdict};
 
-use flagcost_reports::model::{Metric, Row, Sides};
-
-use crate::harnesses::{Count, Label};
-use crate::stats::{Caveat, FIRST_LOOK, Goal, Limit, Reading};
-
-/// Where higher is better, the sides change places for the statistics, so that plus still means more cost.
-pub fn as_cost(label: &Label, values: Sides<f64>) -> Sides<f64> {
-    if label.higher_is_better { Sides { off: values.on, on: values.off } } else { values }
-}
+use super::record::Count;
+use crate::observation::Label;
+use crate::stats::{Goal, Judged, Limit, Reading, Series};
 
 /// The row for a reading of costs.
 pub fn row(target: &str, label: &Label, reading: &Reading, limit: Option<Limit>) -> Row {
-    let Sides { off, on } = as_cost(label, Sides { off: reading.off, on: reading.on() });
+    let Sides { off, on } = label.as_cost(Sides { off: reading.off, on: reading.on() });
     let (budget, absolute_budget) = match limit {
         Some(Limit::Relative(share)) => (Some(share), None),
         Some(Limit::Absolute(amount)) => {
@@ -44,41 +38,47 @@ pub fn row(target: &str, label: &Label, reading: &Reading, limit: Option<Limit>)
     }
 }
 
-pub fn counted(target: &str, count: &Count, Goal { limit, rate, .. }: Goal) -> Row {
-    let row = row(target, &count.label, &Reading::of_launches(&count.launches, rate), limit);
+/// The row for a series, as it is `judged`.
+pub fn measured(target: &str, label: &Label, series: &Series, judged: &Judged, goal: Goal) -> Row {
+    let blocks =
+        series.blocks().take(judged.blocks).map(|block| label.as_cost(block)).map(|block| [block.off, block.on]);
+    let mut row = Row {
+        verdict: judged.verdict,
+        blocks: blocks.collect(),
+        alpha: Some(goal.alpha.0),
+        ..row(target, label, &judged.reading, goal.limit)
+    };
+    judged.caveat.iter().for_each(|caveat| row.add_caveat(caveat));
+    row
+}
+
+pub fn counted(target: &str, count: &Count, Goal { limit, alpha, .. }: Goal) -> Row {
+    let row = row(target, &count.label, &Reading::of_launches(&count.launches, alpha), limit);
     if count.is_exact() {
         return Row { exact: true, on: count.launches[0].on, ..row };
     }
-    let notes =
-        vec![format!("It varies from launch to launch, so it has an interval from {} of them.", count.launches.len())];
-    Row { notes, blocks: count.launches.iter().map(|values| [values.off, values.on]).collect(), ..row }
+    let blocks = count.launches.iter().map(|values| [values.off, values.on]).collect();
+    let mut row = Row { blocks, alpha: Some(alpha.0), ..row };
+    row.add_caveat(&Caveat::VariesByLaunch(count.launches.len()));
+    row
 }
 
-/// A caveat as a note. `spent` is how long the comparison's blocks have taken.
-pub fn note(caveat: Caveat, spent: Duration) -> String {
-    match caveat {
-        Caveat::NoLook => format!(
-            "Measuring stopped before the first look, at {FIRST_LOOK} blocks, so there is no interval. Raise --time-limit."
-        ),
-        Caveat::Unwatched => {
-            "Measuring stopped before the look for rare costs, so it cannot be called within. Raise --time-limit."
-                .into()
+/// The row of time for a benchmark that had no block: from the listing's `times`, or exact if the sides are identical.
+pub fn untimed(target: &str, label: &Label, times: Sides<f64>, is_identical: bool, limit: Option<Limit>) -> Row {
+    let (reading, caveat) = match is_identical {
+        true => {
+            (Reading { off: times.off.min(times.on), difference: 0.0, bounds: Some([0.0; 2]) }, Caveat::IdenticalSides)
         }
-        Caveat::Suspected(share) => format!(
-            "Long blocks suggest a rare cost of {:+.0}%, which the interval is widened to hold. Raise --time-limit to measure it.",
-            share * 100.0
-        ),
-        Caveat::Rare(share) => {
-            format!("About {:+.0}% of it is rare or starts late, and was measured on long blocks.", share * 100.0)
-        }
-        Caveat::Open(times) if times > 100.0 => {
-            "It lies too near its budget for more measuring to settle it. Change the budget, or gate on instructions."
-                .into()
-        }
-        Caveat::Open(times) => {
-            // A rough figure also lets rows share one footnote.
-            let seconds = 30.0 * 2f64.powf((spent.as_secs_f64() * times.max(1.5) / 30.0).log2().ceil().max(0.0));
-            format!("A --time-limit of about {seconds}s may settle it.")
-        }
+        false => (Reading { off: times.off, difference: times.on - times.off, bounds: None }, Caveat::ListingOnly),
+    };
+    let mut row = Row { exact: is_identical, ..row(target, label, &reading, limit) };
+    row.add_caveat(&caveat);
+    row
+}
+
+/// An amount of work that runs to the clock says nothing of the flag, so it cannot pass.
+pub fn withhold_pass(row: &mut Row) {
+    if row.has_caveat(&Caveat::RunsToTheClock) {
+        row.verdict = row.verdict.max(row.verdict.and(Some(Verdict::Unclear)));
     }
 }

@@ -1,51 +1,60 @@
 //! The metrics of a side as a whole: code size, type sizes and build time.
 
 use anyhow::Result;
-use flagcost_reports::model::{CodeSize, Metric, Side, Sides};
+use flagcost_reports::model::{ExpectedRows, Instrument, Metric, Side, Sides};
 
 use super::Context;
 use super::target::Target;
-use crate::fault::OnSide;
-use crate::harnesses::Findings;
+use crate::fault::{self, OnSide};
 use crate::instruments::sizes;
+use crate::observation::Observation;
 use crate::plan::Plan;
 use crate::{build, process};
 
+const TARGET: &str = "build";
 /// Clean builds are slow, so there are few: enough for an interval, with each side first in half of them.
 const BUILD_PAIRS: usize = 6;
 
-/// Measures those that are wanted, as the rows of a target that runs nothing.
-pub fn measure(context: &mut Context<'_>, plan: &Plan) -> Result<(Target, Vec<CodeSize>)> {
-    let mut found = Findings::default();
-    let mut breakdowns = Vec::new();
+/// Those that are wanted, as the rows of a target that runs nothing. They are only expected unless they are `ours`.
+pub fn measure(context: &mut Context<'_>, plan: &Plan, ours: bool) -> Result<Target> {
     // By default they are measured only where they could differ.
     let could_differ = build::uses_cargo(plan) && plan.sides.off.at_build_time() != plan.sides.on.at_build_time();
-    let metrics = &plan.criteria.metrics;
-    for metric in [Metric::CodeSize, Metric::TypeSize, Metric::BuildTime] {
-        if !(metrics.named.contains(&metric) || (metrics.wants(&metric) && could_differ)) {
+    let criteria = &plan.criteria;
+    let (mut expected, mut observed) = (Vec::new(), Vec::new());
+    for metric in criteria.metrics.read_by(Instrument::Build) {
+        if !(could_differ || criteria.metrics.named.contains(&metric)) {
             continue;
         }
-        context.progress.show(&format!("building for {metric}"));
-        let builder = &mut context.builder;
-        let measured = match metric {
-            Metric::CodeSize => Sides::try_new(|side| builder.shipped(plan, side))
-                .and_then(|shipped| sizes::code_size(&shipped, &mut found))
-                .map(|found| breakdowns = found),
-            Metric::TypeSize => Sides::try_new(|side| builder.described(plan, side))
-                .and_then(|described| sizes::type_sizes(&described, &mut found)),
-            _ => Side::BOTH.into_iter().cycle().take(BUILD_PAIRS).try_for_each(|first| {
+        if ours {
+            context.progress.show(&format!("building for {metric}"));
+            let measured = measure_one(context, plan, &metric);
+            process::check_interrupt()?;
+            observed.extend(measured.unwrap_or_else(|error| {
+                vec![Observation::unavailable(None, [metric.clone()], fault::in_brief(&error))]
+            }));
+        }
+        let gated = criteria.budgets.gates(&metric);
+        expected.push(ExpectedRows { target: TARGET.into(), metric, benchmarks: Vec::new(), gated, elsewhere: !ours });
+    }
+    Ok(Target::counted(TARGET, expected, observed))
+}
+
+fn measure_one(context: &mut Context<'_>, plan: &Plan, metric: &Metric) -> Result<Vec<Observation>> {
+    let builder = &mut context.builder;
+    match metric {
+        Metric::CodeSize => sizes::code_size(&Sides::try_new(|side| builder.shipped(plan, side))?),
+        Metric::TypeSize => {
+            sizes::type_sizes(&Sides::try_new(|side| builder.described(plan, side))?, &plan.criteria.budgets)
+        }
+        _ => {
+            let pair = |first: Side| {
                 let mut times = Sides::default();
                 for side in [first, first.other()] {
                     times[side] = builder.clean_build_time(plan, side).on_side(side)?.as_nanos() as f64;
                 }
-                found.count("clean build", Metric::BuildTime, times);
-                Ok(())
-            }),
-        };
-        process::check_interrupt()?;
-        if let Err(error) = measured {
-            found.lack(None, [metric], &format!("{error:#}").lines().take(2).collect::<Vec<_>>().join(": "));
+                Ok(Observation::count("clean build", Metric::BuildTime, times))
+            };
+            Side::BOTH.into_iter().cycle().take(BUILD_PAIRS).map(pair).collect()
         }
     }
-    Ok((Target::new("build", None, found), breakdowns))
 }

@@ -3,106 +3,189 @@
 use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::Result;
-use flagcost_reports::model::{Comparison, Metric, Outcome, Sides, Verdict};
+use flagcost_reports::model::{Comparison, Metric, Outcome, Results, RunKind, Side, Sides, Stage, Verdict};
 
 use super::assembly::assemble;
+use super::folder::Folder;
 use super::target::Target;
-use super::{outcome, rounds};
+use super::{replay, rounds};
 use crate::fault::Fault;
-use crate::harnesses::{Block, Blocks, Findings, Listed, Runner, Values};
+use crate::harnesses::{BlockRequest, Design, Listed, Listing, Prepared, Runner, program};
+use crate::observation::{Block, Label, Observation};
 use crate::plan::options::Options;
-use crate::stats::{Alpha, FIRST_LOOK, STRATA};
+use crate::stats::{Alpha, Centre, EARLY_LOOK, FIRST_FULL_LOOK, STRATA};
 
 type Calls = Rc<RefCell<Vec<(Block, String)>>>;
 
 /// A benchmark's name says how it behaves.
 struct Scripted {
+    names: Vec<String>,
     rng: fastrand::Rng,
     calls: Calls,
 }
 
 impl Runner for Scripted {
-    fn survey(&mut self, _: &mut Findings) -> Result<Sides<Vec<Listed>>> {
-        Ok(Sides::default())
+    fn list(&mut self, side: Side) -> Result<Listing> {
+        let listed = |name: &String| {
+            let time = Some(if name == "gross" && side == Side::On { 900.0 } else { 100.0 });
+            Listed { name: name.clone(), time, figures: Vec::new() }
+        };
+        let names = self.names.iter().filter(|name| *name != "new" || side == Side::On);
+        Ok(Listing { benchmarks: names.map(listed).collect(), ..Listing::default() })
     }
 
-    fn prepare(&mut self, _: &[String], _: &mut Findings) -> Result<Option<Blocks>> {
-        Ok(Some(Blocks { strata: STRATA, long: true }))
+    fn prepare(&mut self, _: &[String]) -> Result<Prepared> {
+        Ok(Prepared { design: Some(Design { strata: STRATA, centre: Centre::Trimmed }), observed: Vec::new() })
     }
 
-    fn count(&mut self, _: &[String], _: &mut Findings) -> Result<()> {
-        Ok(())
-    }
-
-    fn block(&mut self, block: Block, benchmarks: &[String], found: &mut Findings) -> Result<()> {
+    fn block(
+        &mut self,
+        BlockRequest { block, benchmarks, one_sided, .. }: BlockRequest<'_>,
+    ) -> Result<Vec<Observation>> {
+        let mut observed = Vec::new();
         for name in benchmarks {
             self.calls.borrow_mut().push((block, name.clone()));
             let (on, noise) = match (name.as_str(), block) {
                 ("dies", Block::Short(6)) => {
-                    found.fail(Fault::new("it died", String::new()).in_benchmark(name));
+                    observed.push(Observation::Failure(Fault::new("it died", String::new()).in_benchmark(name)));
                     continue;
                 }
                 ("restarts", Block::Short(5)) => {
-                    found.restarted.push(name.clone());
+                    observed.push(Observation::Restart(name.clone()));
                     continue;
                 }
-                ("restarts", Block::Short(..5)) => (500.0, 0.0),
+                ("vanishes", _) => continue,
+                ("restarts", Block::Short(..5)) => (110.0, 0.0),
                 ("costly", _) => (120.0, 1.0),
+                ("gross", _) => (900.0, 1.0),
                 ("noisy", _) => (100.0, 12.0),
-                ("at the budget", _) => (102.0, 4.0),
+                ("at the budget", _) => (if block.number() % 8 < 4 { 101.0 } else { 103.0 }, 0.1),
                 _ => (100.0, 1.0),
             };
             let pairs = vec![Sides { off: 100.0, on: on + noise * (self.rng.f64() - 0.5) }];
-            found.add(
-                name,
-                Metric::Time,
-                if matches!(block, Block::Long(_)) { Values::LongPairs(pairs) } else { Values::Pairs(pairs) },
-            );
+            observed.push(block.pairs(Label::new(name, Metric::Time), pairs));
         }
-        Ok(())
+        observed.extend(one_sided.on.iter().map(|name| block.one_sided(name, Side::On, vec![70.0 + self.rng.f64()])));
+        Ok(observed)
     }
 }
 
-fn run(benchmarks: &[&str]) -> (Comparison, Calls) {
-    let calls = Calls::default();
-    let plan = Options { time_limit: Some(std::time::Duration::from_secs(100_000)), ..Options::default() }
-        .plan_one_side(Path::new("/"));
+struct Ran {
+    results: Results,
+    calls: Vec<(Block, String)>,
+    folder: tempfile::TempDir,
+}
+
+impl Ran {
+    fn comparison(&self) -> &Comparison {
+        &self.results.comparisons[0]
+    }
+
+    fn blocks(&self, name: &str) -> usize {
+        self.calls.iter().filter(|(block, called)| called == name && !block.is_long()).count()
+    }
+}
+
+fn run(benchmarks: &[&str]) -> Ran {
+    let (calls, folder) = (Calls::default(), tempfile::tempdir().unwrap());
+    let options = Options {
+        time_limit: Some(Duration::from_secs(100_000)),
+        metrics: Some(vec![Metric::Time]),
+        ..Options::default()
+    };
+    let criteria = options.plan_one_side(Path::new("/")).criteria;
+    let names = benchmarks.iter().map(|name| name.to_string()).collect();
     let mut target = Target::new(
         "t",
-        Some(Box::new(Scripted { rng: fastrand::Rng::with_seed(1), calls: Rc::clone(&calls) })),
-        Findings::default(),
+        &program::HARNESS,
+        Box::new(Scripted { names, rng: fastrand::Rng::with_seed(1), calls: Rc::clone(&calls) }),
     );
-    target.benchmarks = benchmarks.iter().map(|name| name.to_string()).collect();
+    target.times_one_sided = true;
+    target.list(Sides::new(|_| true), &criteria, &mut std::iter::repeat(true)).unwrap();
     target.prepare().unwrap();
     let mut targets = [target];
-    rounds::settle(&mut targets, &plan.criteria, Alpha::RUN, |_, _| Ok(())).unwrap();
-    (assemble(&Comparison::default(), &plan, &targets, Alpha::RUN), calls)
+    rounds::settle(&mut targets, &criteria, Alpha::RUN, |_, _| Ok(())).unwrap();
+    let mut saved = Folder::new(folder.path().to_owned(), super::begin(RunKind::Compare, "")).unwrap();
+    saved.save(0, assemble(&Comparison::default(), &criteria, &targets, Alpha::RUN, Stage::Finished)).unwrap();
+    saved.add_samples("", &mut targets[0]).unwrap();
+    Ran { results: saved.finish().unwrap().0, calls: calls.take(), folder }
 }
 
 #[test]
 fn a_settled_row_is_measured_no_further() {
-    let (comparison, calls) = run(&["free", "noisy"]);
-    let blocks = |name: &str| calls.borrow().iter().filter(|(_, called)| called == name).count();
-    assert_eq!((blocks("free"), outcome(&comparison)), (FIRST_LOOK + 1, Outcome::Within));
-    assert!(blocks("noisy") > FIRST_LOOK + 1);
+    let ran = run(&["free", "noisy"]);
+    assert_eq!((ran.blocks("free"), ran.results.verdict), (FIRST_FULL_LOOK, Outcome::Within));
+    assert!(ran.blocks("noisy") > FIRST_FULL_LOOK);
 }
 
 #[test]
 fn over_outranks_unclear_and_a_failure_outranks_both() {
-    assert_eq!(outcome(&run(&["free", "at the budget"]).0), Outcome::Unclear);
-    assert_eq!(outcome(&run(&["costly", "at the budget"]).0), Outcome::Over);
-    let (comparison, _) = run(&["dies", "costly"]);
-    assert_eq!(
-        (outcome(&comparison), comparison.rows.len(), comparison.rows[0].verdict),
-        (Outcome::Error, 1, Some(Verdict::Over))
-    );
+    assert_eq!(run(&["free", "at the budget"]).results.verdict, Outcome::Unclear);
+    assert_eq!(run(&["costly", "at the budget"]).results.verdict, Outcome::Over);
+    let ran = run(&["dies", "costly"]);
+    let rows = &ran.comparison().rows;
+    assert_eq!((ran.results.verdict, rows.len(), rows[0].verdict), (Outcome::Error, 1, Some(Verdict::Over)));
 }
 
 #[test]
-fn a_restart_voids_the_blocks_before_it_and_begins_in_the_first_stratum() {
-    let (comparison, calls) = run(&["restarts"]);
-    assert!(comparison.rows[0].blocks.iter().all(|[_, on]| *on < 101.0));
-    assert_eq!(calls.borrow()[6].0, Block::Short(2 * STRATA));
+fn a_benchmark_that_a_harness_loses_fails_the_run() {
+    let ran = run(&["free", "vanishes"]);
+    assert_eq!(ran.results.verdict, Outcome::Error);
+    assert_eq!(ran.comparison().failed[0].reason, "time was expected, and was not measured. Run it again (vanishes)");
+}
+
+#[test]
+fn a_restart_voids_the_blocks_before_it() {
+    let ran = run(&["restarts"]);
+    assert!(ran.comparison().rows[0].blocks.iter().all(|[_, on]| *on < 101.0));
+    assert_eq!(ran.results.verdict, Outcome::Within);
+}
+
+#[test]
+fn in_a_large_suite_the_suspect_comes_first_and_all_get_an_early_look_before_any_gets_more() {
+    let names: Vec<String> =
+        (0..40).map(|number| if number == 25 { "gross".into() } else { format!("b{number}") }).collect();
+    let ran = run(&names.iter().map(String::as_str).collect::<Vec<_>>());
+    assert!(ran.calls[..STRATA].iter().all(|(_, name)| name == "gross"));
+    assert!(ran.blocks("gross") <= EARLY_LOOK && ran.results.verdict == Outcome::Over);
+    let others: Vec<&String> = ran.calls.iter().map(|(_, name)| name).filter(|name| *name != "gross").collect();
+    assert_eq!(others[..39 * EARLY_LOOK].iter().filter(|name| **name == "b39").count(), EARLY_LOOK);
+}
+
+#[test]
+fn a_one_sided_benchmark_gets_a_time_from_the_blocks() {
+    let ran = run(&["free", "new"]);
+    let (alone, [low, high]) = (&ran.comparison().one_sided[0], ran.comparison().one_sided[0].interval.unwrap());
+    assert!(70.0 < low && low < alone.time.unwrap() && alone.time.unwrap() < high && high < 71.0);
+}
+
+#[test]
+fn saved_samples_judged_again_give_the_saved_rows() {
+    let ran = run(&["free", "noisy", "costly", "restarts", "at the budget", "new"]);
+    assert_eq!(replay::replay(ran.folder.path(), None).unwrap(), ran.results);
+    assert_eq!(replay::replay(ran.folder.path(), Some(&"30%".parse().unwrap())).unwrap().verdict, Outcome::Within);
+    std::fs::remove_dir_all(ran.folder.path().join("samples")).unwrap();
+    assert!(replay::replay(ran.folder.path(), None).unwrap_err().to_string().contains("no samples of `free`"));
+}
+
+#[test]
+fn all_open_rows_get_one_piece_of_advice_that_can_be_followed() {
+    use super::advice::Advice;
+    use crate::stats::{Judged, Need, Reading, Status};
+    let open = |times| Judged {
+        reading: Reading { off: 1.0, difference: 0.0, bounds: None },
+        verdict: Some(Verdict::Unclear),
+        status: Status::Open(times),
+        need: Need { blocks: true, long_block: false },
+        caveat: None,
+        blocks: 24,
+    };
+    let rows = [open(1.2), open(3.0), open(90.0)];
+    let advice = Advice::new(rows.iter(), 0, Duration::ZERO, Duration::from_secs(120));
+    let said = rows.map(|row| advice.for_row(&row).unwrap().to_string());
+    assert_eq!(said[..2], ["A --time-limit of about 10m may settle it."; 2]);
+    assert!(said[2].contains("too near its budget"));
 }

@@ -8,6 +8,11 @@ use super::Alpha;
 const TRIM: f64 = 0.2;
 /// In simulation, smaller strata gave intervals that missed too often.
 const FEWEST_IN_STRATUM: usize = 12;
+const FEWEST_ERRORS: f64 = 3.0;
+/// For normal noise, the standard deviation in median absolute deviations.
+pub const NORMAL_DEVIATIONS_PER_MAD: f64 = 1.4826;
+/// A winsorised mean draws in the values that lie further than this many standard deviations from the median.
+const WINSORISED_AT: f64 = 3.0;
 /// statrs loses accuracy, and then hangs, at larger degrees of freedom.
 const MOST_FREEDOM: f64 = 1e4;
 
@@ -29,43 +34,41 @@ impl Estimate {
     /// Yuen's estimate of the mean of two or more values, with a share of them trimmed from each end.
     fn yuen(values: &[f64], trim: f64) -> Estimate {
         let sorted = sorted(values);
-        let cut = (sorted.len() as f64 * trim) as usize;
+        // Four values, as in a stratum at the first full look, are the fewest that can lose one from each end.
+        let cut = ((sorted.len() as f64 * trim) as usize).max(usize::from(sorted.len() >= 4));
         let kept = &sorted[cut..sorted.len() - cut];
-        let winsorized: Vec<f64> = sorted.iter().map(|value| value.max(kept[0]).min(kept[kept.len() - 1])).collect();
+        let winsorised: Vec<f64> = sorted.iter().map(|value| value.max(kept[0]).min(kept[kept.len() - 1])).collect();
         let h = kept.len() as f64;
-        Estimate { centre: mean(kept), error: (squares(&winsorized) / (h * (h - 1.0))).sqrt(), freedom: h - 1.0 }
+        Estimate { centre: mean(kept), error: (squares(&winsorised) / (h * (h - 1.0))).sqrt(), freedom: h - 1.0 }
     }
 
     /// The trimmed mean, with an error no smaller than that of half the trimming.
     ///
     /// Under two-peaked noise, a few dozen values can leave one peak so thin that it is trimmed away whole.
     /// Yuen's error alone would then be that of the other peak, around the wrong centre.
-    fn trimmed(values: &[f64]) -> Estimate {
+    pub fn trimmed(values: &[f64]) -> Estimate {
         let estimate = Estimate::yuen(values, TRIM);
         Estimate { error: estimate.error.max(Estimate::yuen(values, TRIM / 2.0).error), ..estimate }
     }
 
-    /// The mean of the strata's trimmed means, where value `i` is in stratum `i % strata`.
-    fn stratified(values: &[f64], strata: usize) -> Estimate {
-        let stratum =
-            |first| Estimate::trimmed(&values.iter().copied().skip(first).step_by(strata).collect::<Vec<_>>());
-        (1..strata).map(stratum).fold(stratum(0), Estimate::plus).times(1.0 / strata as f64)
+    /// The mean of the strata's own estimates. Each stratum has two or more values.
+    pub(super) fn stratified(strata: &[Vec<f64>], estimate: fn(&[f64]) -> Estimate) -> Estimate {
+        let sum = strata[1..].iter().map(|stratum| estimate(stratum)).fold(estimate(&strata[0]), Estimate::plus);
+        sum.times(1.0 / strata.len() as f64)
     }
 
-    /// The centre of values in `strata` that may differ: the narrower at `rate` of two estimates.
+    /// The centre of values in `strata` that may differ: the narrower at `alpha` of two estimates.
     ///
     /// Trimming all values together has the most degrees of freedom. But it can discard a stratum that truly
     /// differs, so its interval is widened by its distance from the strata's own mean. That mean is far more
     /// precise where the strata differ much, once each has enough values to be trimmed by itself.
-    pub fn balanced(values: &[f64], strata: usize, rate: Alpha) -> Estimate {
-        let (apart, together) = (Estimate::stratified(values, strata), Estimate::trimmed(values));
-        let errors_in_half_width = Estimate { error: 1.0, ..together }.half_width(rate);
-        let together = Estimate {
-            error: together.error + (together.centre - apart.centre).abs() / errors_in_half_width,
-            ..together
-        };
-        let is_better =
-            values.len() >= FEWEST_IN_STRATUM * strata && apart.half_width(rate) < together.half_width(rate);
+    pub(super) fn balanced(strata: &[Vec<f64>], alpha: Alpha) -> Estimate {
+        let (apart, together) = (Estimate::stratified(strata, Estimate::trimmed), Estimate::trimmed(&strata.concat()));
+        // No bound of a look is fewer than this many errors from its centre.
+        let together =
+            Estimate { error: together.error + (together.centre - apart.centre).abs() / FEWEST_ERRORS, ..together };
+        let is_better = strata.iter().all(|stratum| stratum.len() >= FEWEST_IN_STRATUM)
+            && apart.half_width(alpha) < together.half_width(alpha);
         if is_better { apart } else { together }
     }
 
@@ -85,17 +88,17 @@ impl Estimate {
     }
 
     /// Half the width of the two-sided interval.
-    pub fn half_width(self, rate: Alpha) -> f64 {
+    pub fn half_width(self, alpha: Alpha) -> f64 {
         if self.error == 0.0 {
             return 0.0;
         }
         let student = StudentsT::new(0.0, 1.0, self.freedom.clamp(1.0, MOST_FREEDOM));
-        student.map_or(f64::INFINITY, |student| self.error * student.inverse_cdf(1.0 - rate.probability() / 2.0))
+        student.map_or(f64::INFINITY, |student| self.error * student.inverse_cdf(1.0 - alpha.0 / 2.0))
     }
 
     /// The two-sided interval.
-    pub fn interval(self, rate: Alpha) -> [f64; 2] {
-        let half = self.half_width(rate);
+    pub fn interval(self, alpha: Alpha) -> [f64; 2] {
+        let half = self.half_width(alpha);
         [self.centre - half, self.centre + half]
     }
 }
@@ -109,6 +112,21 @@ pub fn mean(values: &[f64]) -> f64 {
 pub fn median(values: &[f64]) -> f64 {
     let sorted = sorted(values);
     (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0
+}
+
+/// The mean of one or more values, with outliers drawn in. It keeps ordinary noise, whatever its shape.
+pub fn winsorised_mean(values: &[f64]) -> f64 {
+    let centre = median(values);
+    let deviations: Vec<f64> = values.iter().map(|value| (value - centre).abs()).collect();
+    let reach = WINSORISED_AT * NORMAL_DEVIATIONS_PER_MAD * median(&deviations);
+    mean(&values.iter().map(|value| value.max(centre - reach).min(centre + reach)).collect::<Vec<_>>())
+}
+
+/// The skewness of one or more values: above 0 if their long tail is upwards.
+pub fn skewness(values: &[f64]) -> f64 {
+    let (mean, n) = (mean(values), values.len() as f64);
+    let skewness = values.iter().map(|value| (value - mean).powi(3)).sum::<f64>() / n / (squares(values) / n).powf(1.5);
+    if skewness.is_finite() { skewness } else { 0.0 }
 }
 
 /// The sum of squared distances from the mean.
@@ -151,9 +169,15 @@ mod tests {
 
     #[test]
     fn offsets_that_cancel_over_the_strata_leave_no_change() {
-        let values: Vec<f64> = (0..48).map(|block| if block % 4 == 3 { -3.0 } else { 1.0 }).collect();
-        assert_eq!(Estimate::balanced(&values, 4, Alpha::RUN).interval(Alpha::RUN), [0.0, 0.0]);
-        assert!(Estimate::trimmed(&values).centre > 0.5);
-        assert!(Estimate::balanced(&values[..20], 4, Alpha::RUN).interval(Alpha::RUN)[0] < 0.0);
+        let strata = |each| [1.0, 1.0, 1.0, -3.0].map(|change| vec![change; each]);
+        assert_eq!(Estimate::balanced(&strata(12), Alpha::RUN).interval(Alpha::RUN), [0.0, 0.0]);
+        assert!(Estimate::trimmed(&strata(12).concat()).centre > 0.5);
+        assert!(Estimate::balanced(&strata(5), Alpha::RUN).interval(Alpha::RUN)[0] < 0.0);
+    }
+
+    #[test]
+    fn winsorising_draws_in_only_the_outlier() {
+        assert_eq!(winsorised_mean(&[1.0, 2.0, 3.0, 4.0, 7.0]), 3.4);
+        assert!((winsorised_mean(&[1.0, 2.0, 3.0, 4.0, 700.0]) - (13.0 + 3.0 * 1.4826) / 5.0).abs() < 1e-12);
     }
 }

@@ -1,46 +1,111 @@
-//! The planned looks, and how a run's error rate is shared out.
+//! The planned looks, and how alpha is spent on them.
 //!
-//! Looking whenever one likes would turn 5% of wrong intervals into far more, so the counts are fixed here.
+//! Looking whenever one likes would turn 5% of wrong verdicts into far more, so the looks are fixed here, and each has
+//! a share of alpha (a Bonferroni bound). Two kinds of error have 5% each:
+//!
+//! - A false alarm is a wrong `over` or a wrong direction. Any row can raise one, so the rows share its alpha.
+//! - A false pass needs every row to be `within`, the guilty one included. So each row may use all of its alpha.
 
 /// Blocks go in rounds of this many, in which every function starts once at each offset in a cache line.
 pub const STRATA: usize = 4;
 
-/// The block counts at which a row is judged. With fewer than the first, Yuen's far tails are too thin.
-pub const LOOKS: [usize; 9] = [24, 36, 52, 76, 112, 164, 244, 360, 540];
-pub const FIRST_LOOK: usize = LOOKS[0];
+/// Every benchmark gets this many blocks before any gets more.
+pub const EARLY_LOOK: usize = 8;
+/// Looks before this one can show only a gross change.
+pub const FIRST_FULL_LOOK: usize = 16;
 
-/// The counts of long blocks at which a row with a rare cost is judged.
-pub const LONG_LOOKS: [usize; 5] = [8, 12, 18, 27, 40];
+/// The chance of a false pass in one run.
+const FALSE_PASS: f64 = 0.05;
 
-/// The last of `looks` that `count` has reached.
-pub fn completed(looks: &[usize], count: usize) -> Option<usize> {
-    looks.iter().copied().rfind(|look| *look <= count)
-}
+/// The blocks at each look, with its percentages of the two alphas: false alarms, then false passes.
+///
+/// Yuen's far tails are too thin on few blocks, so the first looks get little of the first.
+const LOOKS: [(usize, f64, f64); 12] = [
+    (4, 1.0, 1.0),
+    (EARLY_LOOK, 2.0, 1.0),
+    (FIRST_FULL_LOOK, 4.0, 18.0),
+    (24, 13.0, 16.0),
+    (36, 13.0, 13.0),
+    (52, 11.0, 10.0),
+    (76, 9.0, 8.0),
+    (112, 8.0, 6.0),
+    (164, 6.0, 5.0),
+    (244, 5.0, 4.0),
+    (360, 4.0, 3.0),
+    (MOST_BLOCKS, 4.0, 2.0),
+];
+pub(super) const MOST_BLOCKS: usize = 540;
+/// The percentages for one more look when the time is up, so that no block is wasted.
+const CLOSING_LOOK: (f64, f64) = (12.0, 13.0);
+
+/// The counts of long blocks at which the rare costs are judged.
+const LONG_LOOKS: [usize; 9] = [1, 2, 3, 5, LONG_BLOCKS_TO_MEASURE, 12, 18, 27, MOST_LONG_BLOCKS];
+/// With fewer long blocks than this, a rare cost can widen an interval, and cannot move it.
+pub(super) const LONG_BLOCKS_TO_MEASURE: usize = 8;
+pub(super) const MOST_LONG_BLOCKS: usize = 40;
+/// The percentage of false alarms for each of the five long looks that can raise one.
+const LONG_LOOK_ALARMS: f64 = 1.6;
 
 /// The two-sided probability that an interval misses the true change.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Alpha(f64);
+pub struct Alpha(pub f64);
 
 impl Alpha {
-    /// For all intervals of one run together.
+    /// For all false alarms of one run together.
     pub const RUN: Alpha = Alpha(0.05);
 
-    /// The rate for each of `parts` that share this one.
+    /// The alpha of each of `parts` that share this one.
     pub fn shared(self, parts: usize) -> Alpha {
         Alpha(self.0 / parts.max(1) as f64)
     }
 
-    /// A `share` of this rate, and the rest.
+    /// A `share` of this alpha, and the rest.
     pub fn split(self, share: f64) -> (Alpha, Alpha) {
         (Alpha(self.0 * share), Alpha(self.0 * (1.0 - share)))
     }
+}
 
-    /// The rate for each look at one row, and for each of the two errors that a look chooses from.
-    pub(super) fn per_look(self) -> Alpha {
-        self.shared(2 * LOOKS.len() + LONG_LOOKS.len())
+/// One look at a row: how many blocks it uses, and the alpha of its bounds.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Look {
+    pub blocks: usize,
+    pub alarm: Alpha,
+    /// Only the upper bound can pass a row, so this is twice the chance of that error.
+    pub pass: Alpha,
+}
+
+impl Look {
+    fn new(blocks: usize, (alarms, passes): (f64, f64), row: Alpha) -> Look {
+        Look { blocks, alarm: Alpha(row.0 * alarms / 100.0), pass: Alpha(2.0 * FALSE_PASS * passes / 100.0) }
     }
 
-    pub(super) fn probability(self) -> f64 {
-        self.0
+    /// The last planned look that `blocks` have reached, for a row with this share of the false alarms.
+    pub fn planned(blocks: usize, row: Alpha) -> Option<Look> {
+        let (blocks, alarms, passes) = LOOKS.into_iter().rfind(|(at, ..)| *at <= blocks)?;
+        Some(Look::new(blocks, (alarms, passes), row))
+    }
+
+    /// The look at all `blocks` once measuring has ended, if that is between planned looks.
+    pub fn closing(blocks: usize, row: Alpha) -> Option<Look> {
+        Look::planned(blocks, row).filter(|look| look.blocks < blocks).map(|_| Look::new(blocks, CLOSING_LOOK, row))
+    }
+
+    /// The last planned look that these long blocks have reached.
+    pub fn long(blocks: usize, row: Alpha) -> Option<Look> {
+        let blocks = LONG_LOOKS.into_iter().rfind(|at| *at <= blocks)?;
+        Some(Look::new(blocks, (LONG_LOOK_ALARMS, 100.0 / LONG_LOOKS.len() as f64), row))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_looks_spend_all_of_each_alpha_and_no_more() {
+        let measuring = LONG_LOOKS.iter().filter(|blocks| **blocks >= LONG_BLOCKS_TO_MEASURE).count() as f64;
+        let alarms = LOOKS.iter().map(|look| look.1).sum::<f64>() + CLOSING_LOOK.0 + measuring * LONG_LOOK_ALARMS;
+        let passes = LOOKS.iter().map(|look| look.2).sum::<f64>() + CLOSING_LOOK.1;
+        assert_eq!([alarms, passes], [100.0; 2]);
     }
 }

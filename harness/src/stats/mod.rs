@@ -1,15 +1,20 @@
 //! Intervals, looks and verdicts. Numbers go in and readings come out; nothing here does I/O.
 
 mod estimate;
+mod goal;
 mod looks;
+mod margins;
 mod rare;
 mod reading;
 mod series;
 #[cfg(test)]
 mod simulations;
+mod steady;
 pub mod unpaired;
 
-pub use estimate::median;
-pub use looks::{Alpha, FIRST_LOOK, STRATA};
+pub use estimate::{Estimate, mean, median};
+pub use goal::Goal;
+pub use looks::{Alpha, EARLY_LOOK, FIRST_FULL_LOOK, STRATA};
 pub use reading::{Limit, Reading, Scale};
-pub use series::{Caveat, Goal, Judged, Method, Need, Series};
+pub use series::{Judged, Need, Series, Status};
+pub use steady::{Centre, FEWEST_RUNS, Method};

@@ -1,48 +1,140 @@
-//! Finds the costs that a short block's median misses: those that are rare, or that start late.
+//! Finds, in long blocks, the costs that short blocks miss: those that are rare, or that start late.
 
 use flagcost_reports::model::Sides;
 
-use super::Scale;
-use super::estimate::{mean, median};
+use super::estimate::{Estimate, NORMAL_DEVIATIONS_PER_MAD, mean, median};
+use super::looks::{LONG_BLOCKS_TO_MEASURE, Look};
+use super::margins::Margins;
+use super::steady::means;
+use super::{Method, Scale};
 
 /// How many standard errors the start of a long block must lie from the whole to count as different.
 const CLEARLY: f64 = 4.0;
-/// The standard error of a median of one value, in median absolute deviations, for normal noise.
-const MEDIAN_ERROR_PER_DEVIATION: f64 = 1.858;
+/// How many of its own standard errors a long block's change is given the benefit of.
+const BENEFIT: f64 = 2.0;
 
-/// How much more a long block's sums show than its first `short` pairs would have, on `scale`.
-///
-/// Both figures come from one layout and one pair of processes, so the layout's effect cancels.
-pub fn excess(scale: Scale, pairs: &[Sides<f64>], short: usize) -> f64 {
-    let sums = Sides::new(|side| mean(&pairs.iter().map(|pair| pair[side]).collect::<Vec<_>>()));
-    let changes: Vec<f64> = pairs.iter().map(|pair| scale.compare(*pair)).collect();
-    let first = |count: usize| &changes[..count.clamp(1, changes.len())];
-    if scale == Scale::Difference {
-        return scale.compare(sums) - mean(first(short));
+/// What one long block shows. Changes are on the row's scale.
+#[derive(Clone, Debug)]
+pub(super) struct LongBlock {
+    /// How much more its sums show than short blocks would have, in each stretch as long as a short block.
+    ///
+    /// Both figures come from one layout and one pair of processes, so the layout's effect cancels.
+    excesses: Vec<f64>,
+    /// The change in its sums, with its layout's effect.
+    change: f64,
+    change_error: f64,
+    /// The mean with the flag off, over its median.
+    off_ratio: f64,
+}
+
+impl LongBlock {
+    /// From one or more pairs of batches, of which `short` make a short block. The row's blocks are on `scale`.
+    pub fn new(method: &Method, scale: Scale, pairs: &[Sides<f64>], short: usize) -> LongBlock {
+        let sums = means(pairs);
+        let scale_of_sums = scale.suited_to(&[sums]);
+        // A count that is 0 throughout has no ratio. Nothing is then in excess.
+        if scale_of_sums != scale {
+            return LongBlock { excesses: vec![0.0], change: 0.0, change_error: f64::INFINITY, off_ratio: 1.0 };
+        }
+        let change = scale.compare(sums);
+        let part = |values: Sides<f64>| match scale {
+            Scale::Ratio => change + values.on / sums.on - values.off / sums.off,
+            Scale::Difference => scale.compare(values),
+        };
+        let stretches = || pairs.chunks(short.max(1));
+        // The last stretch may be shorter, and weighs less.
+        let weight = |stretch: &[Sides<f64>]| (stretch.len() * stretches().len()) as f64 / pairs.len() as f64;
+        let parts: Vec<f64> = stretches().map(|stretch| part(means(stretch))).collect();
+        let as_short = |stretch| Some(scale.compare(method.summarise(stretch))).filter(|change| change.is_finite());
+        let seen: Vec<f64> = stretches().map(|stretch| as_short(stretch).unwrap_or(change)).collect();
+        let late = late_cost(&seen);
+        let excesses = stretches().zip(parts.iter().zip(&seen));
+        LongBlock {
+            excesses: excesses.map(|(stretch, (part, seen))| weight(stretch) * (part - seen) + late).collect(),
+            change,
+            change_error: if parts.len() > 1 { Estimate::mean(&parts).error } else { f64::INFINITY },
+            off_ratio: sums.off / median(&pairs.iter().map(|pair| pair.off).collect::<Vec<_>>()),
+        }
     }
-    // The median of all pairs is the most precise, but is only right if nothing changed along the way.
-    let whole = median(&changes);
+
+    /// From a harness that tells only each side's median and mean.
+    pub fn of_averages(scale: Scale, median: Sides<f64>, mean: Sides<f64>) -> LongBlock {
+        let excess = Some(scale.compare(mean) - scale.compare(median)).filter(|excess| excess.is_finite());
+        LongBlock {
+            excesses: vec![excess.unwrap_or(0.0)],
+            change: scale.compare(mean),
+            change_error: f64::INFINITY,
+            off_ratio: mean.off / median.off,
+        }
+    }
+}
+
+/// How far the whole of a long block lies above its start, if clearly at all. A short block sees only the start.
+fn late_cost(changes: &[f64]) -> f64 {
     let steps: Vec<f64> = changes.windows(2).map(|two| (two[1] - two[0]).abs()).collect();
-    let deviation = if steps.is_empty() { 0.0 } else { median(&steps) / 2f64.sqrt() };
-    let differs = |start: &&[f64]| {
-        start.len() >= 3
-            && (median(start) - whole).abs()
-                > CLEARLY * MEDIAN_ERROR_PER_DEVIATION * deviation / (start.len() as f64).sqrt()
-    };
-    let start = [first(changes.len() / 8), first(short)].into_iter().filter(differs).map(median);
-    let usual = start.max_by(|a, b| (a - whole).abs().total_cmp(&(b - whole).abs()));
-    scale.compare(sums) - usual.unwrap_or(whole)
+    if steps.len() < 4 {
+        return 0.0;
+    }
+    // Neighbours give the noise without the step that is being looked for.
+    let deviation = median(&steps) * NORMAL_DEVIATIONS_PER_MAD / 2f64.sqrt();
+    let (whole, lengths) =
+        (mean(changes), (0..).map(|power| 1 << power).take_while(|length| length * 2 <= changes.len()));
+    let gaps = lengths.map(|length| (whole - mean(&changes[..length]), (length as f64).sqrt()));
+    let clearest = gaps.max_by(|a, b| (a.0 * a.1).abs().total_cmp(&(b.0 * b.1).abs()));
+    clearest.filter(|(gap, root)| gap.abs() * root > CLEARLY * deviation).map_or(0.0, |(gap, _)| gap)
+}
+
+/// What the long blocks of one look show together.
+pub(super) struct Rare {
+    pub excess: Margins,
+    /// Whether enough long blocks agree for the excess to move the interval.
+    pub is_measured: bool,
+    /// Their own change, with the effect of their layouts.
+    pub change: Margins,
+    /// The least that their own change is, but for the effect of their layouts.
+    pub least_change: f64,
+    /// The mean with the flag off, over its median.
+    pub off_ratio: f64,
+}
+
+impl Rare {
+    pub fn of(blocks: &[LongBlock], look: Look) -> Rare {
+        let blocks = &blocks[..look.blocks];
+        let each = |value: fn(&LongBlock) -> f64| blocks.iter().map(value).collect::<Vec<f64>>();
+        let of_mean = |values: Vec<f64>| match values[..] {
+            [only] => Margins::at(only),
+            _ => Margins::of_mean(Estimate::mean(&values), &values, look),
+        };
+        let is_measured = blocks.len() >= LONG_BLOCKS_TO_MEASURE;
+        let stretches: Vec<f64> = blocks.iter().flat_map(|block| &block.excesses).copied().collect();
+        let excess = match is_measured {
+            true => of_mean(each(|block| mean(&block.excesses))),
+            // So few values say nothing of their own error.
+            false if stretches.len() < LONG_BLOCKS_TO_MEASURE => Margins::at(mean(&stretches)),
+            false => of_mean(stretches),
+        };
+        let changes = each(|block| block.change);
+        Rare {
+            excess,
+            is_measured,
+            least_change: median(&each(|block| block.change - BENEFIT * block.change_error)),
+            change: if is_measured { of_mean(changes) } else { Margins::at(median(&changes)) },
+            off_ratio: median(&each(|block| block.off_ratio)),
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::Centre;
     use super::*;
 
     fn excess_of(on: impl Fn(usize) -> f64) -> f64 {
+        let method = Method { scale: Scale::Ratio, centre: Centre::Trimmed, strata: 1, watched: true, resolution: 0.0 };
         let mut rng = fastrand::Rng::with_seed(1);
         let mut noise = || 1.0 + (rng.f64() - 0.5) * 0.01;
         let pairs: Vec<_> = (0..1000).map(|pair| Sides { off: noise(), on: on(pair) * noise() }).collect();
-        excess(Scale::Ratio, &pairs, 12).exp_m1()
+        mean(&LongBlock::new(&method, Scale::Ratio, &pairs, 12).excesses).exp_m1()
     }
 
     #[test]

@@ -1,12 +1,13 @@
 //! A reading: a change with its interval, and the verdict and direction that follow from the interval.
 
 use flagcost_reports::model::{Direction, Sides, Verdict};
+use serde::{Deserialize, Serialize};
 
 use super::Alpha;
 use super::estimate::{Estimate, mean};
 
 /// The largest acceptable change.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Limit {
     /// A share of the value with the flag off.
     Relative(f64),
@@ -15,7 +16,8 @@ pub enum Limit {
 }
 
 /// The scale on which two values are compared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Scale {
     /// By the logarithm of their ratio: for times, whose noise grows with them.
     Ratio,
@@ -61,10 +63,11 @@ impl Reading {
     }
 
     /// A reading from one or more launches, with one look. Launches that agree leave no width.
-    pub fn of_launches(launches: &[Sides<f64>], rate: Alpha) -> Reading {
+    pub fn of_launches(launches: &[Sides<f64>], alpha: Alpha) -> Reading {
         let off = mean(&launches.iter().map(|values| values.off).collect::<Vec<_>>());
         let differences: Vec<f64> = launches.iter().map(|values| values.on - values.off).collect();
-        let bounds = if let [only] = differences[..] { [only; 2] } else { Estimate::mean(&differences).interval(rate) };
+        let bounds =
+            if let [only] = differences[..] { [only; 2] } else { Estimate::mean(&differences).interval(alpha) };
         Reading { off, difference: mean(&differences), bounds: Some(bounds) }
     }
 

@@ -1,40 +1,24 @@
 //! The decision rule: the blocks of one row go in; out come its reading, its verdict and what it still needs.
 
-use flagcost_reports::model::{Sides, Verdict};
+use flagcost_reports::model::{Caveat, Sides, Verdict};
 
-use super::estimate::{Estimate, mean, median};
-use super::looks::{LONG_LOOKS, LOOKS, completed};
-use super::{Alpha, Limit, Reading, Scale, rare};
+use super::looks::{FIRST_FULL_LOOK, Look, MOST_BLOCKS, MOST_LONG_BLOCKS};
+use super::margins::Margins;
+use super::rare::{LongBlock, Rare};
+use super::steady::{BlockValue, Steady};
+use super::{Centre, FEWEST_RUNS, Goal, Method, Reading, Scale};
 
-/// An excess this large is followed up even if it leaves the verdict alone, as the change would be misreported.
+/// An excess this large is measured even if it leaves the verdict alone, as the change would be misreported.
 const LARGE_EXCESS: f64 = 0.03;
-/// A whole program can be clearly over while its cost is known only within a factor of ten. So it goes on until the
-/// half-width is at most this share of the cost.
+/// A smaller excess is in the reading all the same, and has no caveat.
+const NOTABLE_EXCESS: f64 = 0.01;
+/// A row can be clearly over while its cost is known only within a factor of ten. So it goes on until the half-width
+/// is at most this share of the cost.
 const WIDEST_SHARE_OF_COST: f64 = 0.25;
-/// Once a long block has raised an alarm, it takes this many to clear it.
-const LONG_BLOCKS_TO_CLEAR: usize = 3;
 
-/// How a row's blocks were made and are to be compared.
-#[derive(Clone, Copy, Debug)]
-pub struct Method {
-    pub scale: Scale,
-    /// Block `i` is in stratum `i % strata`.
-    pub strata: usize,
-    /// Whether the row needs a long block before it can be `within`.
-    pub watched: bool,
-    /// The smallest half-width of a ratio. Two processes are never alike beyond this, however many blocks agree.
-    pub resolution: f64,
-}
-
-/// What is asked of a row.
-#[derive(Clone, Copy, Debug)]
-pub struct Goal {
-    pub limit: Option<Limit>,
-    /// The largest half-width of the change.
-    pub precision: Option<f64>,
-    /// This row's share of the run's error rate.
-    pub rate: Alpha,
-}
+/// Until rare costs have had their chance to show, a saving must exceed this share to count. It is what one run in
+/// ten at twice the time comes to.
+const UNSEEN_COST: f64 = 0.1;
 
 /// What more a row needs to be settled.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,26 +27,25 @@ pub struct Need {
     pub long_block: bool,
 }
 
-/// A limit of a row's reading.
+/// How far a row is from being settled.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Caveat {
-    /// Measuring stopped before the first look.
-    NoLook,
-    /// Measuring stopped before the long block.
-    Unwatched,
-    /// Long blocks showed this excess, but too few were run to measure it.
-    Suspected(f64),
-    /// The reading includes this excess, measured on long blocks.
-    Rare(f64),
-    /// The row is open; this many times its blocks should settle it.
+pub enum Status {
+    /// It lacks the blocks, the runs or the long block without which it cannot be `within`.
+    Incomplete,
+    /// Long blocks suggest a cost that is not measured yet.
+    Suspect,
+    /// This many times its blocks should meet its goal.
     Open(f64),
+    /// It meets its goal. More blocks can only refine it.
+    Decided,
 }
 
-/// A row as of its last completed look.
+/// A row as of one look.
 #[derive(Clone, Debug)]
 pub struct Judged {
     pub reading: Reading,
     pub verdict: Option<Verdict>,
+    pub status: Status,
     pub need: Need,
     pub caveat: Option<Caveat>,
     /// How many blocks the reading rests on.
@@ -73,167 +56,171 @@ pub struct Judged {
 #[derive(Clone, Debug)]
 pub struct Series {
     method: Method,
-    blocks: Vec<Sides<f64>>,
-    /// The pairs in one launch, which is all of the first block.
-    pairs: usize,
-    excesses: Vec<f64>,
-    /// In each long block, the mean with the flag off over its median.
-    off_excesses: Vec<f64>,
+    blocks: Vec<BlockValue>,
+    long_blocks: Vec<LongBlock>,
+}
+
+/// The steady change with what the long blocks add to it.
+struct Whole {
+    off: f64,
+    margins: Margins,
+    /// How much of the margins the long blocks account for.
+    from_long_blocks: f64,
+    /// The share of the value with the flag off that only long blocks show, and whether it has been measured.
+    excess: f64,
+    is_measured: bool,
 }
 
 impl Series {
     pub fn new(method: Method) -> Series {
-        Series { method, blocks: Vec::new(), pairs: 1, excesses: Vec::new(), off_excesses: Vec::new() }
+        Series { method, blocks: Vec::new(), long_blocks: Vec::new() }
     }
 
-    pub fn blocks(&self) -> &[Sides<f64>] {
-        &self.blocks
+    pub fn blocks(&self) -> impl ExactSizeIterator<Item = Sides<f64>> {
+        self.blocks.iter().map(|block| block.values)
     }
 
-    /// Adds a block of one or more pairs of batches.
-    pub fn add_block(&mut self, pairs: &[Sides<f64>]) {
-        let side = |side| pairs.iter().map(|pair| pair[side]).collect::<Vec<f64>>();
-        if self.blocks.is_empty() {
-            self.pairs = pairs.len();
-        }
-        self.blocks.push(match self.method.scale.suited_to(pairs) {
-            Scale::Difference => Sides::new(|which| mean(&side(which))),
-            Scale::Ratio => {
-                let off = median(&pairs.iter().map(|pair| pair.off).collect::<Vec<_>>());
-                let change = median(&pairs.iter().map(|pair| Scale::Ratio.compare(*pair)).collect::<Vec<_>>());
-                Sides { off, on: off * change.exp() }
-            }
-        });
+    /// Adds the block with this number, of one or more pairs of batches.
+    pub fn add_block(&mut self, number: usize, pairs: &[Sides<f64>]) {
+        self.blocks.push(BlockValue { number, values: self.method.summarise(pairs), pairs: pairs.len() });
     }
 
     /// Adds a long block of one or more pairs of batches.
     pub fn add_long_block(&mut self, pairs: &[Sides<f64>]) {
-        let scale = self.method.scale.suited_to(&self.blocks);
-        let offs: Vec<f64> = pairs.iter().map(|pair| pair.off).collect();
-        self.off_excesses.push(mean(&offs) / median(&offs));
-        self.excesses.push(if scale.suited_to(pairs) == scale {
-            rare::excess(scale, pairs, self.pairs)
-        } else {
-            let off = mean(&self.blocks.iter().map(|block| block.off).collect::<Vec<_>>());
-            (rare::excess(Scale::Difference, pairs, self.pairs) / off).max(-0.99).ln_1p()
-        });
+        // The first block is one launch. Later ones may pool several.
+        let short = self.blocks.first().map_or(1, |block| block.pairs);
+        self.long_blocks.push(LongBlock::new(&self.method, self.scale(), pairs, short));
     }
 
     /// Adds a long block of which only each side's median and mean are known.
     pub fn add_averages(&mut self, median: Sides<f64>, mean: Sides<f64>) {
-        let scale = self.method.scale.suited_to(&self.blocks);
-        let excess = scale.compare(mean) - scale.compare(median);
-        self.off_excesses.push(mean.off / median.off);
-        self.excesses.push(if excess.is_finite() { excess } else { 0.0 });
+        self.long_blocks.push(LongBlock::of_averages(self.scale(), median, mean));
     }
 
-    /// Judges a series of one or more blocks.
+    fn scale(&self) -> Scale {
+        self.method.scale.suited_to(&self.blocks().collect::<Vec<_>>())
+    }
+
+    /// Judges one or more blocks at their last planned look. Only this may decide when to stop.
     pub fn judge(&self, goal: Goal) -> Judged {
-        let look = completed(&LOOKS, self.blocks.len());
-        let blocks = &self.blocks[..look.unwrap_or(self.blocks.len())];
-        let scale = self.method.scale.suited_to(&self.blocks);
-        let changes: Vec<f64> = blocks.iter().map(|block| scale.compare(*block)).collect();
-        let offs: Vec<f64> = blocks.iter().map(|block| block.off).collect();
-        let off = if scale == Scale::Ratio { median(&offs) } else { mean(&offs) };
-        let judged = |reading: Reading, need, caveat| Judged {
-            reading,
-            verdict: goal.limit.map(|limit| reading.verdict(limit)),
-            need,
-            caveat,
-            blocks: blocks.len(),
-        };
-        if look.is_none() {
-            let need = Need { blocks: true, long_block: false };
-            return judged(Reading::on_scale(scale, off, median(&changes), None), need, Some(Caveat::NoLook));
-        }
+        self.judge_at(Look::planned(self.blocks.len(), goal.alpha), goal)
+    }
 
-        let rate = goal.rate.per_look();
-        let steady = match scale {
-            Scale::Ratio => Estimate::balanced(&changes, self.method.strata, rate),
-            // Trimming would drop the few blocks in which a sparse count is not 0.
-            Scale::Difference => Estimate::mean(&changes),
+    /// Judges one or more blocks once measuring has ended. Both looks are paid for, so the more telling one counts.
+    pub fn conclude(&self, goal: Goal) -> Judged {
+        let planned = self.judge(goal);
+        let Some(look) = Look::closing(self.blocks.len(), goal.alpha) else { return planned };
+        let closing = self.judge_at(Some(look), goal);
+        let vagueness = |judged: &Judged| {
+            (judged.verdict == Some(Verdict::Unclear), judged.reading.bounds.map(|[low, high]| high - low))
         };
-        let floor = if scale == Scale::Ratio { self.method.resolution } else { 0.0 };
-        let half_width = |estimate: Estimate| estimate.half_width(rate).max(floor);
-        let read = |centre: f64, below: f64, above: f64| {
-            Reading::on_scale(scale, off, centre, Some([centre - below, centre + above]))
-        };
-        let half = half_width(steady);
-        let reading = read(steady.centre, half, half);
-        let more_blocks = blocks.len() < LOOKS[LOOKS.len() - 1] && half > floor;
+        if vagueness(&closing) < vagueness(&planned) { closing } else { planned }
+    }
+
+    fn judge_at(&self, look: Option<Look>, goal: Goal) -> Judged {
+        let blocks = &self.blocks[..look.map_or(self.blocks.len(), |look| look.blocks)];
+        let steady = self.method.estimate(blocks, look);
+        let whole = self.with_long_blocks(steady, goal);
+        let mut bounds = look.map(|_| whole.margins.bounds(goal.limit.is_some()));
+        if let Some([_, high]) = bounds.as_mut().filter(|_| self.has_few_runs(blocks) || self.is_unwatched()) {
+            let unseen = UNSEEN_COST * if steady.scale == Scale::Ratio { 1.0 } else { whole.off.abs() };
+            *high = high.max((*high + unseen).min(0.0));
+        }
+        let reading = Reading::on_scale(steady.scale, whole.off, whole.margins.centre, bounds);
+        let verdict = goal.verdict(&reading);
+        let is_over = verdict == Some(Verdict::Over);
+
+        let missing = self.missing(look, blocks, goal).filter(|missing| !is_over || *missing == Caveat::Unwatched);
         let shortfall = goal.shortfall(&reading);
-        let is_over = goal.limit.is_some_and(|limit| reading.verdict(limit) == Verdict::Over);
-        let is_vague = is_over && !self.method.watched && half > steady.centre.abs() * WIDEST_SHARE_OF_COST;
-        let need = Need { blocks: (shortfall.is_some() || is_vague) && more_blocks, long_block: false };
-
-        if self.method.watched && self.excesses.is_empty() {
-            let mut judged = judged(reading, Need { long_block: true, ..need }, Some(Caveat::Unwatched));
-            judged.verdict = judged.verdict.map(|verdict| verdict.max(Verdict::Unclear));
-            return judged;
-        }
-        let matters = |excess: f64| {
-            let shifted = read(steady.centre + excess, half, half);
-            let flips = goal.limit.is_some_and(|limit| {
-                reading.verdict(limit) != Verdict::Unclear && shifted.verdict(limit) != reading.verdict(limit)
-            });
-            flips || (scale == Scale::Ratio && excess.abs() > LARGE_EXCESS)
+        let is_suspected = !whole.is_measured
+            && (whole.excess.abs() > LARGE_EXCESS || (whole.excess.abs() > NOTABLE_EXCESS && shortfall.is_some()));
+        let status = match shortfall {
+            _ if !is_over && (missing.is_some() || blocks.len() < FIRST_FULL_LOOK) => Status::Incomplete,
+            _ if is_suspected => Status::Suspect,
+            Some(times) => Status::Open(times),
+            None => Status::Decided,
         };
-        let long_look = completed(&LONG_LOOKS, self.excesses.len());
-        let excesses = &self.excesses[..long_look.unwrap_or(self.excesses.len())];
-        let alarmed = match excesses {
-            [] => false,
-            [first, ..] if excesses.len() < LONG_BLOCKS_TO_CLEAR && matters(*first) => true,
-            _ => matters(mean(excesses)),
-        };
-        if !alarmed {
-            return judged(reading, need, shortfall.map(Caveat::Open));
-        }
-        let share = |excess: f64| {
-            if scale == Scale::Ratio { excess.exp_m1() } else { excess / off.abs().max(f64::MIN_POSITIVE) }
-        };
-        if long_look.is_none() {
-            let excess = mean(excesses);
-            let widened = read(steady.centre, half - excess.min(0.0), half + excess.max(0.0));
-            // A narrower interval may leave the excess harmless, and short blocks are the cheaper way there.
-            let blocks = need.blocks || (more_blocks && half > excess.abs());
-            return judged(widened, Need { blocks, long_block: true }, Some(Caveat::Suspected(share(excess))));
-        }
-        let rare = Estimate::mean(excesses);
-        let total = steady.plus(rare);
-        // The change is now one of means, so the value that it starts from is a mean too.
-        let to_mean = Some(median(&self.off_excesses)).filter(|ratio| scale == Scale::Ratio && ratio.is_normal());
-        let bounds = [total.centre - half_width(total), total.centre + half_width(total)];
-        let reading = Reading::on_scale(scale, off * to_mean.unwrap_or(1.0), total.centre, Some(bounds));
-        let open = goal.shortfall(&reading).is_some();
-        let need = Need {
-            blocks: open && more_blocks && steady.error * 2.0 > rare.error,
-            long_block: open && excesses.len() < LONG_LOOKS[LONG_LOOKS.len() - 1] && rare.error * 2.0 >= steady.error,
-        };
-        judged(
+        let is_vague = is_over && whole.margins.half_width() > whole.margins.centre.abs() * WIDEST_SHARE_OF_COST;
+        let narrower = if shortfall.is_some() || is_vague { self.to_narrow(steady, &whole) } else { Need::default() };
+        let lacks_blocks = blocks.len() < FIRST_FULL_LOOK || matches!(missing, Some(Caveat::FewRuns(_)));
+        Judged {
             reading,
-            need,
-            Some(share(rare.centre))
-                .filter(|share| share.abs() >= 0.005)
-                .map(Caveat::Rare)
-                .or(goal.shortfall(&reading).map(Caveat::Open)),
-        )
+            verdict: verdict.map(|verdict| if missing.is_some() { verdict.max(Verdict::Unclear) } else { verdict }),
+            status,
+            need: Need {
+                blocks: narrower.blocks || (lacks_blocks && !is_over),
+                long_block: narrower.long_block || is_suspected || (self.is_unwatched() && (is_over || !lacks_blocks)),
+            },
+            caveat: missing.or(whole.caveat()),
+            blocks: blocks.len(),
+        }
+    }
+
+    fn is_unwatched(&self) -> bool {
+        self.method.watched && self.long_blocks.is_empty()
+    }
+
+    fn has_few_runs(&self, blocks: &[BlockValue]) -> bool {
+        self.method.centre == Centre::Mean && blocks.iter().map(|block| block.pairs).sum::<usize>() < FEWEST_RUNS
+    }
+
+    /// What the row lacks to be `within`, whatever its interval.
+    fn missing(&self, look: Option<Look>, blocks: &[BlockValue], goal: Goal) -> Option<Caveat> {
+        if look.is_none() {
+            Some(Caveat::NoLook)
+        } else if goal.limit.is_some() && self.has_few_runs(blocks) {
+            Some(Caveat::FewRuns(FEWEST_RUNS))
+        } else {
+            self.is_unwatched().then_some(Caveat::Unwatched)
+        }
+    }
+
+    fn with_long_blocks(&self, Steady { scale, off, margins: steady }: Steady, goal: Goal) -> Whole {
+        let Some(look) = Look::long(self.long_blocks.len(), goal.alpha) else {
+            return Whole { off, margins: steady, from_long_blocks: 0.0, excess: 0.0, is_measured: false };
+        };
+        let rare = Rare::of(&self.long_blocks, look);
+        let mut margins = steady.plus(rare.excess);
+        if !rare.is_measured {
+            margins = margins.holding(steady);
+        }
+        // A late cost can be too small to show against the start of its own block. The block then costs more than the
+        // row's interval allows, which more long blocks either confirm or put down to one layout.
+        let is_over = |change: f64| {
+            goal.verdict(&Reading::on_scale(scale, off, change, Some([change; 2]))) == Some(Verdict::Over)
+        };
+        let would_pass = !is_over(margins.centre + margins.to_pass);
+        let mut excess = rare.excess.centre;
+        if would_pass && is_over(rare.least_change) {
+            excess = rare.change.centre - steady.centre;
+            margins = if rare.is_measured { rare.change } else { margins.holding(rare.change) };
+        }
+        let share = if scale == Scale::Ratio { excess.exp_m1() } else { excess / off.abs().max(f64::MIN_POSITIVE) };
+        // A change of means starts from a mean too.
+        let to_mean = rare.is_measured && scale == Scale::Ratio && rare.off_ratio.is_normal();
+        Whole {
+            off: if to_mean { off * rare.off_ratio } else { off },
+            margins: margins.at_least(self.method.floor(scale)),
+            from_long_blocks: rare.excess.half_width() + if rare.is_measured { 0.0 } else { excess.abs() },
+            excess: share,
+            is_measured: rare.is_measured,
+        }
+    }
+
+    /// The kinds of block that would narrow the interval. A long block costs far more, so it must promise more.
+    fn to_narrow(&self, steady: Steady, whole: &Whole) -> Need {
+        let (from_short, from_long) = (steady.margins.half_width(), whole.from_long_blocks);
+        let can_narrow = self.blocks.len() < MOST_BLOCKS && from_short > self.method.floor(steady.scale);
+        Need {
+            blocks: can_narrow && from_short * 3.0 > from_long,
+            long_block: from_long > from_short && self.long_blocks.len() < MOST_LONG_BLOCKS,
+        }
     }
 }
 
-impl Goal {
-    /// If `reading` does not meet this goal, how many times its blocks it would take.
-    fn shortfall(&self, reading: &Reading) -> Option<f64> {
-        let [low, high] = reading.bounds?;
-        let half = (high - low) / 2.0;
-        let for_verdict = self
-            .limit
-            .filter(|limit| reading.verdict(*limit) == Verdict::Unclear)
-            .map(|limit| (reading.difference - reading.allowed(limit)).abs());
-        let for_precision = self
-            .precision
-            .map(|precision| precision * reading.off.abs())
-            .filter(|wanted| *wanted > 0.0 && half > *wanted);
-        let wanted = for_verdict.into_iter().chain(for_precision).min_by(f64::total_cmp)?;
-        Some((half / wanted).powi(2))
+impl Whole {
+    fn caveat(&self) -> Option<Caveat> {
+        let caveat = if self.is_measured { Caveat::RareCost } else { Caveat::SuspectedRareCost };
+        (self.excess.abs() > NOTABLE_EXCESS).then(|| caveat(self.excess))
     }
 }

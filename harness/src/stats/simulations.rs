@@ -1,12 +1,20 @@
-//! Seeded simulations of the decision rule.
+//! Seeded simulations of the decision rule: both promises, under noise of many shapes, and through every path.
+//!
+//! `SIMULATION_SCALE=20 cargo test --release simulations -- --nocapture` runs twenty times as many, and prints the rates.
 
 use fastrand::Rng;
-use flagcost_reports::model::{Direction, Sides, Verdict};
+use flagcost_reports::model::{Caveat, Direction, Sides, Verdict};
 
-use super::looks::{LONG_LOOKS, LOOKS};
+use super::looks::{LONG_BLOCKS_TO_MEASURE, Look};
 use super::*;
 
-const METHOD: Method = Method { scale: Scale::Ratio, strata: STRATA, watched: false, resolution: 0.0 };
+const BUDGET: f64 = 0.02;
+const STEADY: Method =
+    Method { scale: Scale::Ratio, centre: Centre::Trimmed, strata: STRATA, watched: false, resolution: 0.0 };
+const WATCHED: Method = Method { watched: true, ..STEADY };
+const PROGRAM: Method = Method { centre: Centre::Mean, ..STEADY };
+/// The pairs in a short block, and in a long one.
+const PAIRS: (usize, usize) = (8, 320);
 
 /// The noise of the log ratio in a block with the given number.
 type Noise = fn(&mut Rng, usize) -> f64;
@@ -41,85 +49,161 @@ fn one_noisy_offset(rng: &mut Rng, block: usize) -> f64 {
     normal(rng, block) * if block.is_multiple_of(STRATA) { 20.0 } else { 1.0 }
 }
 
-/// Blocks after the first look pool several launches, and so are less noisy.
+/// Later blocks pool several launches, and so are less noisy.
 fn pooled_later(rng: &mut Rng, block: usize) -> f64 {
-    heavy_tailed(rng, block) * if block < FIRST_LOOK { 1.0 } else { 0.35 }
+    heavy_tailed(rng, block) * if block < FIRST_FULL_LOOK { 1.0 } else { 0.35 }
+}
+
+/// The machine slows and recovers. That favours the side that runs first, which alternates, and the noise swells with it.
+fn drifting(rng: &mut Rng, block: usize) -> f64 {
+    let (phase, first) = (block as f64 / 9.0, if (block + block / STRATA).is_multiple_of(2) { 1.0 } else { -1.0 });
+    first * 0.02 * phase.cos() + normal(rng, block) * (1.0 + 4.0 * phase.sin().max(0.0))
 }
 
 fn goal(limit: f64, rows: usize) -> Goal {
-    Goal { limit: Some(Limit::Relative(limit)), precision: None, rate: Alpha::RUN.shared(rows) }
+    Goal { limit: Some(Limit::Relative(limit)), precision: None, alpha: Alpha::RUN.shared(rows) }
 }
 
-fn block(change: f64) -> [Sides<f64>; 1] {
-    [Sides { off: 100.0, on: 100.0 * change.exp() }]
+fn pair(change: f64) -> Sides<f64> {
+    Sides { off: 100.0, on: 100.0 * change.exp() }
 }
 
-/// Measures a row until it is settled.
-fn settle(method: Method, goal: Goal, mut change: impl FnMut(usize) -> f64, mut excess: impl FnMut() -> f64) -> Judged {
+/// Measures a row until it is settled, or until it has `most` blocks, as at a time limit.
+fn settle(method: Method, goal: Goal, most: usize, mut block: impl FnMut(usize, bool) -> Vec<Sides<f64>>) -> Judged {
     let mut series = Series::new(method);
     let mut need = Need { blocks: true, long_block: false };
-    loop {
-        if need.blocks {
-            let done = series.blocks().len();
-            let next = LOOKS.into_iter().find(|look| *look > done).expect("a row at its last look needs no blocks");
-            (done..next).for_each(|index| series.add_block(&block(change(index))));
-        }
+    for long_blocks in 0.. {
+        let done = series.blocks().len();
         if need.long_block {
-            let mut pairs = [Sides { off: 100.0, on: 100.0 }; 50];
-            pairs[49].on += 5000.0 * excess();
-            series.add_long_block(&pairs);
+            series.add_long_block(&block(long_blocks, true));
+        } else if need.blocks && done < most {
+            let is_look = |count: &usize| Look::planned(*count, goal.alpha).is_some_and(|look| look.blocks == *count);
+            let next = (done + 1..most).find(is_look).unwrap_or(most);
+            (done..next).for_each(|number| series.add_block(number, &block(number, false)));
+        } else {
+            break;
         }
-        let judged = series.judge(goal);
-        need = judged.need;
-        if need == Need::default() {
-            return judged;
-        }
+        need = series.judge(goal).need;
     }
+    series.conclude(goal)
 }
 
-/// The hardest case: the truth is exactly at the budget, so every look is taken and any decided interval misses it.
-fn assert_error_rate_is_kept(noise: Noise) {
+/// One row whose true change is as given, with this budget and so many rows beside it.
+type Row<'a> = &'a dyn Fn(&mut Rng, f64, Goal) -> Judged;
+
+/// The hardest cases: the truth is exactly 0 or exactly at the budget, so that rows take many looks.
+///
+/// A run has one `row`, and the rest of its rows are like `others`.
+fn assert_promises_are_kept(name: &str, runs: usize, row: Row<'_>, others: Row<'_>) {
+    let runs = runs * std::env::var("SIMULATION_SCALE").map_or(1, |scale| scale.parse().unwrap());
     let mut rng = Rng::with_seed(2);
-    for (rows, runs) in [(1, 600), (10, 150), (100, 60)] {
-        let mut wrong_row = || {
-            settle(METHOD, goal(0.0, rows), |block| noise(&mut rng, block), || 0.0).reading.direction()
-                != Direction::None
-        };
-        let wrong = (0..runs).filter(|_| (0..rows).any(|_| wrong_row())).count();
-        println!("{rows} rows: {wrong} of {runs} runs had a wrong interval");
-        assert!(wrong * 20 <= runs, "{wrong} of {runs} runs of {rows} rows had a wrong interval");
+    let mut rate = |what: &str, runs: usize, is_wrong: &dyn Fn(&mut Rng) -> bool| {
+        let wrong = (0..runs).filter(|_| is_wrong(&mut rng)).count();
+        println!("{name}, {what}: {wrong} of {runs} ({:.1}%)", wrong as f64 / runs as f64 * 100.0);
+        assert!(wrong * 20 <= runs, "{name}, {what}: {wrong} of {runs} runs");
+    };
+    // A run passes only if its one guilty row does, however many others there are.
+    rate("false pass", runs, &|rng| {
+        row(rng, (BUDGET + 1e-9).ln_1p(), goal(BUDGET, 10)).verdict == Some(Verdict::Within)
+    });
+    for (rows, runs) in [(1, runs), (10, runs / 4), (100, runs / 10)] {
+        // With no budget to reach, a precision out of reach keeps every row looking.
+        let placebo = Goal { precision: Some(1e-9), ..goal(0.0, rows) };
+        let is_alarm = |judged: Judged| judged.reading.direction() != Direction::None;
+        rate(&format!("false alarm among {rows}"), runs, &|rng| {
+            is_alarm(row(rng, 0.0, placebo)) || (1..rows).any(|_| is_alarm(others(rng, 0.0, placebo)))
+        });
+    }
+}
+
+/// A time limit at any moment up to the fifth full look.
+fn time_limit(rng: &mut Rng) -> usize {
+    rng.usize(FIRST_FULL_LOOK..160)
+}
+
+fn assert_steady_noise_is_borne(name: &str, noise: Noise) {
+    let row = |rng: &mut Rng, truth: f64, goal| {
+        settle(STEADY, goal, time_limit(rng), |block, _| vec![pair(truth + noise(rng, block))])
+    };
+    assert_promises_are_kept(name, 600, &row, &row);
+}
+
+#[test]
+fn the_promises_are_kept_under_normal_and_heavy_tailed_noise() {
+    assert_steady_noise_is_borne("normal", normal);
+    assert_steady_noise_is_borne("heavy tails", heavy_tailed);
+}
+
+#[test]
+fn the_promises_are_kept_with_two_peaks() {
+    assert_steady_noise_is_borne("two peaks a side", two_peaked);
+    assert_steady_noise_is_borne("two peaks in the ratio", split);
+}
+
+#[test]
+fn the_promises_are_kept_when_offsets_matter() {
+    assert_steady_noise_is_borne("offsets differ", by_offset);
+    assert_steady_noise_is_borne("one noisy offset", one_noisy_offset);
+}
+
+#[test]
+fn the_promises_are_kept_when_the_noise_changes() {
+    assert_steady_noise_is_borne("quieter later", pooled_later);
+    assert_steady_noise_is_borne("drift", drifting);
+}
+
+/// A block of a benchmark whose mean change is `truth`, of which `rare` comes in one batch of a hundred. The machine
+/// adds spikes of its own to both sides.
+fn spiky_block(rng: &mut Rng, truth: f64, rare: f64, is_long: bool) -> Vec<Sides<f64>> {
+    let layout = normal(rng, 0);
+    let batch = |rng: &mut Rng, level: f64, rare: f64| {
+        let spikes = f64::from(rng.u32(..100) == 0) * rare * 100.0 + f64::from(rng.u32(..200) == 0) * 0.3;
+        100.0 * (level + 2.0 * normal(rng, 0) + spikes)
+    };
+    // A rare saving is a rare cost of the other side.
+    let (off, on) = ((-rare).max(0.0), rare.max(0.0));
+    let level = (1.0015 + off) * truth.exp() - on - 0.0015 + layout;
+    (0..if is_long { PAIRS.1 } else { PAIRS.0 })
+        .map(|_| Sides { off: batch(rng, 1.0, off), on: batch(rng, level, on) })
+        .collect()
+}
+
+/// A rare cost that a steady saving cancels exactly reads as a saving whenever it never shows. No rule can help that,
+/// so the chance adds up over such rows. Each run here has one.
+#[test]
+fn the_promises_are_kept_through_the_watch_for_rare_costs() {
+    let with = |rare: f64| {
+        move |rng: &mut Rng, truth: f64, goal: Goal| {
+            let goal = Goal { precision: None, ..goal };
+            settle(WATCHED, goal, rng.usize(FIRST_FULL_LOOK..60), |_, is_long| spiky_block(rng, truth, rare, is_long))
+        }
+    };
+    for (name, rare) in
+        [("no rare cost", 0.0), ("a rare 1%", 0.01), ("a rare 10%", 0.1), ("a rare saving of 5%", -0.05)]
+    {
+        assert_promises_are_kept(name, 200, &with(rare), &with(0.0));
     }
 }
 
 #[test]
-fn the_error_rate_is_kept_under_normal_noise() {
-    assert_error_rate_is_kept(normal);
-}
-
-#[test]
-fn the_error_rate_is_kept_under_heavy_tailed_noise() {
-    assert_error_rate_is_kept(heavy_tailed);
-}
-
-#[test]
-fn the_error_rate_is_kept_when_each_side_has_two_peaks() {
-    assert_error_rate_is_kept(two_peaked);
-}
-
-#[test]
-fn the_error_rate_is_kept_when_the_ratio_has_two_peaks() {
-    assert_error_rate_is_kept(split);
-}
-
-#[test]
-fn the_error_rate_is_kept_when_offsets_matter() {
-    assert_error_rate_is_kept(by_offset);
-    assert_error_rate_is_kept(one_noisy_offset);
-}
-
-#[test]
-fn the_error_rate_is_kept_when_later_blocks_are_quieter() {
-    assert_error_rate_is_kept(pooled_later);
+fn the_promises_are_kept_for_the_mean_of_a_program() {
+    let with = |rare: f64| {
+        move |rng: &mut Rng, truth: f64, goal: Goal| {
+            settle(PROGRAM, goal, time_limit(rng), |block, _| {
+                let machine = 100.0 * (1.0 + 0.3 * (block as f64 / 9.0).sin());
+                let slow = f64::from(rng.u32(..10) == 0) * rare * 10.0;
+                vec![Sides {
+                    off: machine * (1.0 + normal(rng, 0)),
+                    on: machine * (truth.exp() - rare + slow + normal(rng, 0)),
+                }]
+            })
+        }
+    };
+    for (name, rare) in
+        [("a steady program", 0.0), ("one run in ten costs 20%", 0.02), ("one run in ten costs double", 0.1)]
+    {
+        assert_promises_are_kept(name, 600, &with(rare), &with(0.0));
+    }
 }
 
 #[test]
@@ -133,84 +217,113 @@ fn true_changes_get_the_right_verdict() {
         (0.2, Verdict::Over),
     ] {
         for _ in 0..20 {
-            let judged =
-                settle(METHOD, goal(0.02, 10), |block| f64::ln_1p(change) + heavy_tailed(&mut rng, block), || 0.0);
-            assert_eq!(judged.verdict, Some(verdict), "a change of {change}");
+            let block = |block, _| vec![pair(f64::ln_1p(change) + heavy_tailed(&mut rng, block))];
+            assert_eq!(settle(STEADY, goal(BUDGET, 10), 1000, block).verdict, Some(verdict), "a change of {change}");
         }
     }
 }
 
 #[test]
+fn a_gross_change_is_over_at_an_early_look_and_a_small_one_waits() {
+    let mut rng = Rng::with_seed(9);
+    let mut blocks = |change: f64, rows| {
+        settle(STEADY, goal(BUDGET, rows), 1000, |block, _| vec![pair(change.ln() + normal(&mut rng, block))]).blocks
+    };
+    assert_eq!([blocks(10.0, 1), blocks(30.0, 2000), blocks(1.1, 1)], [4, EARLY_LOOK, FIRST_FULL_LOOK]);
+}
+
+#[test]
 fn a_precision_keeps_a_decided_row_measuring() {
     let mut rng = Rng::with_seed(5);
-    let judged =
-        settle(METHOD, Goal { precision: Some(0.004), ..goal(0.5, 1) }, |block| normal(&mut rng, block), || 0.0);
+    let goal = Goal { precision: Some(0.004), ..goal(0.5, 1) };
+    let judged = settle(STEADY, goal, 1000, |block, _| vec![pair(normal(&mut rng, block))]);
     let [low, high] = judged.reading.interval().unwrap();
-    assert!(judged.blocks > FIRST_LOOK && high - low <= 0.008);
+    assert!(judged.blocks > FIRST_FULL_LOOK && high - low <= 0.008);
 }
 
 #[test]
 fn a_noisy_program_that_is_over_is_measured_until_its_cost_is_known() {
     let mut rng = Rng::with_seed(8);
-    let judged = settle(METHOD, goal(0.02, 1), |block| 0.2 + 10.0 * normal(&mut rng, block), || 0.0);
+    let judged = settle(PROGRAM, goal(BUDGET, 1), 1000, |block, _| vec![pair(0.2 + 10.0 * normal(&mut rng, block))]);
     let [low, high] = judged.reading.interval().unwrap();
-    assert!(judged.verdict == Some(Verdict::Over) && judged.blocks > FIRST_LOOK && high - low < 0.14);
+    assert!(judged.verdict == Some(Verdict::Over) && judged.blocks > FIRST_FULL_LOOK && high - low < 0.14);
 }
 
 #[test]
-fn a_rare_cost_is_decided_on_long_blocks() {
-    let (mut rng, mut other) = (Rng::with_seed(6), Rng::with_seed(7));
-    let method = Method { watched: true, ..METHOD };
-    let judged = settle(method, goal(0.02, 10), |block| normal(&mut rng, block) / 5.0, || 0.1 + normal(&mut other, 0));
-    assert_eq!(judged.verdict, Some(Verdict::Over));
-    assert!((judged.reading.change().unwrap() - 0.1).abs() < 0.015);
-    assert!(matches!(judged.caveat, Some(Caveat::Rare(_))));
+fn a_program_is_not_within_on_few_runs() {
+    let judged = |most| settle(PROGRAM, goal(BUDGET, 1), most, |_, _| vec![pair(0.0)]);
+    assert_eq!((judged(36).verdict, judged(36).caveat), (Some(Verdict::Unclear), Some(Caveat::FewRuns(FEWEST_RUNS))));
+    assert_eq!(judged(FEWEST_RUNS).verdict, Some(Verdict::Within));
+}
+
+/// Blocks without noise, but for one batch in each long block that holds `excess` of its time.
+fn with_one_spike(steady: f64, excess: f64, is_long: bool) -> Vec<Sides<f64>> {
+    let mut pairs = vec![pair(steady); if is_long { PAIRS.1 } else { PAIRS.0 }];
+    if is_long {
+        let spike = &mut pairs[PAIRS.1 / 2];
+        *if excess > 0.0 { &mut spike.on } else { &mut spike.off } += 100.0 * PAIRS.1 as f64 * excess.abs();
+    }
+    pairs
 }
 
 #[test]
-fn a_rare_saving_outweighs_a_steady_cost() {
-    let judged = settle(Method { watched: true, ..METHOD }, goal(0.02, 1), |_| 0.05, || -0.1);
-    assert_eq!(judged.verdict, Some(Verdict::Within));
+fn a_rare_cost_of_any_size_is_in_the_reading() {
+    for (steady, excess, verdict) in
+        [(0.0, 0.1, Verdict::Over), (0.015, 0.008, Verdict::Over), (0.0, 0.002, Verdict::Within)]
+    {
+        let judged = settle(WATCHED, goal(BUDGET, 10), 1000, |_, is_long| with_one_spike(steady, excess, is_long));
+        assert_eq!(judged.verdict, Some(verdict));
+        assert!((judged.reading.change().unwrap() - steady - excess).abs() < 0.001, "{judged:?}");
+    }
 }
 
 #[test]
-fn a_rare_cost_that_the_flag_removes_is_in_the_value_with_the_flag_off() {
-    let mut series = Series::new(Method { watched: true, ..METHOD });
-    let mut pairs = [Sides { off: 100.0, on: 100.0 }; 50];
-    pairs[49].off += 2500.0;
-    (0..FIRST_LOOK).for_each(|_| series.add_block(&block(0.0)));
-    (0..LONG_LOOKS[0]).for_each(|_| series.add_long_block(&pairs));
-    let reading = series.judge(goal(0.02, 1)).reading;
-    assert_eq!([reading.off.round(), reading.on().round()], [150.0, 100.0]);
+fn a_rare_saving_outweighs_a_steady_cost_and_is_in_the_value_with_the_flag_off() {
+    let judged = settle(WATCHED, goal(BUDGET, 1), 1000, |_, is_long| with_one_spike(0.05, -0.5, is_long));
+    assert_eq!(
+        (judged.verdict, judged.reading.off.round(), judged.reading.on().round()),
+        (Some(Verdict::Within), 150.0, 105.0)
+    );
 }
 
 #[test]
-fn one_noisy_long_block_is_cleared_by_the_next_ones() {
+fn a_late_cost_that_hides_in_the_noise_of_its_start_is_not_within() {
+    let mut rng = Rng::with_seed(3);
+    for _ in 0..20 {
+        let block = |_, is_long: bool| {
+            let count = if is_long { 3 * PAIRS.1 } else { PAIRS.0 };
+            (0..count).map(|at| pair(if at < PAIRS.0 { 0.0 } else { 0.035 } + 8.0 * normal(&mut rng, 0))).collect()
+        };
+        assert_ne!(settle(WATCHED, goal(BUDGET, 10), 1000, block).verdict, Some(Verdict::Within));
+    }
+}
+
+#[test]
+fn one_noisy_long_block_is_outweighed_by_the_next_ones() {
     let mut long_blocks = 0;
-    let excess = || {
-        long_blocks += 1;
-        if long_blocks == 1 { 0.04 } else { 0.0 }
-    };
-    let judged = settle(Method { watched: true, ..METHOD }, goal(0.02, 1), |_| 0.0, excess);
+    let judged = settle(WATCHED, goal(BUDGET, 1), 1000, |_, is_long| {
+        long_blocks += usize::from(is_long);
+        with_one_spike(0.0, if long_blocks == 1 { 0.01 } else { 0.0 }, is_long)
+    });
     assert_eq!((judged.verdict, judged.caveat), (Some(Verdict::Within), None));
-    assert!(long_blocks > 1 && long_blocks < LONG_LOOKS[0]);
+    assert!(long_blocks > 1 && long_blocks < LONG_BLOCKS_TO_MEASURE);
 }
 
 #[test]
 fn a_row_is_not_within_before_its_first_look_or_its_long_block() {
-    let mut series = Series::new(Method { watched: true, ..METHOD });
-    (1..FIRST_LOOK).for_each(|_| series.add_block(&block(0.0)));
-    let early = series.judge(goal(0.02, 1));
+    let mut series = Series::new(WATCHED);
+    (0..3).for_each(|number| series.add_block(number, &[pair(0.0)]));
+    let early = series.conclude(goal(BUDGET, 1));
     assert_eq!((early.verdict, early.reading.bounds), (Some(Verdict::Unclear), None));
-    series.add_block(&block(0.0));
-    assert_eq!(series.judge(goal(0.02, 1)).verdict, Some(Verdict::Unclear));
-    series.add_long_block(&block(0.0));
-    assert_eq!(series.judge(goal(0.02, 1)).verdict, Some(Verdict::Within));
+    (3..FIRST_FULL_LOOK).for_each(|number| series.add_block(number, &[pair(0.0)]));
+    assert_eq!(series.judge(goal(BUDGET, 1)).verdict, Some(Verdict::Unclear));
+    series.add_long_block(&[pair(0.0)]);
+    assert_eq!(series.judge(goal(BUDGET, 1)).verdict, Some(Verdict::Within));
 }
 
 #[test]
-fn blocks_after_the_last_completed_look_are_not_used() {
-    let mut series = Series::new(METHOD);
-    (0..FIRST_LOOK + 8).for_each(|index| series.add_block(&block(if index < FIRST_LOOK { 0.0 } else { 1.0 })));
-    assert_eq!(series.judge(goal(0.02, 1)).reading.change(), Some(0.0));
+fn blocks_after_the_last_planned_look_count_only_once_measuring_has_ended() {
+    let mut series = Series::new(STEADY);
+    (0..12).for_each(|number| series.add_block(number, &[pair(0.0)]));
+    assert_eq!([series.judge(goal(BUDGET, 1)).blocks, series.conclude(goal(BUDGET, 1)).blocks], [EARLY_LOOK, 12]);
 }

@@ -12,14 +12,14 @@ const BATCHES: usize = 10;
 pub type Runs = Vec<Vec<f64>>;
 
 /// Welch's reading of two sides, each with two or more values.
-pub fn compare(sides: &Sides<Runs>, rate: Alpha) -> Reading {
+pub fn compare(sides: &Sides<Runs>, alpha: Alpha) -> Reading {
     let Sides { off, on } = sides.map(|runs| match runs.as_slice() {
         [only] => correlated(only),
         // Values within a run share its luck, so the run is the unit.
         runs => Estimate::mean(&runs.iter().map(|run| mean(run)).collect::<Vec<_>>()),
     });
     let difference = on.plus(off.times(-1.0));
-    Reading { off: off.centre, difference: difference.centre, bounds: Some(difference.interval(rate)) }
+    Reading { off: off.centre, difference: difference.centre, bounds: Some(difference.interval(alpha)) }
 }
 
 /// The correlation between each value and the next.

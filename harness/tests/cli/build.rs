@@ -16,8 +16,8 @@ fn every_version_of_criterion_takes_the_probe() {
             .manifest(&format!("[features]\nx = []\n[dev-dependencies]\n{dependency}\n{BENCH}"));
         let ran = project.glance("").has_matched_layouts();
         assert_eq!(
-            (ran.times("a"), ran.row("batched", "time").notes.len()),
-            ([1000.0, 1200.0], 1),
+            (ran.times("a"), ran.row("batched", "time").caveats.contains(&"whole-launches".into())),
+            ([1000.0, 1200.0], false),
             "criterion {version}"
         );
     }
@@ -49,7 +49,7 @@ fn rustflags_a_wrapper_and_a_target_directory_are_honoured() {
     let needs_cfg = format!("#[cfg(not(needed))] compile_error!(\"no cfg\"); {PRINT}");
     let configured = Project::with_program("configured", &needs_cfg)
         .file(".cargo/config.toml", "[build]\nrustflags = ['--cfg', 'needed']");
-    assert_eq!(configured.compare(PROGRAM).row("fixture", "figure:n").change, Some(1.0));
+    assert_eq!(configured.compare(PROGRAM).values("fixture", "figure:n"), [1.0, 2.0]);
 
     let project =
         Project::with_program("variables", &needs_cfg).script("wrap", "echo \"$@\" >> \"$0.log\"; exec \"$@\"");

@@ -25,6 +25,9 @@ fn the_verdict_and_the_exit_code_follow_the_budget() {
     let schema = serde_json::from_str(&flagcost_reports::schema()).unwrap();
     jsonschema::validate(&schema, &serde_json::from_str(&over.stdout).unwrap()).unwrap();
 
+    assert_eq!(project.run("analyze out --out again --format json").exits(1).comparison().rows, over.comparison().rows);
+    assert_eq!((row.harness.as_deref(), over.results().run.planned), (Some("criterion"), vec!["x".into()]));
+
     let within = project.run("compare --feature x --metrics time --budget time=250ns --out out").exits(0);
     assert!(
         within.stdout.starts_with("WITHIN: x is within budget")
@@ -109,7 +112,7 @@ fn a_flag_that_no_benchmark_reaches_is_within_and_says_so() {
 fn a_cfg_is_switched_and_proved() {
     let project = Project::with_program("cfg", "println!(\"flagcost: n={}\", if cfg!(checked) { 2 } else { 1 });");
     let options = "--bin fixture --metrics figure:n --time-limit 1ms";
-    assert_eq!(project.compare(&format!("--cfg checked {options}")).row("fixture", "figure:n").change, Some(1.0));
+    assert_eq!(project.compare(&format!("--cfg checked {options}")).values("fixture", "figure:n"), [1.0, 2.0]);
     project.compare(&format!("--cfg chekced {options}")).exits(2).says("no source file of the build mentions");
     project
         .variable("RUSTFLAGS", "--cfg checked")

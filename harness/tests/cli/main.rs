@@ -13,3 +13,5 @@ mod metrics;
 mod other_projects;
 mod programs;
 mod project;
+mod sides;
+mod unmeasured;

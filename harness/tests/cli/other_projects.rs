@@ -114,6 +114,12 @@ fn imported_series_that_drift_show_no_change_and_clear_ones_do() {
         .row("close", "time");
     assert_eq!((row.direction, (row.off / 1e9).round()), (Direction::None, 562.0));
     project.run("analyze apart.csv --out out").exits(1);
+    project.write("rate.csv", "before (ops/s),after (ops/s)\n1000,500\n1010,505\n990,498\n1005,502\n");
+    project.run("analyze rate.csv --out out").exits(1);
+    project.run("analyze rate.csv --lower-is-better --out out").exits(0);
+    project.write("old.txt", "BenchmarkA-2 10 5 ns/op\n");
+    project.write("new.txt", "BenchmarkA-2 10 50 ns/op\n");
+    project.run("analyze old.txt new.txt --out out").exits(3).says("go test -count 10");
     project.run("analyze apart.csv --budget 200s --out out").exits(0);
     std::fs::File::create(project.root.join("large.csv")).unwrap().set_len(65 << 20).unwrap();
     project.run("analyze large.csv").exits(2).says("limit of 64 MiB");

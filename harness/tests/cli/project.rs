@@ -96,6 +96,15 @@ impl Project {
         self
     }
 
+    /// Compiles `source` to the program `name`.
+    pub fn c_program(self, name: &str, source: &str) -> Project {
+        let headers =
+            ["stdio", "stdlib", "time", "unistd", "sys/wait"].map(|header| format!("#include <{header}.h>\n")).concat();
+        self.write(&format!("{name}.c"), &(headers + source));
+        assert!(self.command("cc", &format!("-O1 {name}.c -o {name}")).status().unwrap().success());
+        self
+    }
+
     pub fn write(&self, path: &str, text: &str) {
         flagcost_reports::write_atomically(&self.root.join(path), text.as_bytes()).unwrap();
     }
@@ -207,7 +216,13 @@ impl Ran {
     /// Off and on of a benchmark's time, to the nanosecond.
     #[track_caller]
     pub fn times(&self, benchmark: &str) -> [f64; 2] {
-        let row = self.row(benchmark, "time");
+        self.values(benchmark, "time")
+    }
+
+    /// Off and on of a row, to the nearest unit.
+    #[track_caller]
+    pub fn values(&self, benchmark: &str, metric: &str) -> [f64; 2] {
+        let row = self.row(benchmark, metric);
         [row.off.round(), row.on.round()]
     }
 

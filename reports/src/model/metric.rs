@@ -1,4 +1,4 @@
-//! The metrics and their units, with the names that they have in files and on the command line.
+//! The metrics, each with its one description, and their units.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -6,9 +6,10 @@ use std::str::FromStr;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use strum::{EnumIter, IntoEnumIterator};
 
 /// A kind of cost.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, EnumIter)]
 #[serde(try_from = "String", into = "String")]
 #[non_exhaustive]
 pub enum Metric {
@@ -51,41 +52,136 @@ pub enum Metric {
 
 const FIGURE: &str = "figure:";
 
-const NAMES: [(Metric, &str); 16] = [
-    (Metric::Time, "time"),
-    (Metric::CpuTime, "cpu-time"),
-    (Metric::PageFaults, "page-faults"),
-    (Metric::ContextSwitches, "context-switches"),
-    (Metric::MaxRss, "max-rss"),
-    (Metric::Cycles, "cycles"),
-    (Metric::HwInstructions, "hw-instructions"),
-    (Metric::BranchMisses, "branch-misses"),
-    (Metric::CacheMisses, "cache-misses"),
-    (Metric::Instructions, "instructions"),
-    (Metric::Allocations, "allocations"),
-    (Metric::AllocatedBytes, "allocated-bytes"),
-    (Metric::PeakHeap, "peak-heap"),
-    (Metric::CodeSize, "code-size"),
-    (Metric::TypeSize, "type-size"),
-    (Metric::BuildTime, "build-time"),
-];
+/// All that flagcost needs to know of a metric to measure and judge it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Description {
+    /// Its name in files and on the command line.
+    pub name: &'static str,
+    /// The unit of its rows.
+    pub unit: Unit,
+    /// What reads it.
+    pub instrument: Instrument,
+    /// How it varies between launches.
+    pub noise: Noise,
+    /// Which way is better.
+    pub better: Better,
+    /// What it is an amount of.
+    pub extent: Extent,
+}
+
+/// What reads a metric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Instrument {
+    /// The wall clock.
+    Clock,
+    /// The system's accounts of a process: `getrusage`, or perf-event's software events.
+    Usage,
+    /// The system's record of a process's largest resident size.
+    PeakMemory,
+    /// The processor's counters.
+    Counters,
+    /// Valgrind's Callgrind.
+    Callgrind,
+    /// The library in front of malloc.
+    Heap,
+    /// The build and its files. Nothing has to run.
+    Build,
+    /// The program's own standard output.
+    Printed,
+}
+
+/// How a metric varies between launches, which chooses its statistics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Noise {
+    /// Launches usually agree, and then it needs no interval.
+    Exact,
+    /// Its noise grows with it, so the sides are compared by their ratio.
+    Proportional,
+    /// It counts events that may not happen at all, so the sides are compared by their difference.
+    Sparse,
+}
+
+/// Which way a metric is better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Better {
+    /// It is a cost.
+    Lower,
+    /// Whoever reports it says which.
+    AsReported,
+}
+
+/// What a metric is an amount of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Extent {
+    /// Work done, at a speed that the layout of the code can move.
+    Speed,
+    /// Work done, wherever the code lies.
+    Work,
+    /// A size, a peak or a result, which more work need not raise.
+    Level,
+}
 
 impl Metric {
     /// Every metric but the figures.
     pub fn built_in() -> impl Iterator<Item = Metric> {
-        NAMES.into_iter().map(|(metric, _)| metric)
+        Metric::iter().filter(|metric| !matches!(metric, Metric::Figure(_)))
+    }
+
+    /// The one description of each metric. There is no catch-all arm, so a new metric does not compile without its own.
+    pub fn description(&self) -> Description {
+        use Better::{AsReported, Lower};
+        use Extent::{Level, Speed, Work};
+        use Instrument::{Build, Callgrind, Clock, Counters, Heap, PeakMemory, Printed, Usage};
+        use Noise::{Exact, Proportional, Sparse};
+        use Unit::{Bytes, Count, Nanoseconds};
+
+        let (name, unit, instrument, noise, better, extent) = match self {
+            Metric::Time => ("time", Nanoseconds, Clock, Proportional, Lower, Speed),
+            Metric::CpuTime => ("cpu-time", Nanoseconds, Usage, Proportional, Lower, Speed),
+            Metric::PageFaults => ("page-faults", Count, Usage, Sparse, Lower, Work),
+            Metric::ContextSwitches => ("context-switches", Count, Usage, Sparse, Lower, Work),
+            Metric::MaxRss => ("max-rss", Bytes, PeakMemory, Proportional, Lower, Level),
+            Metric::Cycles => ("cycles", Count, Counters, Proportional, Lower, Speed),
+            Metric::HwInstructions => ("hw-instructions", Count, Counters, Proportional, Lower, Work),
+            Metric::BranchMisses => ("branch-misses", Count, Counters, Sparse, Lower, Speed),
+            Metric::CacheMisses => ("cache-misses", Count, Counters, Sparse, Lower, Speed),
+            Metric::Instructions => ("instructions", Count, Callgrind, Exact, Lower, Work),
+            Metric::Allocations => ("allocations", Count, Heap, Exact, Lower, Work),
+            Metric::AllocatedBytes => ("allocated-bytes", Bytes, Heap, Exact, Lower, Work),
+            Metric::PeakHeap => ("peak-heap", Bytes, Heap, Exact, Lower, Level),
+            Metric::CodeSize => ("code-size", Bytes, Build, Exact, Lower, Level),
+            Metric::TypeSize => ("type-size", Bytes, Build, Exact, Lower, Level),
+            Metric::BuildTime => ("build-time", Nanoseconds, Build, Proportional, Lower, Level),
+            Metric::Figure(_) => (FIGURE, Count, Printed, Proportional, AsReported, Level),
+        };
+        Description { name, unit, instrument, noise, better, extent }
     }
 
     /// The unit of its rows. A figure's rows have the unit that the program gave.
     pub fn unit(&self) -> Unit {
-        match self {
-            Metric::Time | Metric::CpuTime | Metric::BuildTime => Unit::Nanoseconds,
-            Metric::MaxRss | Metric::AllocatedBytes | Metric::PeakHeap | Metric::CodeSize | Metric::TypeSize => {
-                Unit::Bytes
-            }
-            _ => Unit::Count,
-        }
+        self.description().unit
     }
+
+    /// What reads it.
+    pub fn instrument(&self) -> Instrument {
+        self.description().instrument
+    }
+}
+
+impl Instrument {
+    /// The built-in metrics that it reads.
+    pub fn metrics(self) -> impl Iterator<Item = Metric> {
+        Metric::built_in().filter(move |metric| metric.instrument() == self)
+    }
+}
+
+fn names() -> Vec<&'static str> {
+    Metric::built_in().map(|metric| metric.description().name).collect()
 }
 
 impl fmt::Display for Metric {
@@ -93,7 +189,7 @@ impl fmt::Display for Metric {
         if let Metric::Figure(name) = self {
             return f.pad(&format!("{FIGURE}{name}"));
         }
-        f.pad(NAMES.iter().find(|(metric, _)| metric == self).map_or("", |(_, name)| name))
+        f.pad(self.description().name)
     }
 }
 
@@ -106,9 +202,8 @@ impl FromStr for Metric {
             return Ok(Metric::Figure(name.to_owned()));
         }
         let plain = text.to_lowercase().replace('_', "-");
-        let known = NAMES.into_iter().find(|(_, name)| *name == plain);
-        known.map(|(metric, _)| metric).ok_or_else(|| {
-            let names = NAMES.map(|(_, name)| name).join(", ");
+        Metric::built_in().find(|metric| metric.description().name == plain).ok_or_else(|| {
+            let names = names().join(", ");
             format!("`{text}` is not a metric; use one of {names}, or {FIGURE}NAME for a figure that a program reports")
         })
     }
@@ -137,7 +232,7 @@ impl JsonSchema for Metric {
         json_schema!({
             "description": "A kind of cost, or `figure:NAME` for a figure that a program reports.",
             "type": "string",
-            "anyOf": [{ "enum": NAMES.map(|(_, name)| name) }, { "pattern": "^figure:." }],
+            "anyOf": [{ "enum": names() }, { "pattern": "^figure:." }],
         })
     }
 }

@@ -1,14 +1,18 @@
 //! The saved results: what `results.json` holds, and all that a report may draw from.
 
+mod caveat;
 mod evidence;
+mod expected;
 mod metric;
 mod row;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use caveat::{Caveat, NoTurns};
 pub use evidence::{CodeSize, Evidence, MemoryOverTime, Share};
-pub use metric::{Metric, Unit};
+pub use expected::{Expected, ExpectedBudget, ExpectedRows, Stage};
+pub use metric::{Better, Description, Extent, Instrument, Metric, Noise, Unit};
 pub use row::{Direction, Row, Verdict};
 
 /// The version of the results format that this crate writes.
@@ -94,6 +98,9 @@ pub struct Comparison {
     /// Seconds spent measuring, with linking and without compiling.
     #[serde(default)]
     pub measuring_seconds: f64,
+    /// What it set out to measure. Null in results from before this was recorded.
+    #[serde(default)]
+    pub expected: Option<Expected>,
 }
 
 /// The project with the flag off, or on.
@@ -126,6 +133,9 @@ pub struct OneSided {
     pub side: Side,
     /// Nanoseconds an iteration, if it is a benchmark that is timed.
     pub time: Option<f64>,
+    /// The interval of `time`, in nanoseconds. Null where `time` is only the listing's rough one.
+    #[serde(default)]
+    pub interval: Option<[f64; 2]>,
 }
 
 /// Something that could not be built, run or gated.
@@ -203,6 +213,12 @@ pub struct Run {
     pub machines: Vec<Machine>,
     /// Which part of a split run this is.
     pub shard: Option<Shard>,
+    /// The name of every comparison that was planned.
+    pub planned: Vec<String>,
+    /// The commit that the working tree was at; null outside a git repository.
+    pub commit: Option<String>,
+    /// Whether the tracked files were those of `commit`.
+    pub clean: Option<bool>,
 }
 
 /// The subcommand that made a run.

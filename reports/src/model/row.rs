@@ -50,6 +50,15 @@ pub struct Row {
     /// Off and on in each block that the row was decided on.
     #[serde(default)]
     pub blocks: Vec<[f64; 2]>,
+    /// The harness that ran the benchmark, as `--harness` names it. Null where nothing was run.
+    #[serde(default)]
+    pub harness: Option<String>,
+    /// The stable code of each of `notes`, in the same order.
+    #[serde(default)]
+    pub caveats: Vec<String>,
+    /// The row's share of the run's chance of a false alarm. Null on an exact row.
+    #[serde(default)]
+    pub alpha: Option<f64>,
 }
 
 /// Where a row's interval lies against its budget.

@@ -1,21 +1,19 @@
-//! What is counted or sampled on criterion benchmarks in launches of its own: instructions, the heap, and time by function.
-
-use std::collections::BTreeSet;
+//! What is counted or sampled through the probe in launches of its own: instructions, the heap, and time by function.
 
 use anyhow::Result;
-use flagcost_reports::model::{Metric, Side, Sides};
+use flagcost_reports::model::{Instrument, Metric, Side, Sides};
 
-use super::Criterion;
-use super::registry::{Pair, Surveyed};
-use super::session::Start;
-use super::timing::Turns;
-use crate::fault::Fault;
-use crate::harnesses::{Block, Findings};
-use crate::instruments::attribution;
-use crate::instruments::attribution::Amounts;
+use super::Probed;
+use super::interleave::Interleaver;
+use super::registry::Route;
+use super::session::{Sessions, Start};
+use super::survey::Surveyed;
+use crate::instruments::attribution::{self, Amounts};
 use crate::instruments::callgrind::{self, Callgrind};
 use crate::instruments::heap::{self, Heap};
+use crate::instruments::repeat;
 use crate::instruments::sampling::{self, Sampler};
+use crate::observation::{Block, Observation};
 use crate::probe::protocol::{Mode, Style};
 
 /// By default, Callgrind is spared the benchmarks that take more nanoseconds an iteration than this.
@@ -39,99 +37,97 @@ fn slower(surveyed: &Sides<Surveyed>) -> f64 {
     surveyed.off.rough.wall.max(surveyed.on.rough.wall)
 }
 
-fn mark_unavailable(
-    faults: Vec<Fault>,
-    metrics: &BTreeSet<Metric>,
-    reason: impl Fn(&Fault) -> String,
-    found: &mut Findings,
-) {
-    for fault in faults {
-        found.lack(fault.0.benchmark.as_deref(), metrics.iter().cloned(), &reason(&fault));
-    }
-}
-
-impl Criterion {
-    pub(super) fn count_instructions(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<()> {
-        let Some(callgrind) = Callgrind::for_settings(&self.settings, found) else { return Ok(()) };
-        let is_cheap = |name: &&String| {
-            callgrind::affordable(&self.settings, name, slower(&self.registry.get(name)) / SLOWEST_BY_DEFAULT, found)
-        };
-        let benchmarks: Vec<String> = benchmarks.iter().filter(is_cheap).cloned().collect();
-        if benchmarks.is_empty() {
-            return Ok(());
+impl Probed {
+    pub(super) fn count_instructions(&self, benchmarks: &[String]) -> Result<Vec<Observation>> {
+        if !self.settings.wants(&Metric::Instructions) {
+            return Ok(Vec::new());
         }
+        let callgrind = match Callgrind::new(&self.settings.scratch) {
+            Ok(callgrind) => callgrind,
+            Err(unavailable) => return Ok(vec![*unavailable]),
+        };
+        let (affordable, slow): (Vec<String>, Vec<String>) = benchmarks.iter().cloned().partition(|name| {
+            slower(&self.registry.get(name)) <= SLOWEST_BY_DEFAULT
+                || callgrind::is_asked_for(&self.settings.criteria, name)
+        });
         let plain = self.randomiser.for_counting(&self.settings.scratch);
         let sides = Sides::new(|side| callgrind.on_request(&plain[side], side));
-        let start = Start { timeout: self.settings.criteria.timeout * callgrind::SLOWDOWN, ..self.start(0) };
-        found.count_in_launches(&benchmarks, &[Metric::Instructions], |launch, open, found| {
-            let faults = self.registry.walk(&sides, Side::Off, start, open, |pair, name| {
+        let start = Start::plain(self.settings.criteria.timeout * callgrind::SLOWDOWN);
+        let route = Route { sides: &sides, order: &Side::BOTH, start, deadline: None };
+        let mut observed = repeat::until_settled(&affordable, |launch, open| {
+            let (mut observed, faults) = self.registry.walk(route, open, |pair, name| {
                 let stacks = instructions(pair, &self.registry.get(name), &callgrind)?;
-                attribution::record_instructions(name, &stacks, launch == 0, &self.settings, found);
-                Ok(())
+                Ok(attribution::instructions(name, &stacks, launch == 0, self.settings.one_codegen_unit))
             })?;
-            mark_unavailable(faults, &[Metric::Instructions].into(), callgrind::explain, found);
-            Ok(())
-        })
+            let unavailable = faults
+                .iter()
+                .map(|fault| callgrind::unavailable(fault.0.benchmark.as_deref(), callgrind::explain(fault)));
+            observed.extend(unavailable);
+            Ok(observed)
+        })?;
+        observed.extend(slow.iter().map(|name| callgrind::unavailable(Some(name), callgrind::TOO_SLOW)));
+        Ok(observed)
     }
 
-    pub(super) fn count_heap(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<()> {
-        let Some(heap) = Heap::for_settings(&self.settings, &self.randomiser.sides, found) else { return Ok(()) };
+    pub(super) fn count_heap(&self, benchmarks: &[String]) -> Result<Vec<Observation>> {
+        let metrics = self.settings.wanted(Instrument::Heap);
+        if metrics.is_empty() {
+            return Ok(Vec::new());
+        }
+        let heap = match Heap::new(metrics, &self.randomiser.sides, &self.settings.preloaded, &self.settings.scratch) {
+            Ok(heap) => heap,
+            Err(unavailable) => return Ok(vec![*unavailable]),
+        };
         let mut sides = Sides::new(|side| heap.on_request(&self.randomiser.sides[side], side));
         crate::executable::level_stacks(&mut sides, 0);
-        found.count_in_launches(benchmarks, &heap::METRICS, |launch, open, found| {
-            let faults = self.registry.walk(&sides, Side::Off, self.start(0), open, |pair, name| {
+        let route = Route { sides: &sides, order: &Side::BOTH, start: self.start(0), deadline: None };
+        repeat::until_settled(benchmarks, |launch, open| {
+            let (mut observed, faults) = self.registry.walk(route, open, |pair, name| {
                 let surveyed = self.registry.get(name);
                 let iterations = round_down(HEAP_BATCH / slower(&surveyed));
                 let counts = Sides::try_new(|side| allocations(pair, side, surveyed[side].style, iterations))?;
-                if heap.record(name, counts, found) && launch == 0 {
+                let mut observed = heap.observe(name, counts);
+                if launch == 0 && heap::differs(counts) {
                     let iterations = iterations.min(MOST_SITE_ITERATIONS);
-                    let sites = Sides::try_new(|side| {
-                        pair[side].batch(Mode::HeapSites, 0, iterations).and_then(|_| heap.report(side, &sides[side]))
+                    let sites = Sides::try_new(|side| -> Result<Amounts> {
+                        pair[side].batch(Mode::HeapSites, 0, iterations)?;
+                        Ok(attribution::divided(&heap.report(side, &sides[side])?.sites, iterations as f64))
                     })?;
-                    attribution::record_sites(
-                        name,
-                        &sites.map(|report| attribution::divided(&report.sites, iterations as f64)),
-                        found,
-                    );
+                    observed.extend(attribution::allocation_sites(name, &sites));
                 }
-                Ok(())
+                Ok(observed)
             })?;
-            mark_unavailable(
-                faults,
-                &heap.metrics,
-                |fault| format!("with allocations counted, {}", fault.0.reason),
-                found,
-            );
-            Ok(())
+            observed.extend(faults.iter().map(|fault| {
+                heap.unavailable(fault.0.benchmark.as_deref(), format!("with allocations counted, {}", fault.0.reason))
+            }));
+            Ok(observed)
         })
     }
 
-    pub(super) fn sample_time(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<()> {
+    pub(super) fn sample_time(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {
         let draw = self.randomiser.draw(Block::Short(0))?;
-        let faults =
-            self.registry.walk(&draw.sides, draw.first, self.start(draw.heap_seed), benchmarks, |pair, name| {
-                let iterations = (SAMPLED_BATCH / slower(&self.registry.get(name))).max(1.0) as u64;
-                let mut samplers = Sides::try_new(|side| {
-                    pair[side].batch(Mode::Time, 0, 1).and_then(|_| Sampler::attach(pair[side].child().pid()))
-                })?;
-                let mut turns = Turns::new(pair, self.paces[name].threaded);
-                let mut wall = Sides::new(|_| 0.0);
-                for side in Side::BOTH.into_iter().cycle().take(2 * SAMPLED_PAIRS) {
-                    wall[side] += turns
-                        .batch(side, Mode::Time, 0, iterations)
-                        .map(|batch| batch.wall - batch.lost.min(batch.wall))? as f64;
-                    samplers[side].collect();
-                }
-                sampling::record(name, &samplers, wall, (iterations * SAMPLED_PAIRS as u64) as f64, found);
-                Ok(())
+        let route = Route { sides: &draw.sides, order: &Side::BOTH, start: self.start(draw.heap_seed), deadline: None };
+        let (mut observed, faults) = self.registry.walk(route, benchmarks, |pair, name| {
+            let iterations = (SAMPLED_BATCH / slower(&self.registry.get(name))).max(1.0) as u64;
+            let mut samplers = Sides::try_new(|side| {
+                pair[side].batch(Mode::Time, 0, 1).and_then(|_| Sampler::attach(pair[side].child().pid()))
             })?;
-        faults.iter().for_each(|fault| sampling::record_failure(fault, found));
-        Ok(())
+            let mut turns = Interleaver::new(pair, self.paces.get(name).is_some_and(|pace| pace.threaded));
+            let mut wall = Sides::new(|_| 0.0);
+            for side in Side::BOTH.into_iter().cycle().take(2 * SAMPLED_PAIRS) {
+                let batch = turns.batch(side, Mode::Time, 0, iterations)?;
+                wall[side] += batch.wall.saturating_sub(batch.lost) as f64;
+                samplers[side].collect();
+            }
+            Ok(Vec::from_iter(sampling::changes(name, &samplers, wall, (iterations * SAMPLED_PAIRS as u64) as f64)))
+        })?;
+        observed.extend(faults.into_iter().filter_map(sampling::failure));
+        Ok(observed)
     }
 }
 
 /// Instructions an iteration by call stack: the slope between two batches, which leaves out the harness's share.
-fn instructions(pair: &mut Pair, surveyed: &Sides<Surveyed>, callgrind: &Callgrind) -> Result<Sides<Amounts>> {
+fn instructions(pair: &mut Sessions, surveyed: &Sides<Surveyed>, callgrind: &Callgrind) -> Result<Sides<Amounts>> {
     // Nothing is timed, so both sides run at once.
     let mut batch = |iterations: u64| -> Result<Sides<Amounts>> {
         Sides::try_new(|side| pair[side].begin_batch(Mode::Callgrind, 0, iterations))?;
@@ -162,7 +158,7 @@ fn instructions(pair: &mut Pair, surveyed: &Sides<Surveyed>, callgrind: &Callgri
     Ok(Sides::new(|side| attribution::divided(&attribution::less(&full[side], &base[side]), more as f64)))
 }
 
-fn allocations(pair: &mut Pair, side: Side, style: Style, iterations: u64) -> Result<heap::Counts> {
+fn allocations(pair: &mut Sessions, side: Side, style: Style, iterations: u64) -> Result<heap::Counts> {
     let mut counts = |lead, iterations| pair[side].batch(Mode::Heap, lead, iterations).map(|batch| batch.counts);
     let all = counts(iterations, iterations)?;
     // Only under `iter_custom` is set-up inside the region, where a slope takes it out.

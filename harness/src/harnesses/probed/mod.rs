@@ -1,171 +1,205 @@
-//! Criterion benchmarks, driven through the probe.
+//! Drives any harness that has the probe: a living process on each side serves batches of the sizes asked for.
 
 mod counting;
+mod interleave;
 mod pace;
 mod registry;
 mod session;
+mod survey;
 mod timing;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use flagcost_reports::model::{Metric, Side, Sides};
+use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 
 use self::pace::Pace;
-use self::registry::Registry;
-use self::session::Start;
-use self::timing::{Timing, USAGE};
-use super::{Block, Blocks, Findings, Listed, Runner, Settings};
+use self::registry::{Registry, Route};
+use self::session::{Session, Start};
+use self::timing::Timing;
+use super::{BlockRequest, Design, Listing, Prepared, Runner, Settings};
+use crate::executable::{Executable, Role};
 use crate::instruments::counters;
-use crate::layout::Randomiser;
-use crate::probe::protocol::Style;
+use crate::layout::{Draw, Randomiser};
+use crate::observation::Observation;
+use crate::probe::protocol::{self, Style};
+use crate::stats::Centre;
+
+/// What the probe can work with.
+pub const INSTRUMENTS: &[Instrument] =
+    &[Instrument::Clock, Instrument::Usage, Instrument::Counters, Instrument::Callgrind, Instrument::Heap];
 
 /// Counts that have no budget get this many pairs a block.
 const UNGATED_PAIRS: usize = 2;
 
-pub struct Criterion {
+pub fn has_probe(executable: &Executable) -> bool {
+    executable.role == Role::Bench && crate::binary::holds(&executable.path, protocol::VARIABLE)
+}
+
+pub fn open(randomiser: Randomiser, settings: Settings) -> Box<dyn Runner> {
+    let (registry, paces, counters) = Default::default();
+    Box::new(Probed { randomiser, settings, registry, paces, counters })
+}
+
+struct Probed {
     randomiser: Randomiser,
     settings: Settings,
     registry: Registry,
+    /// Each is chosen in its benchmark's first block.
     paces: HashMap<String, Pace>,
     /// The metrics that perf-event counts.
     counters: Vec<Metric>,
 }
 
-impl Criterion {
-    pub fn new(mut randomiser: Randomiser, settings: Settings) -> Criterion {
-        for side in Side::BOTH {
-            // Criterion would otherwise ask cargo where the target directory is, in every launch.
-            randomiser.sides[side].set("CRITERION_HOME", settings.scratch.join("criterion"));
-        }
-        Criterion { randomiser, settings, registry: Registry::default(), paces: HashMap::new(), counters: Vec::new() }
-    }
-
+impl Probed {
     fn start(&self, heap_seed: u64) -> Start<'static> {
-        Start { heap_seed, counters: &[], timeout: self.settings.criteria.timeout }
+        Start { heap_seed, ..Start::plain(self.settings.criteria.timeout) }
     }
 
-    fn set_paces(&mut self, benchmarks: &[String], threaded: bool, found: &mut Findings) -> Result<()> {
-        let draw = self.randomiser.draw(Block::Short(0))?;
-        let start = self.start(draw.heap_seed);
-        let faults = self.registry.walk(&draw.sides, draw.first, start, benchmarks, |pair, name| {
-            let pace = Pace::choose(pair, &self.registry.get(name), threaded)?;
-            if pace.threaded {
-                found.note(
-                    Some(name),
-                    Some(Metric::Time),
-                    "It uses threads or child processes, so it ran on all cores. See cpu-time too.",
-                );
-            }
-            self.paces.insert(name.to_owned(), pace);
-            Ok(())
-        })?;
-        self.registry.give_up(faults, found);
-        Ok(())
+    /// What a benchmark's way of marking its work means for its rows.
+    fn style_caveats(&self, name: &str) -> Vec<Observation> {
+        let surveyed = self.registry.get(name).on;
+        let caveat = |metric, caveat| Observation::caveat(Some(name), metric, caveat);
+        let mut observed =
+            Vec::from_iter((!surveyed.wall_time).then(|| caveat(Some(Metric::Time), Caveat::OwnMeasurement)));
+        if surveyed.style == Style::Custom {
+            // Instructions and allocations are slopes, which leave the set-up out.
+            let whole = Instrument::Usage.metrics().chain(Instrument::Counters.metrics()).chain([Metric::PeakHeap]);
+            let whole = whole.chain((!surveyed.wall_time).then_some(Metric::Time));
+            observed.extend(whole.map(|metric| caveat(Some(metric), Caveat::IncludesSetUp)));
+        }
+        observed
     }
 
-    /// The metrics to count in a block, besides time.
-    fn counted(&self, pace: Pace, long: bool) -> Vec<Metric> {
+    /// The metrics to count in a block, besides time, and for how many pairs.
+    fn counted(&self, pace: Pace, long: bool) -> (Vec<Metric>, usize) {
+        let is_gated = |metric: &Metric| self.settings.criteria.budgets.gates(metric);
         let is_wanted = |metric: &Metric| match long {
-            true => self.settings.criteria.budgets.gates(metric),
+            true => is_gated(metric),
             false => self.settings.wants(metric) || (pace.threaded && *metric == Metric::CpuTime),
         };
-        let hardware = self.counters.iter().filter(|metric| !USAGE.contains(metric)).cloned();
-        USAGE.into_iter().chain(hardware).filter(is_wanted).collect()
+        let hardware = self.counters.iter().filter(|metric| metric.instrument() == Instrument::Counters).cloned();
+        let counted: Vec<Metric> = Instrument::Usage.metrics().chain(hardware).filter(is_wanted).collect();
+        let pairs = match counted.iter().any(is_gated) {
+            true if long => pace.long_pairs,
+            true => pace.pairs,
+            false => UNGATED_PAIRS.min(pace.pairs.div_ceil(2)),
+        };
+        (counted, pairs)
+    }
+
+    fn time_shared(&mut self, draw: &mut Draw, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
+        let start = Start { counters: &self.counters, ..self.start(draw.heap_seed) };
+        let route =
+            Route { sides: &draw.sides, order: &[draw.first, draw.first.other()], start, deadline: request.deadline };
+        let mut paces = std::mem::take(&mut self.paces);
+        let walked = self.registry.walk(route, request.benchmarks, |pair, name| {
+            let (surveyed, mut observed) = (self.registry.get(name), Vec::new());
+            let mut pace = paces.get(name).copied().map_or_else(|| Pace::choose(pair, &surveyed, false), Ok)?;
+            loop {
+                if paces.insert(name.to_owned(), pace).is_none_or(|before| before.threaded != pace.threaded) {
+                    log::info!("{name} gets {pace:?}");
+                    observed.extend(
+                        pace.threaded.then(|| Observation::caveat(Some(name), Some(Metric::Time), Caveat::Threads)),
+                    );
+                }
+                let (counted, counted_pairs) = self.counted(pace, request.block.is_long());
+                let timing = Timing {
+                    benchmark: name,
+                    pace,
+                    block: request.block,
+                    first: draw.first,
+                    timed: self.settings.wants(&Metric::Time),
+                    counted: &counted,
+                    counted_pairs,
+                    counters: &self.counters,
+                };
+                if let Some(samples) = timing.run(pair, &mut draw.rng)? {
+                    // Threads that were started on one core stay there, so this launch is no good either.
+                    if !observed.iter().any(|observation| matches!(observation, Observation::Restart(_))) {
+                        observed.extend(samples);
+                    }
+                    return Ok(observed);
+                }
+                // What was measured on one core is void now that the benchmark has shown that it uses more.
+                observed.push(Observation::Restart(name.to_owned()));
+                pace = Pace::choose(pair, &surveyed, true)?;
+            }
+        });
+        self.paces = paces;
+        let (mut observed, faults) = walked?;
+        self.registry.give_up(&faults);
+        observed.extend(faults.into_iter().map(Observation::Failure));
+        Ok(observed)
+    }
+
+    /// Times the benchmarks that only `side` has, on the block's layout and heap.
+    fn time_one_sided(&mut self, draw: &Draw, side: Side, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
+        let route =
+            Route { sides: &draw.sides, order: &[side], start: self.start(draw.heap_seed), deadline: request.deadline };
+        let (mut observed, faults) = self.registry.walk(route, &request.one_sided[side], |sessions, name| {
+            let pace = Pace::alone(self.registry.on(side, name));
+            Ok(vec![request.block.one_sided(name, side, timing::one_sided(&mut sessions[side], pace)?)])
+        })?;
+        self.registry.give_up(&faults);
+        observed.extend(faults.into_iter().map(Observation::Failure));
+        Ok(observed)
     }
 }
 
-impl Runner for Criterion {
-    fn survey(&mut self, found: &mut Findings) -> Result<Sides<Vec<Listed>>> {
-        Sides::try_new(|side| self.registry.survey(&self.randomiser.sides[side], side, &self.settings.criteria, found))
+/// Fails unless both sides get as far as a benchmark.
+fn starts(sides: &Sides<Executable>, timeout: Duration) -> Result<()> {
+    for side in Side::BOTH {
+        let mut session = Session::start(&sides[side], side, Start::plain(timeout))?;
+        session.next()?;
+        session.finish();
+    }
+    Ok(())
+}
+
+impl Runner for Probed {
+    fn list(&mut self, side: Side) -> Result<Listing> {
+        self.registry.list(&self.randomiser.sides[side], side, &self.settings.criteria)
     }
 
-    fn prepare(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<Option<Blocks>> {
-        for name in benchmarks {
-            let surveyed = self.registry.get(name).on;
-            match (surveyed.style, surveyed.wall_time) {
-                (Style::Custom, false) => found.note(
-                    Some(name),
-                    None,
-                    "Its own measurement is not used. The whole of `iter_custom` is measured, with any set-up inside.",
-                ),
-                (_, false) => found.note(
-                    Some(name),
-                    Some(Metric::Time),
-                    "Its own measurement is not used. This is the wall time of the same region.",
-                ),
-                (Style::Custom, true) => {
-                    for metric in USAGE.into_iter().chain(counters::HARDWARE).chain([Metric::PeakHeap]) {
-                        found.note(
-                            Some(name),
-                            Some(metric),
-                            "It covers the whole of `iter_custom`, with any set-up inside.",
-                        );
-                    }
-                }
-                _ => {}
-            }
+    fn prepare(&mut self, benchmarks: &[String]) -> Result<Prepared> {
+        let (hardware, mut observed) = counters::available(self.settings.wanted(Instrument::Counters));
+        observed.extend(benchmarks.iter().flat_map(|name| self.style_caveats(name)));
+        if !self.settings.wants(&Metric::Time)
+            && self.settings.wanted(Instrument::Usage).is_empty()
+            && hardware.is_empty()
+        {
+            return Ok(Prepared { design: None, observed });
         }
-        let wanted = self.settings.wanted(&[&USAGE[..], &counters::HARDWARE, &[Metric::Time]].concat());
-        self.counters = counters::available(&wanted, found);
-        if !wanted.iter().any(|metric| !counters::HARDWARE.contains(metric) || self.counters.contains(metric)) {
-            return Ok(None);
-        }
+        // The task clock also counts children that are still running. Where it is refused, `getrusage` stands in.
+        let clock =
+            Some(Metric::CpuTime).filter(|clock| self.settings.wants(clock) && counters::obstacle(clock).is_none());
+        // Hardware events come last, so that they are switched on last and see the least of the switching.
+        self.counters = clock.into_iter().chain(hardware).collect();
         let timeout = self.settings.criteria.timeout;
-        let strata = self.randomiser.match_layouts(|draw| Registry::starts(&draw.sides, timeout), found)?;
-        self.set_paces(benchmarks, false, found)?;
-        Ok(Some(Blocks { strata, long: true }))
+        observed.extend(self.randomiser.match_layouts(|draw| starts(&draw.sides, timeout))?);
+        Ok(Prepared { design: Some(Design { strata: self.randomiser.strata(), centre: Centre::Trimmed }), observed })
     }
 
-    fn count(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<()> {
-        self.count_heap(benchmarks, found)?;
-        self.count_instructions(benchmarks, found)
+    fn count(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {
+        Ok(self.count_heap(benchmarks)?.into_iter().chain(self.count_instructions(benchmarks)?).collect())
     }
 
-    fn block(&mut self, block: Block, benchmarks: &[String], found: &mut Findings) -> Result<()> {
-        let mut draw = self.randomiser.draw(block)?;
-        let long = matches!(block, Block::Long(_));
-        let start = Start { counters: &self.counters, ..self.start(draw.heap_seed) };
-        let mut threaded = Vec::new();
-        let faults = self.registry.walk(&draw.sides, draw.first, start, benchmarks, |pair, name| {
-            let pace = self.paces[name];
-            let counted = self.counted(pace, long);
-            let counted_pairs = match counted.iter().any(|metric| self.settings.criteria.budgets.gates(metric)) {
-                true if long => pace.long_pairs,
-                true => pace.pairs,
-                false => UNGATED_PAIRS.min(pace.pairs.div_ceil(2)),
-            };
-            let timed = self.settings.wants(&Metric::Time);
-            let timing = Timing {
-                benchmark: name,
-                pace,
-                long,
-                first: draw.first,
-                timed,
-                counted: &counted,
-                counted_pairs,
-                counters: &self.counters,
-            };
-            if timing.run(pair, &mut draw.rng, found)? {
-                threaded.push(name.to_owned());
-            }
-            Ok(())
-        })?;
-        self.registry.give_up(faults, found);
-        // What was measured on one core is void now that the benchmark has shown that it uses more.
-        if !threaded.is_empty() {
-            self.set_paces(&threaded, true, found)?;
-            found.restarted.extend(threaded);
+    fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
+        let mut draw = self.randomiser.draw(request.block)?;
+        let mut observed = self.time_shared(&mut draw, request)?;
+        for side in Side::BOTH {
+            observed.extend(self.time_one_sided(&draw, side, request)?);
         }
-        Ok(())
+        Ok(observed)
     }
 
     fn linking(&self) -> Duration {
         self.randomiser.linking
     }
 
-    fn sample(&mut self, benchmarks: &[String], found: &mut Findings) -> Result<()> {
-        self.sample_time(benchmarks, found)
+    fn sample(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {
+        self.sample_time(benchmarks)
     }
 }

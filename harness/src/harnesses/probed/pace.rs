@@ -3,10 +3,10 @@
 use anyhow::Result;
 use flagcost_reports::model::{Side, Sides};
 
-use super::registry::{Pair, Surveyed};
-use super::session::Session;
-use super::timing::Turns;
-use crate::probe::protocol::{Batch, Mode, Style};
+use super::interleave::Interleaver;
+use super::session::Sessions;
+use super::survey::{MOST_ITERATIONS, Rough, Surveyed, rough};
+use crate::probe::protocol::{Mode, Style};
 
 const MILLISECOND: f64 = 1e6;
 /// The lengths that a batch may have. The shortest cancels the most noise, and is used unless it misreads the benchmark.
@@ -20,19 +20,7 @@ const BLOCK_LENGTH: f64 = 3.0 * MILLISECOND;
 const LONG_BLOCK_LENGTH: f64 = 250.0 * MILLISECOND;
 /// An iteration this long warms its own caches.
 const NEEDS_NO_LEAD: f64 = 5.0 * MILLISECOND;
-/// Other threads count as in use if they take this share of the measuring thread's time.
-const THREAD_SHARE: f64 = 0.02;
 const WARM_UPS: usize = 3;
-const MOST_ITERATIONS: f64 = 1e9;
-
-/// A first idea of one side of a benchmark. Times are nanoseconds an iteration.
-#[derive(Clone, Copy, Debug)]
-pub struct Rough {
-    pub timed: f64,
-    /// With set-up.
-    pub wall: f64,
-    pub threaded: bool,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
@@ -42,34 +30,6 @@ pub struct Pace {
     pub pairs: usize,
     pub long_pairs: usize,
     pub threaded: bool,
-}
-
-/// Whether threads or children ran during `batches`, which came one after the other from one process.
-pub fn uses_threads(batches: &[Batch]) -> bool {
-    let [first, rest @ .., last] = batches else { return false };
-    let own: u64 = rest.iter().map(|batch| batch.wall).sum::<u64>() + last.wall;
-    // The two clocks are read a moment apart, which alone is worth some microseconds.
-    last.others.saturating_sub(first.others) as f64 > (own as f64 * THREAD_SHARE).max(30e3)
-}
-
-/// Grows the batch until it is long enough to time, then takes the quickest of a few.
-pub fn rough(session: &mut Session) -> Result<Rough> {
-    let mut iterations = 1;
-    let mut batches = vec![session.batch(Mode::Time, 0, 1)?];
-    while (batches[batches.len() - 1].wall as f64) < BATCH_LENGTHS[0] && (iterations as f64) < MOST_ITERATIONS {
-        // A benchmark that times itself may report time that it did not take.
-        if batches[batches.len() - 1].timed as f64 > BLOCK_LENGTH {
-            break;
-        }
-        iterations *= 4;
-        batches.push(session.batch(Mode::Time, 0, iterations)?);
-    }
-    let mut last = vec![batches[batches.len() - 1]];
-    for _ in 0..if last[0].wall as f64 > BATCH_LENGTHS[2] { 1 } else { 3 } {
-        last.push(session.batch(Mode::Time, 0, iterations)?);
-    }
-    let least = |time: fn(&Batch) -> u64| last.iter().map(time).min().unwrap_or(0) as f64 / iterations as f64;
-    Ok(Rough { timed: least(|batch| batch.timed), wall: least(|batch| batch.wall), threaded: uses_threads(&last) })
 }
 
 impl Pace {
@@ -97,8 +57,14 @@ impl Pace {
         }
     }
 
+    /// The pace for a benchmark that has no other side to empty its caches.
+    pub fn alone(surveyed: Surveyed) -> Pace {
+        let threaded = surveyed.rough.threaded;
+        Pace::for_length(BATCH_LENGTHS[usize::from(threaded)], &Sides::new(|_| surveyed), threaded)
+    }
+
     /// The shortest batches that read what longer ones do. Short ones can be slower, on caches that the other side emptied.
-    pub fn choose(pair: &mut Pair, surveyed: &Sides<Surveyed>, threaded: bool) -> Result<Pace> {
+    pub fn choose(pair: &mut Sessions, surveyed: &Sides<Surveyed>, threaded: bool) -> Result<Pace> {
         let threaded = threaded || surveyed.off.rough.threaded || surveyed.on.rough.threaded;
         // The survey met the benchmark cold, when it can be several times slower than it will be in a block.
         let mut surveyed = *surveyed;
@@ -114,7 +80,7 @@ impl Pace {
         // Threads need time to wake up after each stop.
         let lengths = &BATCH_LENGTHS[usize::from(threaded)..];
         let paces: Vec<Pace> = lengths.iter().map(|length| Pace::for_length(*length, &surveyed, threaded)).collect();
-        let mut turns = Turns::new(pair, threaded);
+        let mut turns = Interleaver::new(pair, threaded);
         for two in paces.windows(2) {
             let [short, long] = [two[0], two[1]];
             if long.iterations == short.iterations {

@@ -1,180 +1,157 @@
-//! The benchmarks of an executable in the order that they register, and the walk through them on both sides.
+//! The benchmarks of an executable in the order that they register, and the walk through them.
 
-use std::collections::{HashMap, HashSet};
-use std::time::Duration;
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::time::Instant;
 
 use anyhow::Result;
 use flagcost_reports::model::{Side, Sides};
 
-use super::pace::{self, Rough};
-use super::session::{Session, Start};
+use super::session::{Session, Sessions, Start};
+use super::survey::{self, Surveyed};
 use crate::executable::Executable;
 use crate::fault::Fault;
-use crate::harnesses::{Findings, Listed};
+use crate::harnesses::{Listed, Listing};
 use crate::plan::Criteria;
-use crate::probe::protocol::Style;
 use crate::process;
-
-/// A benchmark as one side's survey found it.
-#[derive(Clone, Copy)]
-pub struct Surveyed {
-    /// Its place among the side's benchmarks.
-    place: usize,
-    /// Criterion measures the last call of `iter`, and this is its number.
-    pub call: u64,
-    pub style: Style,
-    pub wall_time: bool,
-    pub rough: Rough,
-}
 
 #[derive(Default)]
 pub struct Registry {
     surveyed: Sides<HashMap<String, Surveyed>>,
-    /// The selected benchmarks that work on each side.
+    /// The selected benchmarks that work on each side. A later one may rely on their having run.
     relied_on: Sides<HashSet<String>>,
 }
 
-/// Both sides' processes, each inside the same benchmark's closure.
-pub type Pair = Sides<Session>;
+/// Which processes a walk starts, and how.
+#[derive(Clone, Copy)]
+pub struct Route<'a> {
+    pub sides: &'a Sides<Executable>,
+    /// The sides that take part, in the order that they start.
+    pub order: &'a [Side],
+    pub start: Start<'a>,
+    /// No benchmark is begun after this.
+    pub deadline: Option<Instant>,
+}
 
 impl Registry {
     /// Runs one side's selected benchmarks briefly. After a fault it starts again, and goes past the faulty one.
-    pub fn survey(
-        &mut self,
-        executable: &Executable,
-        side: Side,
-        criteria: &Criteria,
-        found: &mut Findings,
-    ) -> Result<Vec<Listed>> {
-        let mut listed: Vec<Listed> = Vec::new();
-        loop {
-            let Err(error) = self.survey_launch(executable, side, criteria, &mut listed) else { return Ok(listed) };
+    pub fn list(&mut self, executable: &Executable, side: Side, criteria: &Criteria) -> Result<Listing> {
+        let mut listing = Listing::default();
+        while let Err(error) = self.list_launch(executable, side, criteria, &mut listing.benchmarks) {
             process::check_interrupt()?;
             let fault = Fault::from_error(error).on(side);
-            let lies_in = fault.0.benchmark.clone();
-            found.fail(fault);
-            match lies_in {
-                Some(name) => self.relied_on[side].remove(&name),
-                None => return Ok(listed),
-            };
+            let is_new =
+                |name: &String| listing.faults.iter().all(|earlier| earlier.0.benchmark.as_ref() != Some(name));
+            let lies_in = fault.0.benchmark.clone().filter(is_new);
+            listing.faults.push(fault);
+            let Some(name) = lies_in else { break };
+            self.relied_on[side].remove(&name);
         }
+        Ok(listing)
     }
 
-    fn survey_launch(
+    fn list_launch(
         &mut self,
         executable: &Executable,
         side: Side,
         criteria: &Criteria,
         listed: &mut Vec<Listed>,
     ) -> Result<()> {
-        let mut session =
-            Session::start(executable, side, Start { heap_seed: 0, counters: &[], timeout: criteria.timeout })?;
+        let mut session = Session::start(executable, side, Start::plain(criteria.timeout))?;
         let known: HashSet<String> = listed.iter().map(|benchmark| benchmark.name.clone()).collect();
         while let Some(arrival) = session.next()? {
             if self.relied_on[side].contains(&arrival.name) {
                 session.once()?;
             } else if criteria.selects(&arrival.name) && !known.contains(&arrival.name) {
                 let place = listed.len();
-                listed.push(Listed { name: arrival.name.clone(), time: None });
+                listed.push(Listed::new(&arrival.name, None));
                 let (call, style) = session.once()?;
                 session.enter(call)?;
-                let rough = pace::rough(&mut session)?;
+                let rough = survey::rough(&mut session)?;
                 session.leave()?;
                 listed[place].time = Some(rough.timed);
-                self.surveyed[side]
-                    .insert(arrival.name.clone(), Surveyed { place, call, style, wall_time: arrival.wall_time, rough });
+                let surveyed = Surveyed { place, call, style, wall_time: arrival.wall_time, rough };
+                self.surveyed[side].insert(arrival.name.clone(), surveyed);
                 self.relied_on[side].insert(arrival.name);
             }
         }
         Ok(())
     }
 
-    /// A benchmark that both sides' surveys ran.
+    /// A benchmark that this side's listing ran.
+    pub fn on(&self, side: Side, name: &str) -> Surveyed {
+        self.surveyed[side][name]
+    }
+
+    /// A benchmark that both sides' listings ran.
     pub fn get(&self, name: &str) -> Sides<Surveyed> {
-        self.surveyed.map(|surveyed| surveyed[name])
+        Sides::new(|side| self.on(side, name))
     }
 
     /// Calls `visit` inside each of `benchmarks`, in as few launches as the sides' orders allow.
     ///
-    /// Returns the faults. Each costs one benchmark, and the rest are visited in fresh processes.
-    pub fn walk(
+    /// Returns what the visits gave, and the faults. Each costs one benchmark, and the rest are visited in fresh processes.
+    pub fn walk<T>(
         &self,
-        sides: &Sides<Executable>,
-        first: Side,
-        start: Start<'_>,
+        route: Route<'_>,
         benchmarks: &[String],
-        mut visit: impl FnMut(&mut Pair, &str) -> Result<()>,
-    ) -> Result<Vec<Fault>> {
-        let mut waiting: Vec<&String> = benchmarks.iter().collect();
-        waiting.sort_by_key(|name| self.get(name).off.place);
+        mut visit: impl FnMut(&mut Sessions, &str) -> Result<Vec<T>>,
+    ) -> Result<(Vec<T>, Vec<Fault>)> {
+        let mut waiting: VecDeque<&String> = benchmarks.iter().collect();
+        waiting.make_contiguous().sort_by_key(|name| self.on(route.order[0], name).place);
         let mut relied_on = self.relied_on.clone();
-        let mut faults = Vec::new();
-        while let Some(&earliest) = waiting.first() {
-            let mut heading_for = earliest;
+        let (mut found, mut faults) = (Vec::new(), Vec::new());
+        let is_late = || route.deadline.is_some_and(|deadline| Instant::now() > deadline);
+        while !waiting.is_empty() && !is_late() {
+            // Those that the last side registers out of order wait for another launch.
+            let mut passed = Vec::new();
             let mut launch = || -> Result<()> {
-                let leader = Session::start(&sides[first], first, start)?;
-                let follower = Session::start(&sides[first.other()], first.other(), start)?;
-                let mut pair = if first == Side::Off {
-                    Sides { off: leader, on: follower }
-                } else {
-                    Sides { off: follower, on: leader }
-                };
+                let start = |side: &Side| Session::start(&route.sides[*side], *side, route.start);
+                let mut sessions = Sessions(route.order.iter().map(start).collect::<Result<_>>()?);
                 let mut reached = None;
-                for name in waiting.clone() {
-                    let surveyed = self.get(name);
-                    if reached > Some(surveyed.on.place) {
-                        continue;
+                while let Some(&name) = waiting.front().filter(|_| !is_late()) {
+                    let place = Some(self.on(route.order[route.order.len() - 1], name).place);
+                    if reached > place {
+                        passed.push(name);
+                    } else {
+                        reached = place;
+                        for &side in route.order {
+                            sessions[side].advance_to(name, &relied_on[side])?;
+                            sessions[side].enter(self.on(side, name).call)?;
+                        }
+                        let visited = visit(&mut sessions, name)?;
+                        sessions.0.iter_mut().try_for_each(Session::leave)?;
+                        found.extend(visited);
                     }
-                    (reached, heading_for) = (Some(surveyed.on.place), name);
-                    for side in [first, first.other()] {
-                        pair[side].advance_to(name, &relied_on[side])?;
-                        pair[side].enter(surveyed[side].call)?;
-                    }
-                    visit(&mut pair, name)?;
-                    pair[first].leave()?;
-                    pair[first.other()].leave()?;
-                    waiting.retain(|other| *other != name);
+                    waiting.pop_front();
                 }
-                Side::BOTH.into_iter().for_each(|side| pair[side].finish());
+                sessions.0.iter_mut().for_each(Session::finish);
                 Ok(())
             };
-            if let Err(error) = launch() {
-                process::check_interrupt()?;
-                let mut fault = Fault::from_error(error);
-                // A fault outside any benchmark stands between the process and all that are left.
-                let Some(name) = fault.0.benchmark.clone() else {
-                    let failure = |name: &&String| Fault(fault.0.clone()).in_benchmark(name);
-                    faults.extend(waiting.iter().map(failure));
-                    break;
-                };
-                let was_new = Side::BOTH.map(|side| relied_on[side].remove(&name)).contains(&true);
-                if !was_new {
-                    fault = fault.in_benchmark(heading_for);
-                }
-                waiting.retain(|other| Some(*other) != fault.0.benchmark.as_ref());
-                faults.push(fault);
+            let ended = launch();
+            let heading_for = waiting.front().copied();
+            passed.into_iter().rev().for_each(|name| waiting.push_front(name));
+            let (Err(error), Some(heading_for)) = (ended, heading_for) else { continue };
+            process::check_interrupt()?;
+            let mut fault = Fault::from_error(error);
+            // A fault outside any benchmark stands between the process and all that are left.
+            let Some(name) = fault.0.benchmark.clone() else {
+                faults.extend(waiting.iter().map(|name| Fault(fault.0.clone()).in_benchmark(name)));
+                break;
+            };
+            // One that has failed before is in the way of the benchmark that was next.
+            if !Side::BOTH.map(|side| relied_on[side].remove(&name)).contains(&true) {
+                fault = fault.in_benchmark(heading_for);
             }
+            waiting.retain(|other| Some(*other) != fault.0.benchmark.as_ref());
+            faults.push(fault);
         }
-        Ok(faults)
+        Ok((found, faults))
     }
 
-    /// Records faults as failures, and keeps their benchmarks from running again.
-    pub fn give_up(&mut self, faults: Vec<Fault>, found: &mut Findings) {
-        for fault in faults {
-            if let Some(name) = &fault.0.benchmark {
-                Side::BOTH.into_iter().for_each(|side| _ = self.relied_on[side].remove(name));
-            }
-            found.fail(fault);
+    /// Keeps the benchmarks of these faults from running again.
+    pub fn give_up(&mut self, faults: &[Fault]) {
+        for name in faults.iter().filter_map(|fault| fault.0.benchmark.as_ref()) {
+            Side::BOTH.into_iter().for_each(|side| _ = self.relied_on[side].remove(name));
         }
-    }
-
-    /// Fails unless both sides get as far as a benchmark.
-    pub fn starts(sides: &Sides<Executable>, timeout: Duration) -> Result<()> {
-        for side in Side::BOTH {
-            let mut session = Session::start(&sides[side], side, Start { heap_seed: 0, counters: &[], timeout })?;
-            session.next()?;
-            session.finish();
-        }
-        Ok(())
     }
 }

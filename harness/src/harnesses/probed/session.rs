@@ -29,6 +29,13 @@ pub struct Start<'a> {
     pub timeout: Duration,
 }
 
+impl Start<'static> {
+    /// With the heap left alone, and no counters.
+    pub fn plain(timeout: Duration) -> Start<'static> {
+        Start { heap_seed: 0, counters: &[], timeout }
+    }
+}
+
 pub struct Session {
     side: Side,
     child: Child,
@@ -43,6 +50,24 @@ pub struct Session {
     /// The benchmark that the process is at, or was at last.
     current: Option<String>,
     is_at_benchmark: bool,
+}
+
+/// The running processes of one launch: one for each side that takes part.
+pub struct Sessions(pub Vec<Session>);
+
+impl std::ops::Index<Side> for Sessions {
+    type Output = Session;
+
+    fn index(&self, side: Side) -> &Session {
+        &self.0[usize::from(self.0[0].side != side)]
+    }
+}
+
+impl std::ops::IndexMut<Side> for Sessions {
+    fn index_mut(&mut self, side: Side) -> &mut Session {
+        let place = usize::from(self.0[0].side != side);
+        &mut self.0[place]
+    }
 }
 
 /// A benchmark that a process has reached.
@@ -189,7 +214,7 @@ impl Session {
     }
 
     fn receive(&mut self) -> io::Result<Reply> {
-        Reply::receive(Patient { socket: &self.socket, deadline: Instant::now() + self.timeout })
+        Reply::receive(UntilDeadline { socket: &self.socket, deadline: Instant::now() + self.timeout })
     }
 
     /// How the process ended, now that talking to it has failed.
@@ -228,12 +253,12 @@ fn pass(command: &mut std::process::Command, descriptors: Vec<RawFd>) {
 }
 
 /// Reads until a deadline, and gives up early on Ctrl-C.
-struct Patient<'a> {
+struct UntilDeadline<'a> {
     socket: &'a UnixStream,
     deadline: Instant,
 }
 
-impl Read for Patient<'_> {
+impl Read for UntilDeadline<'_> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         loop {
             match self.socket.read(bytes) {

@@ -1,70 +1,27 @@
-//! Interleaves one benchmark's batches on the two sides, and turns them into samples.
+//! Measures one benchmark in one block, and turns its batches into samples.
 
 use anyhow::Result;
 use fastrand::Rng;
-use flagcost_reports::model::{Metric, Side, Sides};
+use flagcost_reports::model::{Metric, Noise, Side, Sides};
 
-use super::pace::{Pace, uses_threads};
-use super::registry::Pair;
-use crate::harnesses::{Findings, Values};
+use super::interleave::Interleaver;
+use super::pace::Pace;
+use super::session::{Session, Sessions};
+use super::survey::uses_threads;
+use crate::instruments::counters::{self, Tally};
+use crate::observation::{Block, Label, Observation};
 use crate::probe::protocol::{Batch, Mode};
 use crate::process::system::Pinned;
 use crate::stats::median;
 
 /// What the probe reads from `getrusage`, in the order of its counts.
-pub const USAGE: [Metric; 3] = [Metric::CpuTime, Metric::PageFaults, Metric::ContextSwitches];
-
-/// The sides taking turns. Without threads they share one core; with threads, the one that waits is stopped.
-pub struct Turns<'a> {
-    pair: &'a mut Pair,
-    threaded: bool,
-    _pinned: Option<Pinned>,
-}
-
-impl<'a> Turns<'a> {
-    pub fn new(pair: &'a mut Pair, threaded: bool) -> Turns<'a> {
-        let pinned = (!threaded).then(|| Pinned::together(&Side::BOTH.map(|side| pair[side].child().pid()))).flatten();
-        Turns { pair, threaded, _pinned: pinned }
-    }
-
-    pub fn batch(&mut self, side: Side, mode: Mode, lead: u64, iterations: u64) -> Result<Batch> {
-        if self.threaded {
-            self.pair[side.other()].child().pause();
-            self.pair[side].child().resume();
-        }
-        self.pair[side].batch(mode, lead, iterations)
-    }
-
-    /// `count` pairs of whatever `turn` measures. Each side goes first in half of them, in random order.
-    fn pairs<T>(
-        &mut self,
-        count: usize,
-        rng: &mut Rng,
-        mut turn: impl FnMut(&mut Self, Side) -> Result<T>,
-    ) -> Result<Vec<Sides<T>>> {
-        let mut leaders: Vec<Side> = Side::BOTH.into_iter().cycle().skip(rng.usize(..2)).take(count).collect();
-        rng.shuffle(&mut leaders);
-        let pair = |leader: Side| {
-            let (first, second) = (turn(self, leader)?, turn(self, leader.other())?);
-            Ok(if leader == Side::Off { Sides { off: first, on: second } } else { Sides { off: second, on: first } })
-        };
-        leaders.into_iter().map(pair).collect()
-    }
-}
-
-impl Drop for Turns<'_> {
-    fn drop(&mut self) {
-        if self.threaded {
-            Side::BOTH.into_iter().for_each(|side| self.pair[side].child().resume());
-        }
-    }
-}
+const USAGE: [Metric; 3] = [Metric::CpuTime, Metric::PageFaults, Metric::ContextSwitches];
 
 /// One benchmark in one block.
 pub struct Timing<'a> {
     pub benchmark: &'a str,
     pub pace: Pace,
-    pub long: bool,
+    pub block: Block,
     pub first: Side,
     pub timed: bool,
     /// The metrics to count, and for how many pairs.
@@ -74,53 +31,55 @@ pub struct Timing<'a> {
     pub counters: &'a [Metric],
 }
 
+/// One metric's count in a batch, and in as many empty regions: the share of the counting itself.
+#[derive(Clone, Copy)]
+struct Counted {
+    tally: Tally,
+    blank: u64,
+}
+
 impl Timing<'_> {
-    /// Measures the block. Returns whether threads turned up where none were expected.
-    pub fn run(&self, pair: &mut Pair, rng: &mut Rng, found: &mut Findings) -> Result<bool> {
+    /// Measures the block. `None` if threads turned up where none were expected.
+    pub fn run(&self, pair: &mut Sessions, rng: &mut Rng) -> Result<Option<Vec<Observation>>> {
         let Pace { lead, iterations, threaded, .. } = self.pace;
         // The first batch may start a pool of threads, which must not inherit one core.
         for side in [self.first, self.first.other()] {
             pair[side].batch(Mode::Time, 0, 1)?;
         }
-        let mut turns = Turns::new(pair, threaded);
-        let time = |turns: &mut Turns<'_>, side| turns.batch(side, Mode::Time, lead, iterations);
+        let mut turns = Interleaver::new(pair, threaded);
+        let time = |turns: &mut Interleaver<'_>, side| turns.batch(side, Mode::Time, lead, iterations);
         if lead > 0 {
             time(&mut turns, self.first)?;
             time(&mut turns, self.first.other())?;
         }
+        let mut observed = Vec::new();
         if self.timed {
-            let batches = turns.pairs(if self.long { self.pace.long_pairs } else { self.pace.pairs }, rng, time)?;
+            let batches =
+                turns.pairs(if self.block.is_long() { self.pace.long_pairs } else { self.pace.pairs }, rng, time)?;
             let of_side = |side: Side| batches.iter().map(|pair| pair[side]).collect::<Vec<Batch>>();
             if !threaded && Side::BOTH.into_iter().any(|side| uses_threads(&of_side(side))) {
-                return Ok(true);
+                return Ok(None);
             }
             if let Some(side) = Side::BOTH.into_iter().find(|side| of_side(*side).iter().all(|batch| batch.timed == 0))
             {
                 return Err(turns.pair[side].fault("reports that it took no time. Check what `iter_custom` returns"));
             }
-            found.add(
-                self.benchmark,
-                Metric::Time,
-                if self.long { self.long_times(&batches) } else { self.times(&batches) },
-            );
+            let times = match self.block {
+                Block::Long(_) => self.long_times(&batches),
+                Block::Short(_) => {
+                    batches.iter().map(|pair| pair.map(|batch| per_iteration(batch, self.pace))).collect()
+                }
+            };
+            observed.push(self.block.pairs(Label::new(self.benchmark, Metric::Time), times));
         }
         if !self.counted.is_empty() {
-            self.count(&mut turns, rng, found)?;
+            observed.extend(self.count(&mut turns, rng)?);
         }
-        Ok(false)
-    }
-
-    fn times(&self, batches: &[Sides<Batch>]) -> Values {
-        Values::Pairs(
-            batches
-                .iter()
-                .map(|pair| pair.map(|batch| batch.timed.max(1) as f64 / self.pace.iterations as f64))
-                .collect(),
-        )
+        Ok(Some(observed))
     }
 
     /// Every iteration counts here, the lead's too, less the time that the machine took from the benchmark.
-    fn long_times(&self, batches: &[Sides<Batch>]) -> Values {
+    fn long_times(&self, batches: &[Sides<Batch>]) -> Vec<Sides<f64>> {
         let whole = |batch: &Batch| (batch.timed + batch.lead).max(1) as f64;
         let usual = Sides::new(|side| median(&batches.iter().map(|pair| whole(&pair[side])).collect::<Vec<_>>()));
         let own = |batch: &Batch, side: Side| {
@@ -128,46 +87,63 @@ impl Timing<'_> {
             let lost = if self.pace.threaded { 0.0 } else { batch.lost as f64 };
             (whole(batch) - lost).max(whole(batch).min(usual[side])) / (self.pace.iterations + self.pace.lead) as f64
         };
-        Values::LongPairs(batches.iter().map(|pair| Sides::new(|side| own(&pair[side], side))).collect())
+        batches.iter().map(|pair| Sides::new(|side| own(&pair[side], side))).collect()
     }
 
-    fn count(&self, turns: &mut Turns<'_>, rng: &mut Rng, found: &mut Findings) -> Result<()> {
-        // A lead is not counted, so in a long block it could hide a cost that comes round at its beat.
-        let lead = if self.long { 0 } else { self.pace.lead };
-        let pairs = turns.pairs(self.counted_pairs, rng, |turns, side| {
-            let before = turns.pair[side].tallies()?;
-            let batch = turns.batch(side, Mode::Usage, lead, self.pace.iterations)?;
-            let between = turns.pair[side].tallies()?;
-            let blank = turns.batch(side, Mode::Blank, 0, batch.regions)?;
-            let after = turns.pair[side].tallies()?;
-            let per_iteration = |metric: &Metric| {
-                let (count, own_share) = match self.counters.iter().position(|counter| counter == metric) {
-                    Some(at) => (
-                        between[at].since(before[at]).value(self.benchmark, metric, found)?,
-                        after[at].since(between[at]).count as f64,
-                    ),
-                    None => USAGE
-                        .iter()
-                        .position(|usage| usage == metric)
-                        .map(|at| (batch.counts[at] as f64, blank.counts[at] as f64))?,
-                };
-                // Faults and switches during the blank are chance, and not a share of the counting.
-                let own_share = if USAGE[1..].contains(metric) { 0.0 } else { own_share };
-                Some((count - own_share).max(0.0) / self.pace.iterations as f64)
-            };
-            Ok(self.counted.iter().map(per_iteration).collect::<Vec<Option<f64>>>())
-        })?;
+    fn count(&self, turns: &mut Interleaver<'_>, rng: &mut Rng) -> Result<Vec<Observation>> {
+        let pairs = turns.pairs(self.counted_pairs, rng, |turns, side| self.count_batch(turns, side))?;
+        let mut observed = Vec::new();
         for (at, metric) in self.counted.iter().enumerate() {
-            let values: Option<Vec<Sides<f64>>> =
-                pairs.iter().map(|pair| Some(Sides { off: pair.off[at]?, on: pair.on[at]? })).collect();
-            if let Some(values) = values {
-                found.add(
-                    self.benchmark,
-                    metric.clone(),
-                    if self.long { Values::LongPairs(values) } else { Values::Pairs(values) },
-                );
-            }
+            let tallies: Vec<_> = pairs.iter().map(|pair| pair.map(|counted| counted[at].tally)).collect();
+            observed.extend(counters::caveat(self.benchmark, metric, &tallies));
+            let value = |Counted { tally, blank }: Counted| {
+                // Faults and switches during the blank are chance, and not a share of the counting.
+                let is_chance = metric.description().noise == Noise::Sparse && USAGE.contains(metric);
+                Some(
+                    (tally.value()? - if is_chance { 0.0 } else { blank as f64 }).max(0.0)
+                        / self.pace.iterations as f64,
+                )
+            };
+            let values = pairs.iter().map(|pair| Some(Sides { off: value(pair.off[at])?, on: value(pair.on[at])? }));
+            let values: Option<Vec<_>> = values.collect();
+            observed.extend(values.map(|values| self.block.pairs(Label::new(self.benchmark, metric.clone()), values)));
         }
-        Ok(())
+        Ok(observed)
     }
+
+    /// One batch's count of each metric.
+    fn count_batch(&self, turns: &mut Interleaver<'_>, side: Side) -> Result<Vec<Counted>> {
+        // A lead is not counted, so in a long block it could hide a cost that comes round at its beat.
+        let lead = if self.block.is_long() { 0 } else { self.pace.lead };
+        let before = turns.pair[side].tallies()?;
+        let batch = turns.batch(side, Mode::Usage, lead, self.pace.iterations)?;
+        let between = turns.pair[side].tallies()?;
+        let blank = turns.batch(side, Mode::Blank, 0, batch.regions)?;
+        let after = turns.pair[side].tallies()?;
+        let counted = |metric: &Metric| match self.counters.iter().position(|counter| counter == metric) {
+            Some(at) => {
+                Some(Counted { tally: between[at].since(before[at]), blank: after[at].since(between[at]).count })
+            }
+            None => USAGE.iter().position(|usage| usage == metric).map(|at| Counted {
+                tally: Tally { count: batch.counts[at], enabled: 1, running: 1 },
+                blank: blank.counts[at],
+            }),
+        };
+        Ok(self.counted.iter().filter_map(counted).collect())
+    }
+}
+
+fn per_iteration(batch: &Batch, pace: Pace) -> f64 {
+    batch.timed.max(1) as f64 / pace.iterations as f64
+}
+
+/// The times of one block's batches of a benchmark that only one side has.
+pub fn one_sided(session: &mut Session, pace: Pace) -> Result<Vec<f64>> {
+    session.batch(Mode::Time, 0, 1)?;
+    let _pinned = (!pace.threaded).then(|| Pinned::together(&[session.child().pid()]));
+    let mut time = || Ok(per_iteration(&session.batch(Mode::Time, pace.lead, pace.iterations)?, pace));
+    if pace.lead > 0 {
+        time()?;
+    }
+    (0..pace.pairs).map(|_| time()).collect()
 }

@@ -4,18 +4,18 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use flagcost_reports::model::{Metric, Side, Sides};
+use flagcost_reports::model::{Instrument, Metric, Side, Sides};
 
 use super::Program;
 use crate::binary::symbols::Traits;
 use crate::executable::{Executable, Role};
 use crate::fault::Fault;
-use crate::harnesses::Findings;
-use crate::instruments::attribution;
 use crate::instruments::callgrind::{self, Callgrind};
 use crate::instruments::heap::{self, Heap};
 use crate::instruments::sampling::{self, Sampler};
-use crate::process::{self, Child};
+use crate::instruments::{attribution, repeat};
+use crate::observation::Observation;
+use crate::process::{self, Child, Exit};
 
 /// By default, Callgrind is spared the programs that take more nanoseconds than this.
 const SLOWEST_BY_DEFAULT: f64 = 50e6;
@@ -23,92 +23,106 @@ const SLOWEST_BY_DEFAULT: f64 = 50e6;
 /// times slower.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-impl Program {
-    /// Runs both sides to their ends, one after the other, since they may write the same files.
-    fn run_both<T>(
-        &self,
-        sides: &Sides<Executable>,
-        limit: Duration,
-        mut read: impl FnMut(Side) -> Result<T>,
-    ) -> Result<Result<Sides<T>, Fault>> {
-        let done = Sides::try_new(|side| {
-            let mut command = sides[side].command();
-            process::system::without_aslr(&mut command);
-            let output = process::run(&mut command, Some(limit))?;
-            ensure!(output.exit.success(), Fault::new(format!("the program {}", output.exit), output.tail()));
-            read(side)
-        });
-        process::check_interrupt()?;
-        Ok(done.map_err(Fault::from_error))
-    }
+/// Runs both sides to their ends, one after the other, since they may write the same files. `read` is called after each.
+///
+/// Inside the result is why a side gave nothing, with how it ended.
+fn run_both<T>(
+    sides: &Sides<Executable>,
+    limit: Duration,
+    mut read: impl FnMut(Side) -> Result<T>,
+) -> Result<Result<Sides<T>, (Fault, Exit)>> {
+    let mut exit = Exit::Code(0);
+    let done = Sides::try_new(|side| {
+        let mut command = sides[side].command();
+        process::system::without_aslr(&mut command);
+        let output = process::run(&mut command, Some(limit))?;
+        exit = output.exit;
+        ensure!(exit.success(), Fault::new(format!("the program {exit}"), output.tail()));
+        read(side)
+    });
+    process::check_interrupt()?;
+    Ok(done.map_err(|error| (Fault::from_error(error), exit)))
+}
 
+impl Program {
     fn counting_timeout(&self) -> Duration {
         self.settings.criteria.timeout * callgrind::SLOWDOWN
     }
 
-    pub(super) fn count_instructions(&mut self, found: &mut Findings) -> Result<()> {
-        let Some(callgrind) = Callgrind::for_settings(&self.settings, found) else { return Ok(()) };
-        if !callgrind::affordable(&self.settings, &self.name, self.time / SLOWEST_BY_DEFAULT, found) {
-            return Ok(());
+    pub(super) fn count_instructions(&self) -> Result<Vec<Observation>> {
+        if !self.settings.wants(&Metric::Instructions) {
+            return Ok(Vec::new());
+        }
+        let callgrind = match Callgrind::new(&self.settings.scratch) {
+            Ok(callgrind) => callgrind,
+            Err(unavailable) => return Ok(vec![*unavailable]),
+        };
+        let unavailable = |reason: &str| vec![callgrind::unavailable(Some(&self.name), reason)];
+        let is_asked_for = callgrind::is_asked_for(&self.settings.criteria, &self.name);
+        if !is_asked_for && self.slower_time() > SLOWEST_BY_DEFAULT {
+            return Ok(unavailable(callgrind::TOO_SLOW));
         }
         let plain = self.randomiser.for_counting(&self.settings.scratch);
         let sides = Sides::new(|side| callgrind.throughout(&plain[side], side));
-        let is_asked_for = callgrind::is_asked_for(&self.settings, &self.name);
         let limit = if is_asked_for { self.counting_timeout() } else { PATIENCE };
-        found.count_in_launches(std::slice::from_ref(&self.name), &[Metric::Instructions], |launch, _, found| {
-            let started = Instant::now();
-            match self.run_both(&sides, limit, |side| callgrind.take_all(side))? {
-                Ok(stacks) => attribution::record_instructions(&self.name, &stacks, launch == 0, &self.settings, found),
-                Err(_) if !is_asked_for && started.elapsed() > PATIENCE => {
-                    found.lack(Some(&self.name), [Metric::Instructions], callgrind::TOO_SLOW)
+        repeat::until_settled(std::slice::from_ref(&self.name), |launch, _| {
+            Ok(match run_both(&sides, limit, |side| callgrind.take_all(side))? {
+                Ok(stacks) => {
+                    attribution::instructions(&self.name, &stacks, launch == 0, self.settings.one_codegen_unit)
                 }
-                Err(fault) => found.lack(Some(&self.name), [Metric::Instructions], &callgrind::explain(&fault)),
-            }
-            Ok(())
+                Err((_, Exit::TimedOut(_))) if !is_asked_for => unavailable(callgrind::TOO_SLOW),
+                Err((fault, _)) => unavailable(&callgrind::explain(&fault)),
+            })
         })
     }
 
-    pub(super) fn count_heap(&mut self, found: &mut Findings) -> Result<()> {
-        let Some(heap) = Heap::for_settings(&self.settings, &self.randomiser.sides, found) else { return Ok(()) };
+    pub(super) fn count_heap(&self) -> Result<Vec<Observation>> {
+        let (metrics, sides) = (self.settings.wanted(Instrument::Heap), &self.randomiser.sides);
+        if metrics.is_empty() {
+            return Ok(Vec::new());
+        }
+        let heap = match Heap::new(metrics, sides, &self.settings.preloaded, &self.settings.scratch) {
+            Ok(heap) => heap,
+            Err(unavailable) => return Ok(vec![*unavailable]),
+        };
         // Without the probe there is no way to test where a replaced allocator gets its memory, or to see into a shell's programs.
-        let obstacle = |side: Side| match Traits::read(&self.randomiser.sides[side].path) {
+        let obstacle = |side: Side| match Traits::read(&sides[side].path) {
             Some(traits) if traits.replaces_global_allocator => {
                 Some(format!("with the flag {side} the global allocator is replaced, so a count could be partial"))
             }
-            Some(_) if self.randomiser.sides[side].role != Role::Shell => None,
+            Some(_) if sides[side].role != Role::Shell => None,
             _ => Some(
                 "allocations are counted only where the command is one executable, without a shell or a script".into(),
             ),
         };
         if let Some(reason) = Side::BOTH.into_iter().find_map(obstacle) {
-            found.lack(Some(&self.name), heap.metrics.iter().cloned(), &reason);
-            return Ok(());
+            return Ok(vec![heap.unavailable(Some(&self.name), reason)]);
         }
         let plain = self.randomiser.for_counting(&self.settings.scratch);
         let count = |with_sites| {
             let sides = Sides::new(|side| heap.throughout(&plain[side], side, with_sites));
-            self.run_both(&sides, self.counting_timeout(), |side| heap.report(side, &plain[side]))
+            run_both(&sides, self.counting_timeout(), |side| heap.report(side, &plain[side]))
         };
-        found.count_in_launches(std::slice::from_ref(&self.name), &heap::METRICS, |launch, _, found| {
-            match count(false)? {
-                Ok(reports) => {
-                    if heap.record(&self.name, reports.map(|report| report.counts), found)
-                        && launch == 0
-                        && let Ok(reports) = count(true)?
-                    {
-                        attribution::record_sites(&self.name, &reports.map(|report| report.sites.clone()), found);
-                    }
-                }
-                Err(fault) => found.lack(Some(&self.name), heap.metrics.iter().cloned(), &fault.0.reason),
+        repeat::until_settled(std::slice::from_ref(&self.name), |launch, _| {
+            let counts = match count(false)? {
+                Ok(reports) => reports.map(|report| report.counts),
+                Err((fault, _)) => return Ok(vec![heap.unavailable(Some(&self.name), fault.0.reason)]),
+            };
+            let mut observed = heap.observe(&self.name, counts);
+            if launch == 0
+                && heap::differs(counts)
+                && let Ok(reports) = count(true)?
+            {
+                observed.extend(attribution::allocation_sites(&self.name, &reports.map(|report| report.sites.clone())));
             }
-            Ok(())
+            Ok(observed)
         })
     }
 
-    pub(super) fn sample_time(&mut self, found: &mut Findings) -> Result<()> {
+    pub(super) fn sample_time(&self) -> Result<Vec<Observation>> {
         // A shell's own threads do none of the work.
         if self.randomiser.sides.on.role == Role::Shell {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let mut wall = Sides::new(|_| 0.0);
         let samplers = Sides::try_new(|side| -> Result<Sampler> {
@@ -125,10 +139,9 @@ impl Program {
             Ok(sampler)
         });
         process::check_interrupt()?;
-        match samplers {
-            Ok(samplers) => sampling::record(&self.name, &samplers, wall, 1.0, found),
-            Err(error) => sampling::record_failure(&Fault::from_error(error).in_benchmark(&self.name), found),
-        }
-        Ok(())
+        Ok(Vec::from_iter(match samplers {
+            Ok(samplers) => sampling::changes(&self.name, &samplers, wall, 1.0),
+            Err(error) => sampling::failure(self.fault(error)),
+        }))
     }
 }

@@ -1,252 +1,247 @@
-//! Whole programs, run one after the other with a matched pair of layouts to a block.
+//! Whole programs, and benchmarks whose harness is not known.
 
+mod blocks;
+mod clock;
 mod counting;
+mod first_runs;
 pub mod launcher;
 mod printed;
+mod schedule;
+mod supervise;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use flagcost_reports::model::{MemoryOverTime, Metric, Side, Sides};
+use flagcost_reports::model::{Caveat, Extent, Instrument, Metric, Side, Sides};
 
-use self::launcher::{Extras, Usage};
+use self::launcher::Finished;
 use self::printed::Printed;
-use super::{Block, Blocks, Findings, Label, Listed, Runner, Sample, Settings, Values};
-use crate::executable::Executable;
+use self::schedule::{Schedule, Scheduler};
+use self::supervise::{Mode, Usage};
+use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, in_order};
+use crate::executable::{Executable, Role};
 use crate::fault::{Fault, OnSide};
 use crate::instruments::counters;
-use crate::layout::Randomiser;
+use crate::layout::{Draw, Randomiser};
+use crate::observation::{Block, Observation};
+use crate::plan::Turns;
 use crate::process;
+use crate::stats::Centre;
 
-/// A launch repeats a shorter program up to about this many nanoseconds a side.
-const SHORT: f64 = 50e6;
-/// The heap of a program of fewer nanoseconds is not stirred, since the stirring would be a share of its time.
-const WORTH_STIRRING: f64 = 10e6;
-/// A run of fewer seconds is mostly start-up, in which memory grows anyway.
-const LONGER_THAN_START_UP: f64 = 0.1;
-const MOST_PAIRS: f64 = 5.0;
+pub const HARNESS: Harness = Harness {
+    name: "program",
+    recognises: |_| true,
+    instruments: &[
+        Instrument::Clock,
+        Instrument::Usage,
+        Instrument::PeakMemory,
+        Instrument::Counters,
+        Instrument::Callgrind,
+        Instrument::Heap,
+        Instrument::Printed,
+    ],
+    open: |randomiser, settings| {
+        let (name, listed) = (randomiser.sides.on.name.clone(), Sides::default());
+        Box::new(Program { name, randomiser, settings, listed, hardware: Vec::new(), scheduler: None })
+    },
+};
 
-type Used = fn(&Usage) -> f64;
-const USAGE: [(Metric, Used); 5] = [
-    (Metric::Time, |usage| usage.wall),
-    (Metric::CpuTime, |usage| usage.cpu),
-    (Metric::PageFaults, |usage| usage.page_faults),
-    (Metric::ContextSwitches, |usage| usage.context_switches),
-    (Metric::MaxRss, |usage| usage.max_rss),
-];
+/// A run that is stopped half of the time, or shares its core, gets this many times the time-out.
+const SLOWDOWN: u32 = 3;
 
-pub struct Program {
+struct Program {
+    name: String,
     randomiser: Randomiser,
     settings: Settings,
-    name: String,
-    /// Roughly the nanoseconds of a run on the slower side.
-    time: f64,
+    /// Each side's first run.
+    listed: Sides<Option<Run>>,
     hardware: Vec<Metric>,
+    scheduler: Option<Scheduler>,
+}
+
+struct Run {
+    usage: Usage,
+    printed: Printed,
+    /// Whether it wrote to anything but its standard streams.
+    writes: bool,
 }
 
 impl Program {
-    pub fn new(randomiser: Randomiser, settings: Settings) -> Program {
-        Program { name: randomiser.sides.on.name.clone(), randomiser, settings, time: 0.0, hardware: Vec::new() }
-    }
-
-    fn run(&self, executable: &Executable, side: Side, extras: Extras) -> Result<(Usage, Printed)> {
-        let run = || {
-            let (usage, output) =
-                launcher::launch(executable, extras, self.settings.criteria.timeout, &self.settings.scratch)?;
-            let own_path = executable
-                .path
-                .parent()
-                .map(|folder| folder.display().to_string())
-                .filter(|_| self.randomiser.sides.off.path != self.randomiser.sides.on.path);
-            Ok((usage, Printed::read(output.stdout.reader()?, own_path.as_slice())?))
+    fn launch(&self, programs: &[(Side, &Executable)], mode: Mode, pinned: bool) -> Result<Vec<Run>> {
+        let slowdown = if matches!(mode, Mode::Throttled(_) | Mode::Turns(_)) { SLOWDOWN } else { 1 };
+        let executables: Vec<&Executable> = programs.iter().map(|(_, executable)| *executable).collect();
+        let finished = launcher::launch(
+            &executables,
+            mode,
+            pinned,
+            self.settings.criteria.timeout * slowdown,
+            &self.settings.scratch,
+        )?;
+        let read = |executable: &Executable, finished: Result<Finished, Fault>| {
+            let Finished { usage, output } = finished?;
+            let differs = self.randomiser.sides.off.path != self.randomiser.sides.on.path;
+            let own_path = executable.path.parent().filter(|_| differs).map(|folder| folder.display().to_string());
+            let writes =
+                usage.written.is_none_or(|bytes| bytes > output.stdout.bytes_written() + output.stderr.bytes_written());
+            Ok(Run { usage, printed: Printed::read(output.stdout.reader()?, own_path.as_slice())?, writes })
         };
-        run().on_side(side)
+        programs
+            .iter()
+            .zip(finished)
+            .map(|((side, executable), finished)| read(executable, finished).on_side(*side))
+            .collect()
     }
 
-    /// Does `work`, and puts a fault in it down to this program.
-    fn attempt<T>(
-        &mut self,
-        found: &mut Findings,
-        work: impl FnOnce(&mut Self, &mut Findings) -> Result<T>,
-    ) -> Result<Option<T>> {
-        match work(self, found) {
-            Ok(done) => Ok(Some(done)),
-            Err(error) => {
-                process::check_interrupt()?;
-                found.fail(Fault::from_error(error).in_benchmark(&self.name));
-                Ok(None)
-            }
-        }
+    fn run(&self, executable: &Executable, side: Side, mode: Mode, pinned: bool) -> Result<Run> {
+        Ok(self.launch(&[(side, executable)], mode, pinned)?.remove(0))
     }
 
-    /// Runs each side twice: to compare their results, and to watch their memory.
-    fn first_runs(&mut self, found: &mut Findings) -> Result<Sides<f64>> {
-        let watch_memory = self.settings.wants(&Metric::MaxRss);
-        let first = Sides::try_new(|side| {
-            self.run(&self.randomiser.sides[side], side, Extras { watch_memory, ..Extras::default() })
+    fn one_after_the_other(&self, draw: &Draw, schedule: Schedule, counters: &[Metric]) -> Result<Sides<Run>> {
+        in_order(draw.first, |side| {
+            self.run(&draw.sides[side], side, Mode::Alone(counters.to_vec()), schedule != Schedule::Free)
+        })
+    }
+
+    fn in_turns(&self, draw: &Draw, turn: Duration) -> Result<Sides<Run>> {
+        let order = [draw.first, draw.first.other()].map(|side| (side, &draw.sides[side]));
+        let mut runs = self.launch(&order, Mode::Turns(turn), true).map_err(|error| {
+            let mut fault = Fault::from_error(error);
+            fault.0.reason += ", while the sides took turns. If two copies cannot run at once, use --turns never";
+            fault
         })?;
-        let second = Sides::try_new(|side| self.run(&self.randomiser.sides[side], side, Extras::default()))?;
-        self.compare_results(first.map(|(_, printed)| printed), second.map(|(_, printed)| printed), found);
-        let memory = first.map(|(usage, _)| usage.memory.clone());
-        for side in Side::BOTH.into_iter().filter(|side| keeps_growing(&memory[*side])) {
-            found.warnings.push(format!(
-                "{}: with the flag {side}, memory keeps growing until the program ends. It may leak.",
-                self.name
-            ));
-        }
-        if memory.off.len().min(memory.on.len()) > 2 {
-            found.evidence(&self.name).memory = Some(memory);
-        }
-        Ok(second.map(|(usage, _)| usage.wall))
+        in_order(draw.first, |_| Ok(runs.remove(0)))
     }
 
-    fn compare_results(&self, first: Sides<&Printed>, second: Sides<&Printed>, found: &mut Findings) {
-        let (name, results) = (&self.name, first.map(|printed| printed.result()));
-        if results != second.map(|printed| printed.result()) {
-            let text = "Its output differs from run to run, so the sides' results were not compared. Print a stable `flagcost: checksum=...` line.";
-            found.note(Some(name), Some(Metric::Time), text);
-        } else if results.off != results.on {
-            let what = match first.off.checksums.is_empty() && first.on.checksums.is_empty() {
-                true => "their standard output differs".into(),
-                false => format!("the checksum is {} off and {} on", results.off, results.on),
+    /// Roughly the nanoseconds of a run on the slower side.
+    fn slower_time(&self) -> f64 {
+        self.listed.off.iter().chain(&self.listed.on).map(|run| run.usage.wall).fold(0.0, f64::max)
+    }
+
+    /// The figures that either side reports and that are wanted.
+    fn figures(&self) -> BTreeSet<Metric> {
+        let names = self.listed.off.iter().chain(&self.listed.on).flat_map(|run| run.printed.figures.keys());
+        names.cloned().map(Metric::Figure).filter(|figure| self.settings.wants(figure)).collect()
+    }
+
+    fn caveat(&self, scheduler: &Scheduler) -> Option<Observation> {
+        scheduler.schedule.caveat().map(|caveat| Observation::caveat(Some(&self.name), Some(Metric::Time), caveat))
+    }
+
+    /// Runs each side again, and learns from both runs what the sides compute and how they may be scheduled.
+    fn study(&self, first: Sides<&Run>) -> Result<(Scheduler, Vec<Observation>)> {
+        let (sides, name) = (&self.randomiser.sides, self.name.as_str());
+        let second = Sides::try_new(|side| self.run(&sides[side], side, Mode::Alone(Vec::new()), false))?;
+        let mut observed = first_runs::results(name, first.map(|run| &run.printed), second.map(|run| &run.printed));
+        observed.extend(first_runs::memory(name, first.map(|run| run.usage.watched.memory.clone())));
+        if sides.on.role == Role::Bench && self.settings.criteria.harness.is_none() {
+            observed.push(Observation::caveat(None, None, Caveat::UnknownHarness));
+        }
+
+        let amounts = Metric::built_in().filter(|metric| metric.description().extent != Extent::Level);
+        let amounts: Vec<Metric> = amounts.filter(|metric| self.settings.wants(metric)).collect();
+        let mut ends_by_the_clock = false;
+        for side in Side::BOTH.into_iter().filter(|_| !amounts.is_empty()) {
+            let run = |mode| {
+                let run = self.run(&sides[side], side, mode, false);
+                process::check_interrupt().map(|()| run.ok().map(|run| run.usage))
             };
-            found.warnings.push(format!(
-                "{name}: the two sides compute different results ({what}), so they may not be doing the same work."
-            ));
+            ends_by_the_clock =
+                ends_by_the_clock || clock::runs_to_the_clock(&[&first[side].usage, &second[side].usage], run)?;
         }
-        for side in Side::BOTH {
-            for figure in first[side].figures.keys().filter(|figure| !first[side.other()].figures.contains_key(*figure))
-            {
-                found.lack(
-                    Some(name),
-                    [Metric::Figure(figure.clone())],
-                    &format!("it is reported only with the flag {side}"),
-                );
-            }
-        }
+        let void = amounts.into_iter().filter(|_| ends_by_the_clock);
+        observed.extend(void.map(|metric| Observation::caveat(Some(name), Some(metric), Caveat::RunsToTheClock)));
+
+        let is_timed = self.settings.wants(&Metric::Time) || self.settings.wants(&Metric::CpuTime);
+        let turns = if is_timed && !ends_by_the_clock { self.settings.criteria.turns } else { Turns::Never };
+        let runs = [first.map(|run| &run.usage), second.map(|run| &run.usage)];
+        Ok((Scheduler::new(&runs, second.off.writes || second.on.writes, turns), observed))
     }
 
-    fn pairs(&self, sides: &Sides<Executable>, first: Side, extras: &Extras) -> Result<Vec<Sides<(Usage, Printed)>>> {
-        let count = (SHORT / self.time).clamp(1.0, MOST_PAIRS) as usize;
-        let pair = |leader: Side| {
-            let led = self.run(&sides[leader], leader, extras.clone())?;
-            let followed = self.run(&sides[leader.other()], leader.other(), extras.clone())?;
-            Ok(if leader == Side::Off { Sides { off: led, on: followed } } else { Sides { off: followed, on: led } })
+    fn prepare_pair(&mut self) -> Result<Prepared> {
+        let Ok(first) = Sides::try_new(|side| self.listed[side].as_ref().ok_or(())) else {
+            return self.match_layouts();
         };
-        [first, first.other()].into_iter().cycle().take(count).map(pair).collect()
-    }
-
-    fn measure(&mut self, block: Block, found: &mut Findings) -> Result<()> {
-        let mut draw = self.randomiser.draw(block)?;
-        if self.time >= WORTH_STIRRING {
-            draw.stir_by_preload(&self.settings.scratch);
-        }
-        let pairs = self.pairs(&draw.sides, draw.first, &Extras::default())?;
-        for (metric, used) in USAGE.into_iter().filter(|(metric, _)| self.settings.wants(metric)) {
-            found.add(
-                &self.name,
-                metric,
-                Values::Pairs(pairs.iter().map(|pair| pair.map(|(usage, _)| used(usage))).collect()),
-            );
-        }
-        for (name, figure) in
-            pairs[0].on.1.figures.iter().filter(|(name, _)| self.settings.wants(&Metric::Figure(name.to_string())))
-        {
-            let mean = |printed: &Printed| {
-                printed.figures.get(name).map(|figure| figure.values.iter().sum::<f64>() / figure.values.len() as f64)
-            };
-            let label = Label {
-                unit: figure.unit.clone(),
-                higher_is_better: figure.higher_is_better,
-                ..Label::new(&self.name, Metric::Figure(name.clone()))
-            };
-            match pairs.iter().map(|pair| Some(Sides { off: mean(&pair.off.1)?, on: mean(&pair.on.1)? })).collect() {
-                Some(values) => found.samples.push(Sample { label, values: Values::Pairs(values) }),
-                None if found.lacks(&label) => {}
-                None => found.lack(Some(&self.name), [label.metric], "it is not reported in every run"),
+        let (mut scheduler, observed) = self.study(first)?;
+        let mut prepared = self.match_layouts()?;
+        if let (Schedule::Turns(turn), Some(_)) = (scheduler.schedule, prepared.design) {
+            let draw = self.randomiser.draw(Block::Short(0))?;
+            if let Err(error) = self.in_turns(&draw, turn) {
+                process::check_interrupt()?;
+                log::info!("{} fails beside its other side: {error:#}", self.name);
+                scheduler.clash();
             }
         }
-        if !self.hardware.is_empty() {
-            let pairs =
-                self.pairs(&draw.sides, draw.first, &Extras { counters: self.hardware.clone(), ..Extras::default() })?;
-            for (at, metric) in self.hardware.iter().enumerate() {
-                let mut value = |(usage, _): &(Usage, Printed)| usage.tallies[at].value(&self.name, metric, found);
-                if let Some(values) =
-                    pairs.iter().map(|pair| Some(Sides { off: value(&pair.off)?, on: value(&pair.on)? })).collect()
-                {
-                    found.add(&self.name, metric.clone(), Values::Pairs(values));
-                }
-            }
-        }
-        Ok(())
+        log::info!("{} starts as {:?}", self.name, scheduler.schedule);
+        prepared.observed.extend(observed.into_iter().chain(self.caveat(&scheduler)));
+        self.scheduler = Some(scheduler);
+        Ok(prepared)
     }
-}
 
-/// Whether memory rises in every fifth of a run after the first, by enough to matter.
-fn keeps_growing(memory: &MemoryOverTime) -> bool {
-    if memory.len() < 20 || memory[memory.len() - 1][0] < LONGER_THAN_START_UP {
-        return false;
+    fn match_layouts(&mut self) -> Result<Prepared> {
+        let (hardware, mut observed) = counters::available(self.settings.wanted(Instrument::Counters));
+        self.hardware = hardware;
+        let from_each_run = [Instrument::Clock, Instrument::Usage, Instrument::PeakMemory];
+        let is_wanted = from_each_run.into_iter().any(|instrument| !self.settings.wanted(instrument).is_empty());
+        if !is_wanted && self.hardware.is_empty() && self.figures().is_empty() {
+            return Ok(Prepared { design: None, observed });
+        }
+        let (timeout, scratch) = (self.settings.criteria.timeout, &self.settings.scratch);
+        let runs = |executable: &Executable| -> Result<()> {
+            Ok(launcher::launch(&[executable], Mode::Alone(Vec::new()), false, timeout, scratch)?
+                .remove(0)
+                .map(drop)?)
+        };
+        observed
+            .extend(self.randomiser.match_layouts(|draw| runs(&draw.sides.off).and_then(|()| runs(&draw.sides.on)))?);
+        Ok(Prepared { design: Some(Design { strata: self.randomiser.strata(), centre: Centre::Mean }), observed })
     }
-    let peaks: Vec<f64> = memory
-        .chunks(memory.len().div_ceil(5))
-        .map(|fifth| fifth.iter().map(|point| point[1]).fold(0.0, f64::max))
-        .collect();
-    let growth = peaks[peaks.len() - 1] - peaks[0];
-    growth > (0.2 * peaks[0]).max(2e6) && peaks.windows(2).all(|two| two[1] - two[0] > 0.1 * growth)
+
+    /// Puts an error down to this program.
+    fn fault(&self, error: anyhow::Error) -> Fault {
+        Fault::from_error(error).in_benchmark(&self.name)
+    }
 }
 
 impl Runner for Program {
-    fn survey(&mut self, found: &mut Findings) -> Result<Sides<Vec<Listed>>> {
+    fn list(&mut self, side: Side) -> Result<Listing> {
+        let mut listing = Listing::default();
         if !self.settings.criteria.selects(&self.name) {
-            return Ok(Sides::default());
+            return Ok(listing);
         }
-        let times = self.attempt(found, Program::first_runs)?;
-        self.time = times.map_or(0.0, |times| times.off.max(times.on));
-        Ok(Sides::new(|side| vec![Listed { name: self.name.clone(), time: times.map(|times| times[side]) }]))
+        let mode = if self.settings.wants(&Metric::MaxRss) { Mode::Watched } else { Mode::Alone(Vec::new()) };
+        let run = self.run(&self.randomiser.sides[side], side, mode, false);
+        self.listed[side] = run.map_err(|error| listing.faults.push(self.fault(error))).ok();
+        let time = self.listed[side].as_ref().map(|run| run.usage.wall);
+        listing.benchmarks.push(Listed { figures: Vec::from_iter(self.figures()), ..Listed::new(&self.name, time) });
+        Ok(listing)
     }
 
-    fn prepare(&mut self, _: &[String], found: &mut Findings) -> Result<Option<Blocks>> {
-        self.hardware = counters::available(&self.settings.wanted(&counters::HARDWARE), found);
-        let metrics = &self.settings.criteria.metrics;
-        let wants_figures = metrics.named.iter().any(|metric| matches!(metric, Metric::Figure(_)));
-        if !wants_figures && self.hardware.is_empty() && !metrics.wants_any(&USAGE.map(|(metric, _)| metric)) {
-            return Ok(None);
-        }
-        let (timeout, scratch) = (self.settings.criteria.timeout, &self.settings.scratch);
-        let runs = |draw: &crate::layout::Draw| {
-            Sides::try_new(|side| launcher::launch(&draw.sides[side], Extras::default(), timeout, scratch)).map(drop)
+    fn prepare(&mut self, _: &[String]) -> Result<Prepared> {
+        self.prepare_pair().map_err(|error| self.fault(error).into())
+    }
+
+    fn count(&mut self, _: &[String]) -> Result<Vec<Observation>> {
+        Ok(self.count_heap()?.into_iter().chain(self.count_instructions()?).collect())
+    }
+
+    fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
+        let mut scheduler = self.scheduler.take();
+        let only = Side::BOTH.into_iter().find(|side| !request.one_sided[*side].is_empty());
+        let measured = match (&mut scheduler, only) {
+            (Some(scheduler), _) => self.measure(request.block, scheduler),
+            (None, Some(side)) => self.measure_one_side(request.block, side),
+            (None, None) => Ok(Vec::new()),
         };
-        Ok(Some(Blocks { strata: self.randomiser.match_layouts(runs, found)?, long: false }))
-    }
-
-    fn count(&mut self, _: &[String], found: &mut Findings) -> Result<()> {
-        self.count_heap(found)?;
-        self.count_instructions(found)
-    }
-
-    fn block(&mut self, block: Block, _: &[String], found: &mut Findings) -> Result<()> {
-        self.attempt(found, |program, found| program.measure(block, found)).map(drop)
+        self.scheduler = scheduler;
+        Ok(measured.unwrap_or_else(|error| vec![Observation::Failure(self.fault(error))]))
     }
 
     fn linking(&self) -> Duration {
         self.randomiser.linking
     }
 
-    fn sample(&mut self, _: &[String], found: &mut Findings) -> Result<()> {
-        self.sample_time(found)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn steady_growth_is_told_from_a_start_up_and_from_one_step() {
-        let memory = |megabytes: fn(f64) -> f64| (0..100).map(f64::from).map(|at| [at, megabytes(at) * 1e6]).collect();
-        assert!(keeps_growing(&memory(|at| 10.0 + at)));
-        assert!(!keeps_growing(&memory(|at| 10.0 + at.min(30.0))));
-        assert!(!keeps_growing(&memory(|at| if at > 50.0 { 90.0 } else { 10.0 })));
-        assert!(!keeps_growing(&(0..25).map(f64::from).map(|at| [at / 1e3, at * 1e6]).collect()));
+    fn sample(&mut self, _: &[String]) -> Result<Vec<Observation>> {
+        self.sample_time()
     }
 }

@@ -13,7 +13,7 @@ use flagcost_reports::model::{Metric, Side};
 use super::attribution::{self, Amounts};
 use crate::executable::{self, Executable};
 use crate::fault::Fault;
-use crate::harnesses::{Findings, Settings};
+use crate::observation::Observation;
 use crate::plan::Criteria;
 
 /// How much longer than usual a process may take under Callgrind before it counts as hung.
@@ -34,18 +34,13 @@ pub fn valgrind() -> Result<PathBuf, &'static str> {
 }
 
 /// Whether the user named `instructions` or gave them a budget, so that they are counted however slowly.
-pub fn is_asked_for(settings: &Settings, benchmark: &str) -> bool {
-    let Criteria { metrics, budgets, .. } = &settings.criteria;
-    !metrics.defaults || budgets.limit(&Metric::Instructions, benchmark).is_some()
+pub fn is_asked_for(criteria: &Criteria, benchmark: &str) -> bool {
+    !criteria.metrics.defaults || criteria.is_gated(&Metric::Instructions, benchmark)
 }
 
-/// Whether to count a benchmark that takes `share` of the most that is counted by default. If not, it is marked.
-pub fn affordable(settings: &Settings, benchmark: &str, share: f64, found: &mut Findings) -> bool {
-    let is = share <= 1.0 || is_asked_for(settings, benchmark);
-    if !is {
-        found.lack(Some(benchmark), [Metric::Instructions], TOO_SLOW);
-    }
-    is
+/// Says that instructions cannot be had for `benchmark`, or for any.
+pub fn unavailable(benchmark: Option<&str>, reason: impl Into<String>) -> Observation {
+    Observation::unavailable(benchmark, [Metric::Instructions], reason)
 }
 
 /// Why a process failed under Callgrind.
@@ -60,13 +55,12 @@ pub fn explain(fault: &Fault) -> String {
 }
 
 impl Callgrind {
-    /// `None` if instructions are not wanted, or cannot be counted and are marked so.
-    pub fn for_settings(settings: &Settings, found: &mut Findings) -> Option<Callgrind> {
-        if !settings.wants(&Metric::Instructions) {
-            return None;
-        }
-        let valgrind = valgrind().inspect_err(|reason| found.lack(None, [Metric::Instructions], reason)).ok()?;
-        Some(Callgrind { valgrind, folder: settings.scratch.clone() })
+    /// Keeps its files in `scratch`. Fails if instructions cannot be counted here.
+    pub fn new(scratch: &Path) -> Result<Callgrind, Box<Observation>> {
+        Ok(Callgrind {
+            valgrind: valgrind().map_err(|reason| Box::new(unavailable(None, reason)))?,
+            folder: scratch.to_owned(),
+        })
     }
 
     fn prefix(side: Side) -> String {

@@ -53,6 +53,8 @@ pub struct Entry {
     pub benches: Option<List<String>>,
     pub programs: Option<Spanned<List<String>>>,
     pub filter: Option<Value>,
+    pub harness: Option<Value>,
+    pub turns: Option<crate::plan::Turns>,
 
     pub metrics: Option<Spanned<List<String>>>,
     /// As on the command line: `[METRIC=]LIMIT`.

@@ -15,7 +15,7 @@ use self::file::{BudgetEntry, Entry, ProgramEntry, Value};
 use super::budget::{self, Rule};
 use super::options::{self, Options};
 use crate::fault::nearest;
-use crate::plan::{Flag, Program, Source, Work};
+use crate::plan::{Flag, Program, Source};
 use crate::quantity;
 
 pub const FILE_NAME: &str = "flagcost.toml";
@@ -98,7 +98,9 @@ impl Config {
                     reader.error(entry.span(), format!("there are two flags called `{name}`; give one another `name`"))
                 );
             }
-            config.flags.push(FlagEntry { name, flag, options: reader.options(entry.get_ref(), &config.programs)? });
+            let mut options = reader.options(entry.get_ref(), &config.programs)?;
+            options.budgets.iter_mut().for_each(|rule| rule.flags = vec![name.clone()]);
+            config.flags.push(FlagEntry { name, flag, options });
         }
         for entry in &file.budget {
             let rule = reader.rule(entry)?;
@@ -193,17 +195,13 @@ impl Reader<'_> {
             .programs
             .as_ref()
             .map(|names| self.each(names.span(), &names.get_ref().0, |name| program_called(programs, name)));
-        let mut programs = named.transpose()?.unwrap_or_default();
-        programs.extend(entry.run.as_deref().map(Program::command));
-        let benches = entry.benches.as_ref().map(|names| names.0.clone());
-        let has_work = benches.is_some() || !programs.is_empty();
         let metrics = entry
             .metrics
             .as_ref()
             .map(|names| self.each(names.span(), &options::names(&names.get_ref().0), str::parse));
         let budgets = entry.budget.as_ref().map(|rules| {
             let texts: Vec<String> = rules.get_ref().0.iter().map(|rule| rule.0.clone()).collect();
-            self.each(rules.span(), &texts, str::parse)
+            self.each(rules.span(), &texts, |text| Ok(Rule { required: false, ..text.parse()? }))
         });
         Ok(Options {
             directory: None,
@@ -217,7 +215,11 @@ impl Reader<'_> {
             offline: entry.offline,
             build: entry.build.clone(),
             environment: entry.environment.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect(),
-            work: has_work.then(|| Work { benches: Some(benches.unwrap_or_default()), programs }),
+            benches: entry.benches.as_ref().map(|names| names.0.clone()),
+            programs: named.transpose()?,
+            run: entry.run.as_deref().map(|line| vec![Program::command(line)]),
+            harness: self.checked(&entry.harness, crate::harnesses::known_name)?,
+            turns: entry.turns,
             filter: self.checked(&entry.filter, options::pattern)?,
             metrics: metrics.transpose()?,
             budgets: budgets.transpose()?.unwrap_or_default(),
@@ -247,6 +249,7 @@ impl Reader<'_> {
         let metric: Metric = self.checked(&entry.metric, str::parse)?.unwrap_or_default();
         let limit = budget::limit(&metric, &entry.limit.get_ref().0)
             .map_err(|message| self.error(entry.limit.span(), message))?;
-        Ok(Rule { metric, benchmark: self.checked(&entry.benchmark, options::pattern)?, limit })
+        let flags = entry.flag.as_ref().map(|names| names.get_ref().0.clone()).unwrap_or_default();
+        Ok(Rule { metric, benchmark: self.checked(&entry.benchmark, options::pattern)?, limit, flags, required: false })
     }
 }

@@ -1,6 +1,7 @@
 //! Tests of reading flagcost.toml.
 
 use super::*;
+use crate::plan::Work;
 use crate::stats::Limit;
 
 fn parse(text: &str) -> Result<Config> {
@@ -77,4 +78,22 @@ fn an_unknown_key_or_a_bad_value_points_at_its_line() {
         let error = parse(&FILE.replace(right, wrong)).err().expect(wrong).to_string();
         assert!(error.contains(line) && error.contains(cause), "{wrong}: {error}");
     }
+}
+
+#[test]
+fn the_keys_that_name_work_are_merged_one_by_one() {
+    let work = |keys: &str| {
+        let config = parse(&FILE.replace("budget = \"5%\"", keys)).unwrap();
+        let Work { benches, programs } =
+            config.flags[0].options.clone().over(&config.defaults).plan_one_side(Path::new("/")).work;
+        format!(
+            "{} | {}",
+            benches.unwrap().join(" "),
+            Vec::from_iter(programs.into_iter().map(|program| program.name)).join(" ")
+        )
+    };
+    assert_eq!(work("programs = []"), "micro | ");
+    assert_eq!(work("benches = ['macro']"), "macro | small");
+    assert_eq!(work("run = './x'"), "micro | small ./x");
+    assert_eq!(work("build = 'make'\nrun = './x'"), " | ./x");
 }

@@ -113,18 +113,18 @@ enum Turn {
 }
 
 /// The loop that the patch puts around the body of each of criterion's `iter` methods.
-pub struct Turns {
+pub struct BatchLoop {
     turn: Turn,
     batch: Batch,
     began: Clocks,
 }
 
-impl Turns {
+impl BatchLoop {
     #[inline(never)]
-    pub fn new(style: u64) -> Turns {
+    pub fn new(style: u64) -> BatchLoop {
         STYLE.store(style, Relaxed);
         let serves = CALLS.fetch_add(1, Relaxed) + 1 == SERVING_CALL.load(Relaxed);
-        Turns {
+        BatchLoop {
             turn: if serves { Turn::Waiting } else { Turn::Plain },
             batch: Batch::default(),
             began: Clocks::default(),

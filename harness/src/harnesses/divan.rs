@@ -2,16 +2,27 @@
 
 use anyhow::{Context, Result};
 
-use super::{Harness, Launch, Request, Timing};
+use super::Harness;
+use super::launches::{Averages, CommandLine, Errand, Launch, Launches};
+use crate::binary::holds;
+use crate::executable::Role;
 use crate::quantity;
+use flagcost_reports::model::Instrument;
 
 /// Nanoseconds in one of divan's samples, where an iteration is shorter.
 const SAMPLE: f64 = 100e3;
 
-pub struct Divan;
+pub const LAUNCHED: Harness = Harness {
+    name: "divan",
+    recognises: |executable| executable.role == Role::Bench && holds(&executable.path, "DIVAN_SAMPLE_COUNT"),
+    instruments: &[Instrument::Clock],
+    open: |randomiser, settings| Launches::open(Divan, randomiser, settings),
+};
 
-impl Harness for Divan {
-    const NOTE: &'static str = "Measured by divan, in short launches that alternate between the sides.";
+struct Divan;
+
+impl CommandLine for Divan {
+    const TITLE: &'static str = "divan";
 
     fn list(&self, launch: Launch<'_>) -> Result<Vec<String>> {
         // Its own list leaves out arguments and thread counts, so everything is run for one iteration instead.
@@ -19,29 +30,29 @@ impl Harness for Divan {
         Ok(table(&launch(&once, &[])?).into_iter().map(|(name, _)| name).collect())
     }
 
-    fn time(&self, launch: Launch<'_>, request: Request<'_>) -> Result<Timing> {
+    fn time(&self, launch: Launch<'_>, errand: Errand<'_>) -> Result<Averages> {
         // A row for a thread count cannot be selected by itself.
-        let selected = request.benchmark.rsplit_once("::t=").map_or(request.benchmark, |(name, _)| name);
+        let selected = errand.benchmark.rsplit_once("::t=").map_or(errand.benchmark, |(name, _)| name);
         let mut arguments =
             ["--exact", selected, "--color=never", "--min-time=0", "--max-time=1000"].map(String::from).to_vec();
-        arguments.extend(match request.rough {
+        arguments.extend(match errand.rough {
             None => vec!["--sample-count=5".into()],
             Some(rough) => {
                 let size = (SAMPLE / rough.max(0.2)).ceil();
-                let count = (request.length.as_nanos() as f64 / (size * rough.max(0.2))).max(3.0).round();
+                let count = (errand.length.as_nanos() as f64 / (size * rough.max(0.2))).max(3.0).round();
                 vec![format!("--sample-size={size}"), format!("--sample-count={count}")]
             }
         });
         let rows = table(&launch(&arguments, &[])?);
         rows.into_iter()
-            .find(|(name, _)| name == request.benchmark)
+            .find(|(name, _)| name == errand.benchmark)
             .map(|(_, timing)| timing)
             .context("divan reported no time for it")
     }
 }
 
 /// The rows that have times, each under its full path.
-fn table(text: &str) -> Vec<(String, Timing)> {
+fn table(text: &str) -> Vec<(String, Averages)> {
     let mut path: Vec<&str> = Vec::new();
     let mut rows = Vec::new();
     for line in text.lines() {
@@ -53,7 +64,7 @@ fn table(text: &str) -> Vec<(String, Timing)> {
             None if median.trim() == "median" => (0, first),
             None => continue,
         };
-        let timing = nanoseconds(median).zip(nanoseconds(mean)).map(|(median, mean)| Timing { median, mean });
+        let timing = nanoseconds(median).zip(nanoseconds(mean)).map(|(median, mean)| Averages { median, mean });
         // The name shares its column with the fastest time, or with the heading.
         let words = if timing.is_some() { 2 } else { usize::from(depth == 0) };
         let name = (0..words)
@@ -86,7 +97,7 @@ top          fastest  │ slowest │ median  │ mean    │ samples │ iters
    ╰─ z               │         │         │         │         │
       ╰─ t=2 1 ns     │ 1 ns    │ 1 ns    │ 1 ns    │ 7       │ 7
 ";
-        let row = |name: &str, median, mean| (name.to_owned(), Timing { median, mean });
+        let row = |name: &str, median, mean| (name.to_owned(), Averages { median, mean });
         assert_eq!(
             table(text),
             [row("top::a", 5.0, 1500.0), row("top::m::x y", 2e6, 3e6), row("top::m::z::t=2", 1.0, 1.0)]

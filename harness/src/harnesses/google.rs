@@ -5,14 +5,29 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
-use super::{Harness, Launch, Request, Timing};
-use crate::harnesses::Settings;
+use super::Harness;
+use super::launches::{Averages, CommandLine, Errand, Launch, Launches};
+use crate::binary::holds;
+use crate::executable::Role;
 use crate::quantity;
+use flagcost_reports::model::Instrument;
 
 /// Seconds in one repetition.
 const REPETITION: f64 = 0.001;
 
-pub struct Google {
+/// An executable calls this in the shared library, or holds this option of the static one.
+const MARKS: [&str; 2] = ["_ZN9benchmark22RunSpecifiedBenchmarks", "benchmark_list_tests"];
+
+pub const HARNESS: Harness = Harness {
+    name: "google-benchmark",
+    recognises: |executable| executable.role == Role::Program && MARKS.iter().any(|mark| holds(&executable.path, mark)),
+    instruments: &[Instrument::Clock],
+    open: |randomiser, settings| {
+        Launches::open(Google { file: settings.scratch.join("google.json") }, randomiser, settings)
+    },
+};
+
+struct Google {
     /// Its results go to a file, where a benchmark's own printing cannot get in among them.
     file: PathBuf,
 }
@@ -30,14 +45,8 @@ struct Run {
     time_unit: Option<String>,
 }
 
-impl Google {
-    pub fn new(settings: &Settings) -> Google {
-        Google { file: settings.scratch.join("google.json") }
-    }
-}
-
-impl Harness for Google {
-    const NOTE: &'static str = "Measured by Google Benchmark, in short launches that alternate between the sides.";
+impl CommandLine for Google {
+    const TITLE: &'static str = "Google Benchmark";
 
     fn list(&self, launch: Launch<'_>) -> Result<Vec<String>> {
         Ok(launch(&["--benchmark_list_tests=true".into()], &[])?
@@ -47,17 +56,17 @@ impl Harness for Google {
             .collect())
     }
 
-    fn time(&self, launch: Launch<'_>, request: Request<'_>) -> Result<Timing> {
-        let pattern: String = request
+    fn time(&self, launch: Launch<'_>, errand: Errand<'_>) -> Result<Averages> {
+        let pattern: String = errand
             .benchmark
             .chars()
             .flat_map(|c| r"\.^$|()[]{}*+?".contains(c).then_some('\\').into_iter().chain([c]))
             .collect();
-        let each = REPETITION.max(request.rough.unwrap_or(f64::INFINITY) / 1e9);
+        let each = REPETITION.max(errand.rough.unwrap_or(f64::INFINITY) / 1e9);
         let arguments = [
             format!("--benchmark_filter=^{pattern}$"),
             format!("--benchmark_min_time={REPETITION}"),
-            format!("--benchmark_repetitions={}", (request.length.as_secs_f64() / each).max(2.0).round()),
+            format!("--benchmark_repetitions={}", (errand.length.as_secs_f64() / each).max(2.0).round()),
             format!("--benchmark_out={}", self.file.display()),
             "--benchmark_out_format=json".into(),
         ];
@@ -67,7 +76,7 @@ impl Harness for Google {
     }
 }
 
-fn timing(json: &str) -> Result<Timing> {
+fn timing(json: &str) -> Result<Averages> {
     // Its aggregates can be NaN, which is not JSON.
     let results: Results = serde_json::from_str(&json.replace(": NaN", ": null").replace(": -NaN", ": null"))
         .context("Google Benchmark's results are of an unknown form")?;
@@ -79,8 +88,8 @@ fn timing(json: &str) -> Result<Timing> {
         runs.filter_map(|run| Some(run.real_time? * quantity::nanoseconds_in(run.time_unit.as_deref()?)?)).collect()
     };
     match (&times(Some("median"))[..], &times(Some("mean"))[..]) {
-        (&[median], &[mean]) => Ok(Timing { median, mean }),
-        _ => Timing::of(&times(None)),
+        (&[median], &[mean]) => Ok(Averages { median, mean }),
+        _ => Averages::of(&times(None)),
     }
 }
 
@@ -97,7 +106,7 @@ mod tests {
             run(2),
             run(6)
         );
-        assert_eq!(timing(&json).unwrap(), Timing { median: 2000.0, mean: 3000.0 });
+        assert_eq!(timing(&json).unwrap(), Averages { median: 2000.0, mean: 3000.0 });
         assert!(
             timing(r#"{"benchmarks": [{"error_message": "no file"}]}"#).unwrap_err().to_string().contains("no file")
         );

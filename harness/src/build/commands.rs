@@ -1,0 +1,79 @@
+//! The user's own commands: the one that builds a side, and those that are measured.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::{Built, template};
+use crate::executable::{self, Environment, Executable, Role};
+use crate::fault::Fault;
+use crate::plan::{Program, Variant};
+use crate::process;
+
+fn fill(line: &str, variant: &Variant, folder: &Path) -> String {
+    let folder = folder.to_string_lossy();
+    let mut placeholders = vec![("{dir}", folder.as_ref())];
+    placeholders.extend(variant.value.as_deref().map(|value| ("{flag}", value)));
+    template::fill(line, &placeholders)
+}
+
+/// Cargo takes two checkouts of a package for one, so a revision's command must not build where the working tree's does.
+fn with_own_target_directory(mut environment: Environment, variant: &Variant, directory: &Path) -> Environment {
+    for name in ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"] {
+        if let Some(folder) = environment.get_mut(std::ffi::OsStr::new(name)).filter(|_| variant.revision.is_some()) {
+            *folder = directory.join("target").into();
+        }
+    }
+    environment
+}
+
+/// Builds one side into `folder` with the command `line`.
+pub fn build(line: &str, variant: &Variant, directory: &Path, folder: PathBuf) -> Result<Built> {
+    let (line, environment) =
+        (fill(line, variant, &folder), with_own_target_directory(executable::inherited(), variant, directory));
+    let output = process::run(
+        Command::new("sh").args(["-c", &line]).current_dir(directory).env_clear().envs(environment),
+        None,
+    )?;
+    if !output.exit.success() {
+        return Err(Fault::new(format!("the build failed: `{line}` {}", output.exit), output.tail()).into());
+    }
+    let log = output.stdout.text()? + &output.stderr.text()?;
+    Ok(Built { run_time_inputs: vec![folder.clone()], folder, commands: vec![line], log, ..Built::default() })
+}
+
+/// The executable for a `--run` command. One of the package's own `programs` keeps its link record.
+pub fn executable(
+    program: &Program,
+    line: &str,
+    variant: &Variant,
+    directory: &Path,
+    folder: &Path,
+    programs: &[Executable],
+) -> Executable {
+    let filled = fill(line, variant, folder);
+    let environment = programs.first().map_or_else(executable::inherited, |first| first.environment.clone());
+    let mut executable = Executable {
+        name: program.name.clone(),
+        role: Role::Shell,
+        path: "/bin/sh".into(),
+        arguments: vec!["-c".into(), format!("{filled} {}", process::shell_line(&program.arguments)).into()],
+        directory: directory.to_owned(),
+        environment: with_own_target_directory(environment, variant, directory),
+        link: None,
+        libraries: Default::default(),
+    };
+    if !programs.is_empty() {
+        executable.prepend("PATH", folder);
+    }
+    if let Some(words) = template::plain_words(&filled)
+        && let Some(path) = executable::find(&words[0], directory, &executable.environment)
+    {
+        executable.role = Role::Program;
+        executable.link = programs.iter().find(|program| program.path == path).and_then(|program| program.link.clone());
+        executable.path = path;
+        executable.arguments = words[1..].iter().chain(&program.arguments).map(Into::into).collect();
+    }
+    executable
+}

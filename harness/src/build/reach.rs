@@ -1,0 +1,118 @@
+//! Refuses a flag that cannot reach the work. Its sides would be the same, and it would pass without being measured.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
+use flagcost_reports::model::{Side, Sides};
+
+use super::Built;
+use crate::binary::{self, symbols::Traits};
+use crate::executable::{Executable, Role};
+use crate::plan::{Plan, Source};
+use crate::process::watch::Watch;
+
+/// The variables that steer a build. A name that ends in `_` stands for all that begin with it.
+const READ_BY_BUILDS: [&str; 19] = [
+    "CARGO_BUILD_",
+    "CARGO_ENCODED_RUSTFLAGS",
+    "CARGO_FEATURE_",
+    "CARGO_INCREMENTAL",
+    "CARGO_PROFILE_",
+    "CARGO_TARGET_",
+    "CARGO_UNSTABLE_",
+    "RUSTC",
+    "RUSTC_",
+    "RUSTFLAGS",
+    "RUSTUP_TOOLCHAIN",
+    "CC",
+    "CFLAGS",
+    "CPPFLAGS",
+    "CXX",
+    "CXXFLAGS",
+    "LDFLAGS",
+    "TARGET_CC",
+    "TARGET_CFLAGS",
+];
+
+/// Fails if a target that was named is on neither side. Returns notes on those that neither side could build.
+pub fn left_out(built: &Sides<Built>) -> Result<Vec<String>> {
+    let on_both = built.on.left_out.iter().filter(|(name, _)| built.off.left_out.contains_key(*name));
+    let note = |(name, left_out): (&String, &super::LeftOut)| {
+        ensure!(!left_out.is_mistake, "{}", left_out.reason);
+        Ok(format!("{name} was not measured: {}.", left_out.reason))
+    };
+    on_both.map(note).collect()
+}
+
+/// Fails if the flag is a variable that only a build reads, and some of the work does no building.
+pub fn variables(plan: &Plan, built: &Built) -> Result<()> {
+    let switched = plan.sides.on.env.iter().filter(|(name, value)| plan.sides.off.env.get(*name) != Some(value));
+    for (name, value) in switched {
+        let is_of = |known: &&str| name == known || (known.ends_with('_') && name.starts_with(known));
+        if !READ_BY_BUILDS.iter().any(is_of) && !built.read_by_the_build.contains(name) {
+            continue;
+        }
+        if let Some(executable) = built.executables.iter().find(|executable| !could_read(executable, name)) {
+            bail!(
+                "{name} is read by the build, and --env sets it only when {} runs, where it does nothing. Build each side with it instead, as in --values ,{} --build '{name}={{flag}} cargo build --release --target-dir {{dir}}' --run '{{dir}}/release/PROGRAM'",
+                executable.name,
+                crate::process::shell_line([value]),
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Whether the executable has the variable's name in it, or may start a build.
+fn could_read(executable: &Executable, variable: &str) -> bool {
+    let may_build = || Traits::read(&executable.path).is_none_or(|traits| traits.starts_programs || !traits.dynamic);
+    // Two letters are in any file by chance.
+    (variable.len() > 3 && binary::holds(&executable.path, variable)) || (executable.role != Role::Bench && may_build())
+}
+
+/// Watches whether a command opens any file that its side alone has.
+pub struct OwnFiles {
+    watch: Watch,
+    refusal: String,
+}
+
+impl OwnFiles {
+    /// `None` where the flag reaches the command some other way, or the system cannot watch.
+    pub fn watch(plan: &Plan, built: &Sides<Built>, executables: &Sides<Executable>) -> Option<OwnFiles> {
+        let program = plan
+            .work
+            .programs
+            .iter()
+            .find(|program| program.name == executables.on.name && executables.on.role != Role::Bench)?;
+        let Source::Command(line) = &program.source else { return None };
+        let Sides { off, on } = &plan.sides;
+        let has_value = off.value != on.value && line.contains("{flag}");
+        if has_value || off.env != on.env || off.preload != on.preload {
+            return None;
+        }
+        // The working tree is everyone's. A command that depends on the revision opens something of the base's.
+        let is_revision = off.revision != on.revision;
+        let sides = if is_revision { &Side::BOTH[..1] } else { &Side::BOTH };
+        let folders: BTreeSet<_> = sides.iter().flat_map(|side| built[*side].own_folders.iter().cloned()).collect();
+        if folders.iter().any(|folder| executables.off.path.starts_with(folder)) {
+            return None;
+        }
+        let remedy = match built.on.programs.first() {
+            _ if is_revision => {
+                "uses no file of the base revision, so both sides would do the same. Give paths relative to the project, which lead into each side's own copy, or `{dir}/NAME` for a program that cargo builds".to_owned()
+            }
+            Some(name) => format!("runs none of the programs that were built. Write `{{dir}}/{name}` in it"),
+            None => "uses nothing that was built for its side, so both sides would do the same. Run something from `{dir}`, or put `{flag}` in it".to_owned(),
+        };
+        Some(OwnFiles {
+            watch: Watch::start(&Vec::from_iter(folders))?,
+            refusal: format!("the command `{line}` {remedy}"),
+        })
+    }
+
+    /// Fails unless it did, now that it has run on both sides.
+    pub fn were_used(self) -> Result<()> {
+        ensure!(self.watch.saw_a_file_opened(), self.refusal);
+        Ok(())
+    }
+}

@@ -1,0 +1,156 @@
+//! Drives a harness that has no probe through its command line, in short launches that alternate between the sides.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use flagcost_reports::model::{Caveat, Metric, Side, Sides};
+
+use super::{BlockRequest, Design, Listed, Listing, Prepared, Runner, Settings};
+use crate::executable::Executable;
+use crate::fault::Fault;
+use crate::layout::{Draw, Randomiser};
+use crate::observation::{Block, Label, Observation, Values};
+use crate::process;
+use crate::stats::{self, Centre};
+
+const SHORT: Duration = Duration::from_millis(10);
+const LONG: Duration = Duration::from_millis(250);
+
+/// Nanoseconds an iteration, over the samples of one launch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Averages {
+    pub median: f64,
+    pub mean: f64,
+}
+
+/// What to ask of one launch.
+#[derive(Clone, Copy)]
+pub struct Errand<'a> {
+    pub benchmark: &'a str,
+    /// How long to measure for.
+    pub length: Duration,
+    /// Nanoseconds an iteration, once that is known. It is the same for both sides.
+    pub rough: Option<f64>,
+}
+
+/// Starts the executable with further arguments and variables, and gives what it prints.
+pub type Launch<'a> = &'a dyn Fn(&[String], &[(&str, &OsStr)]) -> Result<String>;
+
+/// A harness's command line and output.
+pub trait CommandLine {
+    /// The harness's name, for people.
+    const TITLE: &'static str;
+
+    fn list(&self, launch: Launch<'_>) -> Result<Vec<String>>;
+
+    fn time(&self, launch: Launch<'_>, errand: Errand<'_>) -> Result<Averages>;
+}
+
+pub struct Launches<C> {
+    command_line: C,
+    randomiser: Randomiser,
+    settings: Settings,
+    rough: HashMap<String, f64>,
+}
+
+fn launch(executable: &Executable, timeout: Duration) -> impl Fn(&[String], &[(&str, &OsStr)]) -> Result<String> {
+    move |arguments, variables| {
+        let mut command = executable.command();
+        process::system::without_aslr(command.args(arguments).envs(variables.iter().copied()));
+        let output = process::run(&mut command, Some(timeout))?;
+        ensure!(output.exit.success(), Fault::new(format!("the benchmark {}", output.exit), output.tail()));
+        output.stdout.text()
+    }
+}
+
+impl<C: CommandLine + 'static> Launches<C> {
+    pub fn open(command_line: C, randomiser: Randomiser, settings: Settings) -> Box<dyn Runner> {
+        Box::new(Launches { command_line, randomiser, settings, rough: HashMap::new() })
+    }
+}
+
+impl<C: CommandLine> Launches<C> {
+    fn time(
+        &self,
+        sides: &Sides<Executable>,
+        side: Side,
+        benchmark: &str,
+        length: Duration,
+    ) -> Result<Averages, Fault> {
+        let errand = Errand { benchmark, length, rough: self.rough.get(benchmark).copied() };
+        let timed = self.command_line.time(&launch(&sides[side], self.settings.criteria.timeout), errand);
+        timed.map_err(|error| Fault::from_error(error).on(side).in_benchmark(benchmark))
+    }
+
+    fn measure(&self, draw: &Draw, block: Block, benchmark: &str) -> Result<Observation, Fault> {
+        let pair = |leader, length| super::in_order(leader, |side| self.time(&draw.sides, side, benchmark, length));
+        let label = Label::new(benchmark, Metric::Time);
+        if block.is_long() {
+            let pair = pair(draw.first, LONG)?;
+            let values =
+                Values::LongAverages { median: pair.map(|side| side.median), mean: pair.map(|side| side.mean) };
+            return Ok(block.sample(label, values));
+        }
+        let pairs = [pair(draw.first, SHORT)?, pair(draw.first.other(), SHORT)?];
+        Ok(block.pairs(label, pairs.iter().map(|pair| pair.map(|side| side.median)).collect()))
+    }
+}
+
+impl<C: CommandLine> Runner for Launches<C> {
+    fn list(&mut self, side: Side) -> Result<Listing> {
+        let names = self.command_line.list(&launch(&self.randomiser.sides[side], self.settings.criteria.timeout))?;
+        let mut listing = Listing::default();
+        for name in names.iter().filter(|name| self.settings.criteria.selects(name)) {
+            let timed = self.time(&self.randomiser.sides, side, name, SHORT);
+            process::check_interrupt()?;
+            let time = timed.map_err(|fault| listing.faults.push(fault)).ok().map(|averages| averages.median);
+            self.rough.extend(time.map(|time| (name.clone(), time)));
+            listing.benchmarks.push(Listed::new(name, time));
+        }
+        Ok(listing)
+    }
+
+    fn prepare(&mut self, _: &[String]) -> Result<Prepared> {
+        if !self.settings.wants(&Metric::Time) {
+            return Ok(Prepared::default());
+        }
+        let (command_line, timeout) = (&self.command_line, self.settings.criteria.timeout);
+        let lists =
+            |draw: &Draw| Sides::try_new(|side| command_line.list(&launch(&draw.sides[side], timeout))).map(drop);
+        let mut observed = self.randomiser.match_layouts(lists)?;
+        observed.push(Observation::caveat(None, None, Caveat::WholeLaunches(C::TITLE)));
+        Ok(Prepared { design: Some(Design { strata: self.randomiser.strata(), centre: Centre::Trimmed }), observed })
+    }
+
+    fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
+        let mut draw = self.randomiser.draw(request.block)?;
+        draw.stir_by_preload(&self.settings.scratch);
+        let in_time = |_: &&String| !request.is_late();
+        let mut observed: Vec<_> = request
+            .benchmarks
+            .iter()
+            .take_while(in_time)
+            .map(|name| self.measure(&draw, request.block, name))
+            .collect();
+        for side in Side::BOTH {
+            observed.extend(request.one_sided[side].iter().take_while(in_time).map(|name| {
+                Ok(request.block.one_sided(name, side, vec![self.time(&draw.sides, side, name, SHORT)?.median]))
+            }));
+        }
+        Ok(observed.into_iter().map(|observed| observed.unwrap_or_else(Observation::Failure)).collect())
+    }
+
+    fn linking(&self) -> Duration {
+        self.randomiser.linking
+    }
+}
+
+impl Averages {
+    /// From the time an iteration of each of one or more samples of equal size.
+    pub fn of(samples: &[f64]) -> Result<Averages> {
+        ensure!(!samples.is_empty(), "the harness reported no time for it");
+        Ok(Averages { median: stats::median(samples), mean: stats::mean(samples) })
+    }
+}

@@ -1,0 +1,130 @@
+//! Measures one block of a whole program, and turns its runs into samples.
+
+use anyhow::Result;
+use flagcost_reports::model::{Metric, Side, Sides};
+
+use super::schedule::{Schedule, Scheduler};
+use super::supervise::{Mode, Usage};
+use super::{Program, Run};
+use crate::instruments::counters;
+use crate::layout::Draw;
+use crate::observation::{Block, Label, Observation};
+use crate::stats::{FIRST_FULL_LOOK, STRATA, mean};
+
+/// A launch repeats a shorter program up to about this many nanoseconds a side.
+const SHORT: f64 = 100e6;
+const MOST_PAIRS: f64 = 5.0;
+/// The heap of a program of fewer nanoseconds is not stirred, since the stirring would be a share of its time.
+const WORTH_STIRRING: f64 = 10e6;
+/// Under turns, one block in this many also runs its sides alone. The number is prime to the count of strata.
+const CHECK_EVERY: usize = 3;
+
+impl Program {
+    fn draw(&mut self, block: Block) -> Result<Draw> {
+        let mut draw = self.randomiser.draw(block)?;
+        if self.slower_time() >= WORTH_STIRRING {
+            draw.stir_by_preload(&self.settings.scratch);
+        }
+        Ok(draw)
+    }
+
+    fn pairs_in_block(&self) -> usize {
+        (SHORT / self.slower_time()).clamp(1.0, MOST_PAIRS) as usize
+    }
+
+    pub(super) fn measure_one_side(&mut self, block: Block, side: Side) -> Result<Vec<Observation>> {
+        let draw = self.draw(block)?;
+        let run = self.run(&draw.sides[side], side, Mode::Alone(Vec::new()), false)?;
+        Ok(vec![block.one_sided(&self.name, side, vec![run.usage.wall])])
+    }
+
+    pub(super) fn measure(&mut self, block: Block, scheduler: &mut Scheduler) -> Result<Vec<Observation>> {
+        let schedule = scheduler.schedule;
+        let (mut pairs, mut checks) = (Vec::new(), Vec::new());
+        for place in 0..self.pairs_in_block() {
+            // Each pair has a heap of its own, since one heap can favour a side.
+            let draw = self.draw(block)?;
+            let pair = match schedule {
+                Schedule::Turns(turn) => self.in_turns(&draw, turn)?,
+                _ => self.one_after_the_other(&draw, schedule, &[])?,
+            };
+            let needs_check = matches!(schedule, Schedule::Turns(_)) && place == 0 && self.is_checked(block);
+            let check = needs_check.then(|| self.one_after_the_other(&draw, schedule, &[])).transpose()?;
+            if scheduler.review(pair.map(|run| &run.usage), check.as_ref().map(|check| check.map(|run| &run.usage))) {
+                log::info!("{} changes from {schedule:?} to {:?}", self.name, scheduler.schedule);
+                return Ok([Observation::Restart(self.name.clone())]
+                    .into_iter()
+                    .chain(self.caveat(scheduler))
+                    .collect());
+            }
+            pairs.push(pair);
+            checks.extend(check);
+        }
+        // Being stopped is a switch, and it moves the program's own clock.
+        let alone = if matches!(schedule, Schedule::Turns(_)) { &checks } else { &pairs };
+        let usage = |metric: Metric, runs: &[Sides<Run>], used: &dyn Fn(&Usage) -> f64| {
+            let values: Vec<_> = runs.iter().map(|pair| pair.map(|run| used(&run.usage))).collect();
+            (self.settings.wants(&metric) && !values.is_empty())
+                .then(|| block.pairs(Label::new(&self.name, metric), values))
+        };
+        let samples = [
+            usage(Metric::Time, &pairs, &|usage| schedule.time(usage)),
+            usage(Metric::CpuTime, &pairs, &|usage| usage.resources.cpu),
+            usage(Metric::PageFaults, &pairs, &|usage| usage.resources.page_faults),
+            usage(Metric::MaxRss, &pairs, &|usage| usage.resources.max_rss),
+            usage(Metric::ContextSwitches, alone, &|usage| usage.resources.yields + usage.resources.preemptions),
+        ];
+        let mut observed: Vec<_> = samples.into_iter().flatten().chain(self.figure_samples(block, alone)).collect();
+        observed.extend(self.hardware_samples(block, schedule)?);
+        Ok(observed)
+    }
+
+    /// The first round is checked throughout, and so is whatever rows that need runs alone depend on.
+    fn is_checked(&self, block: Block) -> bool {
+        let needs_runs_alone = self.figures().into_iter().chain([Metric::ContextSwitches]);
+        let is_gated = needs_runs_alone.into_iter().any(|metric| self.settings.criteria.is_gated(&metric, &self.name));
+        let first = if self.figures().is_empty() { STRATA } else { FIRST_FULL_LOOK };
+        is_gated || block.number() < first || block.number().is_multiple_of(CHECK_EVERY)
+    }
+
+    fn figure_samples(&self, block: Block, pairs: &[Sides<Run>]) -> Vec<Observation> {
+        let sample = |metric: Metric| {
+            let Metric::Figure(name) = &metric else { return None };
+            let figures: Option<Vec<_>> = pairs
+                .iter()
+                .map(|pair| {
+                    Some(Sides { off: pair.off.printed.figures.get(name)?, on: pair.on.printed.figures.get(name)? })
+                })
+                .collect();
+            let Some(figures) = figures else {
+                return Some(Observation::unavailable(Some(&self.name), [metric], "it is not reported in every run"));
+            };
+            let first = figures.first()?.on;
+            let label = Label {
+                unit: first.unit.clone(),
+                higher_is_better: first.higher_is_better,
+                ..Label::new(&self.name, metric)
+            };
+            Some(block.pairs(label, figures.iter().map(|pair| pair.map(|figure| mean(&figure.values))).collect()))
+        };
+        self.figures().into_iter().filter_map(sample).collect()
+    }
+
+    /// Counters get runs of their own, so that they never disturb a time.
+    fn hardware_samples(&mut self, block: Block, schedule: Schedule) -> Result<Vec<Observation>> {
+        let mut pairs = Vec::new();
+        for _ in 0..if self.hardware.is_empty() { 0 } else { self.pairs_in_block() } {
+            let draw = self.draw(block)?;
+            pairs.push(self.one_after_the_other(&draw, schedule, &self.hardware)?);
+        }
+        let mut observed = Vec::new();
+        for (at, metric) in self.hardware.iter().enumerate() {
+            let tallies: Vec<_> = pairs.iter().map(|pair| pair.map(|run| run.usage.tallies[at])).collect();
+            let values: Option<Vec<_>> =
+                tallies.iter().map(|pair| Some(Sides { off: pair.off.value()?, on: pair.on.value()? })).collect();
+            observed.extend(counters::caveat(&self.name, metric, &tallies));
+            observed.extend(values.map(|values| block.pairs(Label::new(&self.name, metric.clone()), values)));
+        }
+        Ok(observed)
+    }
+}

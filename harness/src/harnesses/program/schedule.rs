@@ -1,0 +1,238 @@
+//! Chooses how the two sides of a program run, and guards that choice.
+//!
+//! Sides that take turns on one core meet the same machine, so its drift cancels. But sleeps go on while a process is
+//! stopped, threads need more cores, files cannot be shared, and each side empties the other's caches. Any sign of
+//! these lengthens the turns or gives them up.
+
+use std::time::Duration;
+
+use flagcost_reports::model::{Caveat, NoTurns, Side, Sides};
+
+use super::supervise::Usage;
+use crate::plan::Turns;
+use crate::stats::{Alpha, Estimate};
+
+/// The lengths of a turn. The shortest cancels the most noise.
+const TURNS: [Duration; 3] = [Duration::from_millis(2), Duration::from_millis(10), Duration::from_millis(50)];
+/// A run must hold this many turns for them to be worth it.
+const FEWEST_TURNS: f64 = 5.0;
+/// Threads, children and waits count once they take this share of a run, and this many nanoseconds.
+const NOTICEABLE: (f64, f64) = (0.02, 0.5e6);
+/// Under turns, waits are sampled. They count once this many were seen, and they make up this share of the time.
+const NOTICEABLE_WAITS: (usize, f64) = (3, 0.005);
+/// Turns disturb a side if they make it this much slower than it is alone.
+const LARGEST_INFLATION: f64 = 0.1;
+/// They distort the comparison if they slow one side more than the other, beyond doubt, by this much.
+const LARGEST_DISTORTION: f64 = 0.0025;
+const FEWEST_CHECKS: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Schedule {
+    Turns(Duration),
+    /// One after the other on one core, less the time spent queued for it.
+    Pinned(Option<NoTurns>),
+    /// One after the other, on all cores. Waiting for a core may be the program's own doing, so it counts.
+    Free,
+}
+
+pub struct Scheduler {
+    pub schedule: Schedule,
+    is_forced: bool,
+    /// Roughly the nanoseconds of a run on the quicker side.
+    shortest: f64,
+    /// In each check, the log of a side's CPU time under turns over that alone.
+    inflations: Vec<Sides<f64>>,
+    waits: Sides<Waits>,
+}
+
+#[derive(Default)]
+struct Waits {
+    seen: usize,
+    waited: f64,
+    total: f64,
+}
+
+fn is_noticeable(part: f64, usage: &Usage) -> bool {
+    part > (usage.wall * NOTICEABLE.0).max(NOTICEABLE.1)
+}
+
+/// Where the system does not tell, it must be assumed.
+fn uses_threads(usage: &Usage) -> bool {
+    let others = |running: f64| usage.resources.cpu - running;
+    usage.main_thread.is_none_or(|main| others(main.running) > (usage.resources.cpu * NOTICEABLE.0).max(NOTICEABLE.1))
+}
+
+fn waits(usage: &Usage) -> bool {
+    // Time can also pass while a hypervisor has the core. A program that never gave it up did not wait.
+    let idle = usage.wall - usage.resources.cpu - usage.main_thread.map_or(0.0, |main| main.queued);
+    usage.resources.yields > 1.0 && is_noticeable(idle, usage)
+}
+
+impl Scheduler {
+    /// Chooses from undisturbed `runs` of each side, and from whether any `writes` beyond its standard streams.
+    pub fn new(runs: &[Sides<&Usage>], writes: bool, turns: Turns) -> Scheduler {
+        let all = || runs.iter().flat_map(|pair| [pair.off, pair.on]);
+        let shortest = all().map(|usage| usage.wall).fold(f64::INFINITY, f64::min);
+        let always_waits = Side::BOTH.into_iter().any(|side| runs.iter().all(|pair| waits(pair[side])));
+        let schedule = match turns {
+            Turns::Always => Schedule::Turns(TURNS[0]),
+            _ if all().any(uses_threads) => Schedule::Free,
+            Turns::Never => Schedule::Pinned(None),
+            Turns::Auto if !fits(TURNS[0], shortest) => Schedule::Pinned(None),
+            Turns::Auto if always_waits => Schedule::Pinned(Some(NoTurns::Waits)),
+            Turns::Auto if writes => Schedule::Pinned(Some(NoTurns::Writes)),
+            Turns::Auto => Schedule::Turns(TURNS[0]),
+        };
+        Scheduler {
+            schedule,
+            is_forced: turns == Turns::Always,
+            shortest,
+            inflations: Vec::new(),
+            waits: Sides::default(),
+        }
+    }
+
+    /// Two copies cannot run at once.
+    pub fn clash(&mut self) {
+        if !self.is_forced {
+            self.schedule = Schedule::Pinned(Some(NoTurns::Clash));
+        }
+    }
+
+    /// Takes in a pair of runs, with the `check` that ran alone beside it, if any. Returns whether the schedule changed.
+    pub fn review(&mut self, pair: Sides<&Usage>, check: Option<Sides<&Usage>>) -> bool {
+        let before = self.schedule;
+        if self.is_forced || before == Schedule::Free {
+            return false;
+        }
+        for side in Side::BOTH {
+            let (waits, Usage { watched, resources, .. }) = (&mut self.waits[side], pair[side]);
+            waits.seen += watched.waits;
+            waits.waited += watched.waited;
+            waits.total += resources.cpu + watched.waited;
+        }
+        let inflation =
+            |alone: Sides<&Usage>| Sides::new(|side| (pair[side].resources.cpu / alone[side].resources.cpu).ln());
+        self.inflations.extend(check.map(inflation));
+        let has_waited =
+            |waits: &Waits| waits.seen >= NOTICEABLE_WAITS.0 && waits.waited > waits.total * NOTICEABLE_WAITS.1;
+        self.schedule = match before {
+            _ if uses_threads(pair.off) || uses_threads(pair.on) => Schedule::Free,
+            Schedule::Turns(_) if has_waited(&self.waits.off) || has_waited(&self.waits.on) => {
+                Schedule::Pinned(Some(NoTurns::Waits))
+            }
+            Schedule::Turns(turn) if check.is_some() && is_disturbed(&self.inflations) => {
+                self.inflations.clear();
+                let longer = TURNS.into_iter().find(|longer| *longer > turn && fits(*longer, self.shortest));
+                longer.map_or(Schedule::Pinned(Some(NoTurns::Disturbed)), Schedule::Turns)
+            }
+            unchanged => unchanged,
+        };
+        self.schedule != before
+    }
+}
+
+fn fits(turn: Duration, run: f64) -> bool {
+    turn.as_nanos() as f64 * FEWEST_TURNS <= run
+}
+
+/// Inflation is acted on when it is likely, and distortion only when it is sure, since every check tests for it anew.
+fn is_disturbed(inflations: &[Sides<f64>]) -> bool {
+    if inflations.len() < FEWEST_CHECKS {
+        return false;
+    }
+    let estimate =
+        |value: &dyn Fn(&Sides<f64>) -> f64| Estimate::trimmed(&inflations.iter().map(value).collect::<Vec<_>>());
+    let is_inflated = |side: Side| {
+        let inflation = estimate(&|check| check[side]);
+        inflation.centre > LARGEST_INFLATION && inflation.interval(Alpha(0.2))[0] > LARGEST_INFLATION / 2.0
+    };
+    let [low, high] = estimate(&|check| check.on - check.off).interval(Alpha(0.004));
+    Side::BOTH.into_iter().any(is_inflated) || low > LARGEST_DISTORTION || high < -LARGEST_DISTORTION
+}
+
+impl Schedule {
+    /// The time of a run that was made on this schedule.
+    pub fn time(self, usage: &Usage) -> f64 {
+        match self {
+            Schedule::Turns(_) => usage.resources.cpu + usage.watched.waited,
+            Schedule::Pinned(_) => usage.wall - usage.main_thread.map_or(0.0, |main| main.queued.min(usage.wall)),
+            Schedule::Free => usage.wall,
+        }
+    }
+
+    pub fn caveat(self) -> Option<Caveat> {
+        match self {
+            Schedule::Turns(turn) => Some(Caveat::TookTurns(turn)),
+            Schedule::Pinned(reason) => reason.map(Caveat::OneAfterTheOther),
+            Schedule::Free => Some(Caveat::OneAfterTheOther(NoTurns::Threads)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::supervise::Watched;
+    use super::*;
+    use crate::process::Exit;
+    use crate::process::accounts::{Resources, Scheduled};
+
+    /// A run of these milliseconds: in all, on its main thread, and on others.
+    fn run(wall: f64, main: f64, others: f64) -> Usage {
+        Usage {
+            exit: Exit::Code(0),
+            wall: wall * 1e6,
+            resources: Resources { cpu: (main + others) * 1e6, yields: 5.0, ..Resources::default() },
+            main_thread: Some(Scheduled { running: main * 1e6, queued: 0.0 }),
+            written: None,
+            watched: Watched::default(),
+            tallies: Vec::new(),
+        }
+    }
+
+    fn busy(milliseconds: f64) -> Usage {
+        run(milliseconds, milliseconds, 0.0)
+    }
+
+    fn chosen(on: &Usage, writes: bool, turns: Turns) -> Scheduler {
+        Scheduler::new(&[Sides { off: &busy(100.0), on }], writes, turns)
+    }
+
+    #[test]
+    fn only_a_program_that_computes_on_one_thread_takes_turns() {
+        let schedule = |on, writes| chosen(&on, writes, Turns::Auto).schedule;
+        assert_eq!(schedule(busy(100.0), false), Schedule::Turns(TURNS[0]));
+        assert_eq!(schedule(busy(100.0), true), Schedule::Pinned(Some(NoTurns::Writes)));
+        assert_eq!(schedule(run(130.0, 100.0, 0.0), false), Schedule::Pinned(Some(NoTurns::Waits)));
+        assert_eq!(schedule(run(100.0, 100.0, 20.0), false), Schedule::Free);
+        assert_eq!(schedule(busy(3.0), false), Schedule::Pinned(None));
+        assert_eq!(chosen(&busy(100.0), false, Turns::Never).schedule, Schedule::Pinned(None));
+        assert_eq!(chosen(&run(130.0, 100.0, 20.0), true, Turns::Always).schedule, Schedule::Turns(TURNS[0]));
+    }
+
+    #[test]
+    fn turns_that_slow_a_side_are_lengthened_and_then_given_up() {
+        for (off, on) in [(300.0, 300.0), (104.0, 100.0)] {
+            let mut scheduler = chosen(&busy(100.0), false, Turns::Auto);
+            let mut changes = Vec::new();
+            for _ in 0..2 * FEWEST_CHECKS {
+                let check = Sides { off: &busy(100.0), on: &busy(100.0) };
+                if scheduler.review(Sides { off: &busy(off), on: &busy(on) }, Some(check)) {
+                    changes.push(scheduler.schedule);
+                }
+            }
+            assert_eq!(changes, [Schedule::Turns(TURNS[1]), Schedule::Pinned(Some(NoTurns::Disturbed))]);
+        }
+    }
+
+    #[test]
+    fn a_sleep_that_shows_only_later_ends_the_turns_and_a_harmless_pair_does_not() {
+        let mut scheduler = chosen(&busy(100.0), false, Turns::Auto);
+        let (plain, slept) =
+            (busy(102.0), Usage { watched: Watched { waits: 5, waited: 20e6, ..Watched::default() }, ..busy(100.0) });
+        let check = Some(Sides { off: &busy(100.0), on: &busy(100.0) });
+        assert!(!(0..9).any(|_| scheduler.review(Sides { off: &plain, on: &plain }, check)));
+        assert!(scheduler.review(Sides { off: &plain, on: &slept }, None));
+        assert_eq!(scheduler.schedule, Schedule::Pinned(Some(NoTurns::Waits)));
+    }
+}

@@ -1,0 +1,148 @@
+//! What the launcher does while its programs run: it waits, watches memory, or stops and continues them.
+
+use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use flagcost_reports::model::{MemoryOverTime, Metric};
+use serde::{Deserialize, Serialize};
+
+use crate::instruments::counters::{Counters, Tally};
+use crate::process::Exit;
+use crate::process::accounts::{self, Resources, Scheduled, Stopped};
+
+const MOST_MEMORY_POINTS: usize = 240;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Mode {
+    /// One program runs undisturbed, with these hardware counters.
+    Alone(Vec<Metric>),
+    /// One program runs while its memory is watched.
+    Watched,
+    /// One program runs for this long, is stopped for as long, and so on.
+    Throttled(Duration),
+    /// Two programs take turns of this length.
+    Turns(Duration),
+}
+
+/// What one run used. Times are nanoseconds.
+#[derive(Serialize, Deserialize)]
+pub struct Usage {
+    pub exit: Exit,
+    pub wall: f64,
+    pub resources: Resources,
+    pub main_thread: Option<Scheduled>,
+    /// The bytes that it wrote, to anything.
+    pub written: Option<u64>,
+    pub watched: Watched,
+    pub tallies: Vec<Tally>,
+}
+
+/// What the launcher saw of a program while it ran.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Watched {
+    pub memory: MemoryOverTime,
+    /// How often it was stopped.
+    pub stops: usize,
+    /// How many of its turns found it asleep, and the nanoseconds that those stand for.
+    pub waits: usize,
+    pub waited: f64,
+}
+
+struct Running {
+    pid: i32,
+    started: Instant,
+    /// When it was last looked at.
+    seen: Instant,
+    watched: Watched,
+}
+
+/// Runs the commands to their ends.
+pub fn run(mut commands: Vec<Command>, mode: Mode) -> Result<Vec<Usage>> {
+    let mut counters = Counters::open(if let Mode::Alone(counters) = &mode { counters } else { &[] }, true)?;
+    let mut first = Running::start(&mut commands[0])?;
+    match mode {
+        Mode::Alone(_) => {}
+        Mode::Watched => first.watch_memory()?,
+        Mode::Throttled(turn) => {
+            while !first.ends_within(turn)? {
+                let _stopped = first.stop();
+                sleep(turn);
+            }
+        }
+        Mode::Turns(turn) => return take_turns(first, &mut commands[1], turn),
+    }
+    let usage = first.finish()?;
+    Ok(vec![Usage { tallies: counters.read()?, ..usage }])
+}
+
+fn take_turns(mut first: Running, second: &mut Command, turn: Duration) -> Result<Vec<Usage>> {
+    // With half a turn, neither side is ahead of the other on average.
+    first.ends_within(turn / 2)?;
+    let mut waiting = Some(first.stop());
+    let mut programs = [first, Running::start(second)?];
+    let mut current = 1;
+    while !programs[current].ends_within(turn)? {
+        programs[current].note_waiting();
+        // The next side is let go only once this one is told to stop.
+        drop(waiting.replace(programs[current].stop()));
+        current = 1 - current;
+    }
+    drop(waiting);
+    let last = &mut programs[1 - current];
+    while !last.ends_within(turn)? {
+        last.note_waiting();
+    }
+    programs.into_iter().map(Running::finish).collect()
+}
+
+impl Running {
+    fn start(command: &mut Command) -> Result<Running> {
+        let started = Instant::now();
+        let child = command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        Ok(Running { pid: child.id() as i32, started, seen: started, watched: Watched::default() })
+    }
+
+    fn ends_within(&self, time: Duration) -> Result<bool> {
+        sleep(time);
+        Ok(accounts::has_ended(self.pid, false)?)
+    }
+
+    fn stop(&mut self) -> Stopped {
+        self.watched.stops += 1;
+        Stopped::new(accounts::family(self.pid))
+    }
+
+    /// A sleep goes on while its process is stopped, so one that is seen stands for all the time since the last look.
+    fn note_waiting(&mut self) {
+        let since = std::mem::replace(&mut self.seen, Instant::now()).elapsed();
+        if accounts::family(self.pid).into_iter().all(accounts::is_waiting) {
+            self.watched.waits += 1;
+            self.watched.waited += since.as_nanos() as f64;
+        }
+    }
+
+    fn watch_memory(&mut self) -> Result<()> {
+        let mut pause = Duration::from_millis(1);
+        while !self.ends_within(pause)? {
+            let (family, memory) = (accounts::family(self.pid), &mut self.watched.memory);
+            let bytes = family.into_iter().filter_map(accounts::resident_bytes).reduce(|sum, bytes| sum + bytes);
+            memory.extend(bytes.map(|bytes| [self.started.elapsed().as_secs_f64(), bytes]));
+            if memory.len() == MOST_MEMORY_POINTS {
+                *memory = memory.iter().copied().step_by(2).collect();
+                pause *= 2;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Usage> {
+        accounts::has_ended(self.pid, true)?;
+        let wall = self.started.elapsed().as_nanos() as f64;
+        let (main_thread, before) = (accounts::main_thread(self.pid), accounts::bytes_written());
+        let (exit, resources) = accounts::reap(self.pid)?;
+        let written = accounts::bytes_written().zip(before).map(|(after, before)| after - before);
+        Ok(Usage { exit, wall, resources, main_thread, written, watched: self.watched, tallies: Vec::new() })
+    }
+}

@@ -1,0 +1,67 @@
+//! The one time limit that a comparison suggests for all its open rows.
+
+use std::time::Duration;
+
+use flagcost_reports::model::Caveat;
+
+use crate::stats::{FIRST_FULL_LOOK, Judged, Status};
+
+/// The limits that are ever suggested, in seconds. A row that needs more lies too near its budget.
+const LIMITS: [u64; 8] = [30, 60, 120, 300, 600, 1200, 1800, 3600];
+/// What one benchmark's long block takes.
+const LONG_BLOCK: Duration = Duration::from_millis(600);
+/// An estimate is rough, so it is raised by this much.
+const MARGIN: f64 = 1.5;
+
+pub struct Advice {
+    /// What the comparison's blocks have taken.
+    spent: Duration,
+    limit: Duration,
+}
+
+impl Advice {
+    /// From the rows that measuring waited for, the benchmarks that had no block, and what one block of one takes.
+    pub fn new<'a>(
+        judged: impl Iterator<Item = &'a Judged>,
+        unstarted: usize,
+        block: Duration,
+        spent: Duration,
+    ) -> Advice {
+        let mut advice = Advice { spent, limit: Duration::ZERO };
+        let (mut missing, mut times) = ((block * FIRST_FULL_LOOK as u32 + LONG_BLOCK) * unstarted as u32, 1f64);
+        for judged in judged {
+            match (judged.status, &judged.caveat) {
+                (Status::Incomplete, Some(Caveat::FewRuns(runs))) => {
+                    missing += block * runs.saturating_sub(judged.blocks) as u32
+                }
+                (Status::Incomplete, _) => {
+                    missing += block * FIRST_FULL_LOOK.saturating_sub(judged.blocks) as u32 + LONG_BLOCK
+                }
+                (Status::Suspect, _) => missing += LONG_BLOCK * 8,
+                (Status::Open(more), _) if advice.is_in_reach(judged) => times = times.max(more),
+                _ => {}
+            }
+        }
+        let seconds = (spent.as_secs_f64() * times + missing.as_secs_f64()) * MARGIN;
+        let limit = LIMITS.into_iter().find(|limit| *limit as f64 >= seconds).unwrap_or(LIMITS[LIMITS.len() - 1]);
+        advice.limit = Duration::from_secs(limit);
+        advice
+    }
+
+    fn is_in_reach(&self, judged: &Judged) -> bool {
+        let could_go_on = judged.need.blocks || judged.need.long_block;
+        let longest = LIMITS[LIMITS.len() - 1] as f64;
+        !matches!(judged.status, Status::Open(times) if !could_go_on || times > 100.0 || times * self.spent.as_secs_f64() > longest)
+    }
+
+    /// For a row that had no block.
+    pub fn more_time(&self) -> Caveat {
+        Caveat::NeedsTime(self.limit)
+    }
+
+    /// `None` for a row that has met its goal.
+    pub fn for_row(&self, judged: &Judged) -> Option<Caveat> {
+        (judged.status != Status::Decided)
+            .then(|| if self.is_in_reach(judged) { self.more_time() } else { Caveat::NearBudget })
+    }
+}

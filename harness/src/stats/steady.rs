@@ -1,0 +1,113 @@
+//! The change that a row's short blocks show.
+
+use flagcost_reports::model::Sides;
+use serde::{Deserialize, Serialize};
+
+use super::Scale;
+use super::estimate::{Estimate, mean, median, winsorised_mean};
+use super::looks::{FIRST_FULL_LOOK, Look};
+use super::margins::Margins;
+
+/// A program is not `within` on fewer runs a side. A cost in one run of ten escapes this many about once in seventy.
+pub const FEWEST_RUNS: usize = 40;
+/// A few blocks can agree by chance, as when all fall on one peak of two. So an early look takes the standard
+/// deviation of a block to be at least this share of the value.
+const EARLY_DEVIATION: f64 = 0.05;
+
+/// How a row's blocks were made and are to be compared.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Method {
+    pub scale: Scale,
+    pub centre: Centre,
+    /// Block number `n` is in stratum `n % strata`.
+    pub strata: usize,
+    /// Whether the row needs a long block before it can be `within`.
+    pub watched: bool,
+    /// The smallest half-width of a ratio. Two processes are never alike beyond this, however many blocks agree.
+    pub resolution: f64,
+}
+
+/// What a row's estimate is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Centre {
+    /// The trimmed mean of the blocks' ratios. Long blocks add what that leaves out.
+    Trimmed,
+    /// The mean of all runs, which is what the user of a whole program pays.
+    Mean,
+}
+
+/// One block's value on each side.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct BlockValue {
+    pub number: usize,
+    pub values: Sides<f64>,
+    pub pairs: usize,
+}
+
+/// The value with the flag off, and the change on `scale`.
+#[derive(Clone, Copy)]
+pub(super) struct Steady {
+    pub scale: Scale,
+    pub off: f64,
+    pub margins: Margins,
+}
+
+pub(super) fn means(pairs: &[Sides<f64>]) -> Sides<f64> {
+    Sides::new(|side| mean(&pairs.iter().map(|pair| pair[side]).collect::<Vec<_>>()))
+}
+
+impl Method {
+    /// Trimming would drop the few blocks in which a sparse count is not 0.
+    fn trims(&self, scale: Scale) -> bool {
+        self.centre == Centre::Trimmed && scale == Scale::Ratio
+    }
+
+    /// One value a side for a block of one or more pairs.
+    pub(super) fn summarise(&self, pairs: &[Sides<f64>]) -> Sides<f64> {
+        if !self.trims(self.scale.suited_to(pairs)) {
+            return means(pairs);
+        }
+        let off = median(&pairs.iter().map(|pair| pair.off).collect::<Vec<_>>());
+        let change = winsorised_mean(&pairs.iter().map(|pair| Scale::Ratio.compare(*pair)).collect::<Vec<_>>());
+        Sides { off, on: off * change.exp() }
+    }
+
+    /// The estimate from one or more `blocks`. Without a `look` it has no margins.
+    pub(super) fn estimate(&self, blocks: &[BlockValue], look: Option<Look>) -> Steady {
+        let values: Vec<Sides<f64>> = blocks.iter().map(|block| block.values).collect();
+        let (scale, means) = (self.scale.suited_to(&values), means(&values));
+        let trims = self.trims(scale);
+        let change = |values: &Sides<f64>| match scale {
+            // The mean of these is the log ratio of the means, and their spread is its error (the delta method).
+            Scale::Ratio if !trims => scale.compare(means) + values.on / means.on - values.off / means.off,
+            _ => scale.compare(*values),
+        };
+        let changes: Vec<f64> = values.iter().map(change).collect();
+        let off = if trims { median(&values.iter().map(|values| values.off).collect::<Vec<_>>()) } else { means.off };
+        let Some(look) = look else {
+            return Steady { scale, off, margins: Margins::at(if trims { median(&changes) } else { mean(&changes) }) };
+        };
+
+        let mut strata = vec![Vec::new(); self.strata];
+        blocks.iter().zip(&changes).for_each(|(block, change)| strata[block.number % self.strata].push(*change));
+        if strata.iter().any(|stratum| stratum.len() < 3) {
+            strata = vec![changes.clone()];
+        }
+        let margins = if blocks.len() < FIRST_FULL_LOOK {
+            let least = EARLY_DEVIATION * if scale == Scale::Ratio { 1.0 } else { off.abs() };
+            let estimate = Estimate::mean(&changes);
+            Margins::of(Estimate { error: estimate.error.max(least / (blocks.len() as f64).sqrt()), ..estimate }, look)
+        } else if trims {
+            Margins::of(Estimate::balanced(&strata, look.alarm), look)
+        } else {
+            Margins::of_mean(Estimate::stratified(&strata, Estimate::mean), &changes, look)
+        };
+        Steady { scale, off, margins: margins.at_least(self.floor(scale)) }
+    }
+
+    /// The smallest margin on `scale`.
+    pub(super) fn floor(&self, scale: Scale) -> f64 {
+        if scale == Scale::Ratio { self.resolution } else { 0.0 }
+    }
+}

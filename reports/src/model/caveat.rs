@@ -1,0 +1,207 @@
+//! The caveats on a row, each with a code that programs can rely on and its wording for people.
+
+use std::fmt;
+use std::time::Duration;
+
+use strum::IntoStaticStr;
+
+use super::Row;
+
+/// A limit of a row's reading, or a fact about how it was taken.
+#[derive(Clone, Debug, PartialEq, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Caveat {
+    /// Measuring stopped before the first look.
+    NoLook,
+    /// Measuring stopped before the first block, so the values are those of the listing.
+    ListingOnly,
+    /// Measuring stopped before the look for rare costs.
+    Unwatched,
+    /// A program ran fewer than this many times a side.
+    FewRuns(usize),
+    /// Long blocks showed this excess, but too few were run to measure it.
+    SuspectedRareCost(f64),
+    /// The reading includes this excess, measured on long blocks.
+    RareCost(f64),
+    /// This time limit may settle the comparison's open rows.
+    NeedsTime(Duration),
+    /// No practical time would settle the row.
+    NearBudget,
+    /// The work ends by the clock, not when it is done.
+    RunsToTheClock,
+    /// Both sides are one program, so it was not timed.
+    IdenticalSides,
+    /// A count varied over this many launches.
+    VariesByLaunch(usize),
+    /// The executable could not be linked again, for this reason.
+    OneLayout(String),
+    /// The benchmark uses threads or children.
+    Threads,
+    /// A counter shared its register.
+    Multiplexed,
+    /// The counts cover all of `iter_custom`.
+    IncludesSetUp,
+    /// The benchmark has a measurement of its own, and the wall time of the same region is used.
+    OwnMeasurement,
+    /// Both sides run the same instructions.
+    SameInstructions,
+    /// Time rose while instructions fell, or the other way round.
+    TimeAgainstInstructions {
+        /// Whether it is the time that rose.
+        time_rose: bool,
+    },
+    /// The flag takes instructions out of this function, which both sides run.
+    FewerInstructions(String),
+    /// No harness was recognised.
+    UnknownHarness,
+    /// This harness was launched for each batch.
+    WholeLaunches(&'static str),
+    /// flagcost installed this runner.
+    InstalledRunner(String),
+    /// A program's output is not the same in every run.
+    UnstableOutput,
+    /// The sides of a program took turns of this length.
+    TookTurns(Duration),
+    /// The sides of a program ran one after the other.
+    OneAfterTheOther(NoTurns),
+    /// The size is that of libraries before linking.
+    Unlinked,
+    /// Imported data has one run a side.
+    OneRun,
+    /// Imported data has no repeats. This option would record them.
+    NoRepeats(&'static str),
+    /// Imported values follow their neighbours, off and on.
+    Correlated([f64; 2]),
+}
+
+/// Why the sides of a program do not take turns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NoTurns {
+    /// It uses threads or child processes.
+    Threads,
+    /// It sleeps or waits, which goes on while it is stopped.
+    Waits,
+    /// It writes to files or sockets, which two copies might share.
+    Writes,
+    /// Two copies at once failed, or gave other results.
+    Clash,
+    /// Turns changed its speed.
+    Disturbed,
+}
+
+impl Caveat {
+    /// The code in `results.json`.
+    pub fn code(&self) -> &'static str {
+        self.into()
+    }
+}
+
+impl Row {
+    /// Adds a caveat's code, and its wording as a note.
+    pub fn add_caveat(&mut self, caveat: &Caveat) {
+        self.caveats.push(caveat.code().to_owned());
+        self.notes.push(caveat.to_string());
+    }
+
+    /// Whether the row has a caveat of this kind.
+    pub fn has_caveat(&self, caveat: &Caveat) -> bool {
+        self.caveats.iter().any(|code| code == caveat.code())
+    }
+}
+
+impl fmt::Display for Caveat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = match self {
+            Caveat::NoLook => "Measuring stopped before the first look, so there is no interval.",
+            Caveat::ListingOnly => {
+                "Measuring stopped before its first block, so these are rough times from the listing."
+            }
+            Caveat::Unwatched => "Measuring stopped before the look for rare costs, which could change the reading.",
+            Caveat::FewRuns(runs) => &format!(
+                "It ran fewer than {runs} times a side, which could miss a cost in one run of ten, so it cannot be called within."
+            ),
+            Caveat::SuspectedRareCost(share) => &format!(
+                "Long blocks suggest a rare cost of {:+.0}%, which the interval is widened to hold.",
+                share * 100.0
+            ),
+            Caveat::RareCost(share) => {
+                &format!("About {:+.0}% of it is rare or starts late, and was measured on long blocks.", share * 100.0)
+            }
+            Caveat::NeedsTime(limit) => &match limit.as_secs() {
+                seconds @ ..120 => format!("A --time-limit of about {seconds}s may settle it."),
+                seconds => format!("A --time-limit of about {}m may settle it.", seconds / 60),
+            },
+            Caveat::NearBudget => {
+                "It lies too near its budget for more measuring to settle it. Change the budget, or gate on instructions."
+            }
+            Caveat::RunsToTheClock => {
+                "It does less work when it is stopped half of the time, so it runs to the clock, and this says nothing of the flag. Give it a fixed amount of work, or gate on a figure that it prints."
+            }
+            Caveat::IdenticalSides => {
+                "Both sides are the same executable, started the same way, so it needed no timing."
+            }
+            Caveat::VariesByLaunch(launches) => {
+                &format!("It varies from launch to launch, so it has an interval from {launches} of them.")
+            }
+            Caveat::OneLayout(cause) => &format!("Measured on one layout, so open to layout bias: {cause}."),
+            Caveat::Threads => "It uses threads or child processes, so it ran on all cores. See cpu-time too.",
+            Caveat::Multiplexed => {
+                "The counter was multiplexed, so its count is scaled up. Ask for fewer counters with --metrics."
+            }
+            Caveat::IncludesSetUp => "It covers the whole of `iter_custom`, with any set-up inside.",
+            Caveat::OwnMeasurement => "Its own measurement is not used. This is the wall time of the same region.",
+            Caveat::SameInstructions => {
+                "Both sides run the same functions, with the same instruction counts: the benchmark does not reach the flag's code."
+            }
+            Caveat::TimeAgainstInstructions { time_rose } => {
+                let (time, instructions) = if *time_rose { ("rose", "fell") } else { ("fell", "rose") };
+                &format!(
+                    "Time and instructions disagree: time {time} while instructions {instructions}. Instructions differ in cost, so go by the time."
+                )
+            }
+            Caveat::FewerInstructions(function) => &format!(
+                "The saving is real: {function} runs fewer instructions with the flag on. If the flag does not touch its source, the compiler translated it differently; compare the two sides' assembly for it."
+            ),
+            Caveat::UnknownHarness => {
+                "It uses no harness that flagcost knows, so the whole executable is timed, set-up included."
+            }
+            Caveat::WholeLaunches(harness) => &format!(
+                "Measured by {harness} itself, in whole launches that alternate between the sides, which is slower and noisier than flagcost's probe."
+            ),
+            Caveat::InstalledRunner(runner) => {
+                &format!("There is no {runner} on PATH, so flagcost installed one into its own folder.")
+            }
+            Caveat::UnstableOutput => {
+                "Its output differs from run to run, so the sides' results were not compared. Print a stable `flagcost: checksum=...` line."
+            }
+            Caveat::TookTurns(turn) => {
+                &format!("The sides took turns of {} ms on one core, and this is their own time.", turn.as_millis())
+            }
+            Caveat::OneAfterTheOther(reason) => &format!(
+                "The sides ran one after the other, which is noisier than taking turns, because {}.",
+                match reason {
+                    NoTurns::Threads => "it uses threads or child processes",
+                    NoTurns::Waits => "it sleeps or waits",
+                    NoTurns::Writes => "it writes to files or sockets",
+                    NoTurns::Clash => "two copies cannot run at once",
+                    NoTurns::Disturbed => "turns changed its speed",
+                }
+            ),
+            Caveat::Unlinked => {
+                "The library and its dependencies before linking. A program keeps only what it uses, and adds its own instances of generic code."
+            }
+            Caveat::OneRun => {
+                "There is one run a side, which cannot show how much runs differ. Measure several in turns, and add a `run` column."
+            }
+            Caveat::NoRepeats(option) => &format!(
+                "There are too few repeats to show the noise, so there is no interval. Record them with {option}."
+            ),
+            Caveat::Correlated([off, on]) => &format!(
+                "Neighbouring values are correlated ({off:.2} off, {on:.2} on), so they count as fewer independent ones."
+            ),
+        };
+        f.write_str(text)
+    }
+}
