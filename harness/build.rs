@@ -1,4 +1,4 @@
-//! Compiles the two libraries that flagcost preloads into measured processes, so that it can carry them.
+//! Compiles the libraries that flagcost preloads into measured processes, so that it can carry them.
 
 use std::env;
 use std::error::Error;
@@ -10,7 +10,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let target = env::var("TARGET")?;
     let supported = target.ends_with("-linux-gnu") && env::var("CARGO_CFG_TARGET_POINTER_WIDTH")? == "64";
-    for name in ["stir", "heap"] {
+    for name in ["stir", "heap", "turns"] {
         let library = out.join(format!("lib{name}.so"));
         if !supported {
             // An empty library tells flagcost to do without.

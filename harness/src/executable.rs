@@ -32,6 +32,8 @@ pub struct Executable {
     /// The target's or the program's name.
     pub name: String,
     pub role: Role,
+    /// The words of a tool that starts it, such as `taskset` or cargo's `runner`.
+    pub launcher: Vec<OsString>,
     pub path: PathBuf,
     pub arguments: Vec<OsString>,
     pub directory: PathBuf,
@@ -102,11 +104,18 @@ impl Executable {
         name.split_once(COPY_MARK).map_or_else(|| self.path.clone().into(), |(name, _)| name.into())
     }
 
+    /// The same launch, with its launcher as the program.
+    pub fn outermost(&self) -> Executable {
+        let Some((tool, options)) = self.launcher.split_first() else { return self.clone() };
+        Executable { launcher: Vec::new(), ..self.under(Path::new(tool), options.iter().cloned()) }
+    }
+
     pub fn command(&self) -> Command {
-        let mut command = Command::new(&self.path);
+        let started = self.outermost();
+        let mut command = Command::new(&started.path);
         command
-            .arg0(self.own_name())
-            .args(&self.arguments)
+            .arg0(started.own_name())
+            .args(&started.arguments)
             .current_dir(&self.directory)
             .env_clear()
             .envs(&self.environment);
@@ -151,6 +160,7 @@ mod tests {
         let mut sides = Sides::new(|side| Executable {
             name: "x".into(),
             role: Role::Program,
+            launcher: Vec::new(),
             path: format!("/{side}/x").into(),
             arguments: Vec::new(),
             directory: "/".into(),

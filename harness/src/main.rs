@@ -1,6 +1,6 @@
 //! flagcost: what does this flag cost, and may it ship?
 //!
-//! One program has four parts to play: the command, the rustc wrapper, the launcher and the reaper.
+//! One program plays several parts: the command, the rustc wrapper, a C compiler's tools, the launcher and the reaper.
 
 mod binary;
 mod build;
@@ -26,13 +26,13 @@ mod text_file;
 use std::io::Write;
 use std::process::ExitCode;
 
-use crate::build::wrapper;
+use crate::build::{native, wrapper};
 use crate::harnesses::program::launcher;
 use crate::process::reaper;
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).take(2).collect();
-    let ended = match (&arguments[..], std::env::var(wrapper::VARIABLE)) {
+    let ended = native::stand_in().unwrap_or_else(|| match (&arguments[..], std::env::var(wrapper::VARIABLE)) {
         (_, Ok(orders)) => wrapper::main(&orders),
         ([part, file], _) if part == launcher::ARGUMENT => launcher::main(file.as_ref()).map(|()| ExitCode::SUCCESS),
         ([part], _) if part == reaper::ARGUMENT => {
@@ -40,7 +40,7 @@ fn main() -> ExitCode {
             Ok(ExitCode::SUCCESS)
         }
         _ => cli::main(),
-    };
+    });
     ended.unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "error: {}", flagcost_reports::terminal_text(&format!("{error:#}")));
         ExitCode::from(gate::COULD_NOT_RUN)

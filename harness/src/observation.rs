@@ -70,6 +70,14 @@ pub struct Sample {
 pub enum Values {
     Pairs(Vec<Sides<f64>>),
     LongPairs(Vec<Sides<f64>>),
+    /// A long block of a row whose short blocks have finer batches.
+    LongAfterFine {
+        /// A short block, measured first.
+        start: Vec<Sides<f64>>,
+        pairs: Vec<Sides<f64>>,
+        /// How many of `pairs` take as long as a short block.
+        stretch: usize,
+    },
     /// A long block from a harness that gives only summaries.
     LongAverages {
         median: Sides<f64>,

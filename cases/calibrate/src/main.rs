@@ -1,5 +1,6 @@
-//! Runs the calibration flags through flagcost, criterion's baselines and tango in one sitting, and scores each.
+//! Runs the calibration flags through flagcost and its peers in one sitting, and scores each.
 
+mod outside;
 mod score;
 mod tools;
 
@@ -10,14 +11,17 @@ use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
 use score::Trial;
-use tools::Tool;
+use tools::{Tool, Work};
 
-/// Scores flagcost, criterion and tango on flags whose true cost is known.
+/// Scores flagcost and its peers on flags whose true cost is known.
 #[derive(Parser)]
 struct Arguments {
     /// The tools to run
     #[arg(long, value_enum, value_delimiter = ',', default_value = "flagcost,criterion,tango")]
     tools: Vec<Tool>,
+    /// What flagcost measures. Each peer measures what it can
+    #[arg(long, value_enum, default_value = "criterion")]
+    work: Work,
     /// The flags to run
     #[arg(
         long,
@@ -29,9 +33,9 @@ struct Arguments {
     /// How often to run each
     #[arg(long, default_value_t = 1)]
     rounds: usize,
-    /// Keep one core busy meanwhile, with arithmetic and a large buffer
-    #[arg(long)]
-    busy: bool,
+    /// Keep this many threads busy meanwhile, with arithmetic and a large buffer
+    #[arg(long, default_value_t = 0, num_args = 0..=1, default_missing_value = "1")]
+    busy: usize,
 }
 
 /// A feature of the calibration package.
@@ -41,6 +45,7 @@ enum Flag {
     PlaceboStatic,
     PlaceboHeap,
     PlaceboHot,
+    PlusHalf,
     #[value(name = "plus-1")]
     Plus1,
     #[value(name = "plus-2")]
@@ -54,6 +59,7 @@ impl Flag {
 
     fn true_change(self) -> f64 {
         match self {
+            Flag::PlusHalf => 0.005,
             Flag::Plus1 => 0.01,
             Flag::Plus2 => 0.02,
             _ => 0.0,
@@ -69,12 +75,15 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let folder = tempfile::tempdir()?;
     // Everything is built before anything is timed.
-    let mut runners =
-        arguments.tools.iter().map(|tool| tool.prepare(&arguments.flags, folder.path())).collect::<Result<Vec<_>>>()?;
+    let mut runners = arguments
+        .tools
+        .iter()
+        .map(|tool| tool.prepare(arguments.work, &arguments.flags, folder.path()))
+        .collect::<Result<Vec<_>>>()?;
     let mut trials: Vec<Vec<Trial>> = vec![Vec::new(); runners.len()];
-    let is_done = AtomicBool::new(!arguments.busy);
+    let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        scope.spawn(|| neighbour(&is_done));
+        (0..arguments.busy).for_each(|_| _ = scope.spawn(|| neighbour(&is_done)));
         let mut flags = (0..arguments.rounds).flat_map(|_| &arguments.flags);
         let ended = flags.try_for_each(|flag| {
             for ((tool, runner), trials) in arguments.tools.iter().zip(&mut runners).zip(&mut trials) {

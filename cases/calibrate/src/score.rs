@@ -28,15 +28,19 @@ impl fmt::Display for Trial {
         write!(f, "{:.0} s", self.time.as_secs_f64())?;
         self.rows
             .iter()
-            .try_for_each(|row| write!(f, " {:+.1}%{}", row.change * 100.0, if row.is_change { "*" } else { "" }))
+            .try_for_each(|row| write!(f, " {:+.1}%{}", row.change * 100.0, if row.is_change { "*" } else { "" }))?;
+        let widest =
+            self.rows.iter().filter_map(|row| row.interval).map(|[low, high]| (high - low) * 50.0).reduce(f64::max);
+        widest.map_or(Ok(()), |widest| write!(f, ", at most ±{widest:.2}"))
     }
 }
 
-const COLUMNS: [&str; 10] = [
+const COLUMNS: [&str; 11] = [
     "tool",
     "placebo rows called a change",
     "placebo runs with any",
     "placebo rows blamed",
+    "+0.5% found",
     "+1% found",
     "+2% found",
     "median error",
@@ -51,7 +55,7 @@ pub fn table<'a>(tools: impl Iterator<Item = (String, &'a Vec<Trial>)>) -> Strin
     format!("| {} |\n{}|\n{}", COLUMNS.join(" | "), "|---".repeat(COLUMNS.len()), rows.collect::<String>())
 }
 
-fn scores(trials: &[Trial]) -> [String; 9] {
+fn scores(trials: &[Trial]) -> [String; 10] {
     let with = |truth: f64| trials.iter().filter(move |trial| trial.truth == truth);
     let rows = |truth| with(truth).flat_map(|trial| &trial.rows);
     let all = || trials.iter().flat_map(|trial| trial.rows.iter().map(|row| (row, trial.truth)));
@@ -63,6 +67,7 @@ fn scores(trials: &[Trial]) -> [String; 9] {
         share(rows(0.0).map(|row| row.is_change)),
         share(with(0.0).map(|trial| trial.rows.iter().any(|row| row.is_change))),
         share(rows(0.0).map(|row| row.is_blamed)),
+        found(0.005),
         found(0.01),
         found(0.02),
         format!("{:.2} points", at(&errors, errors.len() / 2)),
@@ -104,7 +109,7 @@ mod tests {
         ];
         assert_eq!(
             scores(&trials),
-            ["1 of 2", "1 of 1", "0 of 2", "1 of 3", "n/a", "1.00 points", "10.0 points", "2 of 5", "3.0 s"]
+            ["1 of 2", "1 of 1", "0 of 2", "n/a", "1 of 3", "n/a", "1.00 points", "10.0 points", "2 of 5", "3.0 s"]
         );
     }
 }

@@ -10,21 +10,36 @@ use clap::ValueEnum;
 use flagcost_reports::model::{Direction, Results, Verdict};
 use regex::Regex;
 
-use crate::Flag;
 use crate::score::Said;
+use crate::{Flag, outside};
 
 const KERNELS: usize = 10;
+/// What flagcost and hyperfine each get for a whole program.
+const PROGRAM_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Tool {
     Flagcost,
     Criterion,
     Tango,
+    Hyperfine,
+    Google,
+}
+
+/// The form that the ten kernels take.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Work {
+    Criterion,
+    Divan,
+    Google,
+    /// One whole program.
+    Program,
 }
 
 /// A tool with all that it needs built.
 pub struct Runner {
     tool: Tool,
+    work: Work,
     /// flagcost itself, or the peer's benchmark with no flag.
     plain: PathBuf,
     flagged: Vec<(Flag, PathBuf)>,
@@ -48,7 +63,9 @@ fn build(arguments: &[&str]) -> Result<PathBuf> {
         .output()?;
     ensure!(output.status.success(), "cargo {} failed", arguments.join(" "));
     let executable = |message| match message {
-        Ok(Message::CompilerArtifact(artifact)) if artifact.target.name != "all-kernels" => artifact.executable,
+        Ok(Message::CompilerArtifact(artifact)) if arguments[0] == "build" || artifact.target.is_bench() => {
+            artifact.executable
+        }
         _ => None,
     };
     Ok(Message::parse_stream(&output.stdout[..])
@@ -58,24 +75,31 @@ fn build(arguments: &[&str]) -> Result<PathBuf> {
         .into())
 }
 
-fn printed(command: &mut Command) -> Result<String> {
+pub fn printed(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(command.current_dir(root()).stderr(Stdio::null()).output()?.stdout)?)
 }
 
 impl Tool {
-    pub fn prepare(self, flags: &[Flag], folder: &Path) -> Result<Runner> {
-        let bench = |feature: &str| {
+    pub fn prepare(self, work: Work, flags: &[Flag], folder: &Path) -> Result<Runner> {
+        let bench = |flag: Option<Flag>| {
+            let features = flag.map_or(String::new(), |flag| format!("calibration/{}", flag.feature()));
             let package: &[&str] = match self {
                 Tool::Tango => {
                     &["--manifest-path", "cases/calibration/tango/Cargo.toml", "--target-dir", "target/tango"]
                 }
+                Tool::Google => return outside::build_with_cmake(flag, folder),
+                Tool::Hyperfine => {
+                    let built = build(&["build", "--release", "--package=calibration", "--features", &features])?;
+                    let kept = folder.join(flag.map_or("none".into(), Flag::feature));
+                    return Ok(std::fs::copy(built, &kept).map(|_| kept)?);
+                }
                 _ => &["--package", "calibration"],
             };
-            let features = if feature.is_empty() { String::new() } else { format!("calibration/{feature}") };
             build(&[&["bench", "--no-run", "--bench", "kernels", "--features", &features], package].concat())
         };
         let mut runner = Runner {
             tool: self,
+            work,
             plain: PathBuf::new(),
             flagged: Vec::new(),
             folder: folder.to_owned(),
@@ -86,9 +110,9 @@ impl Tool {
             flags.iter().try_for_each(|flag| runner.flagcost(*flag, &["--time-limit=1ms"]).map(drop))?;
             return Ok(runner);
         }
-        runner.plain = bench("")?;
+        runner.plain = bench(None)?;
         for flag in flags {
-            let flagged = bench(&flag.feature())?;
+            let flagged = bench(Some(*flag))?;
             ensure!(
                 std::fs::read(&flagged)? != std::fs::read(&runner.plain)?,
                 "{} does not change the executable",
@@ -107,6 +131,20 @@ impl Runner {
             self.flagged.iter().find(|(built, _)| *built == flag).map(|(_, path)| path.clone()).unwrap_or_default();
         let reused = self.baseline.unwrap_or_default();
         let rows = match self.tool {
+            Tool::Flagcost if self.work == Work::Program => self.flagcost(
+                flag,
+                &["--precision=0.1%", &format!("--time-limit={}s", PROGRAM_TIME.as_secs()), "--budget=none"],
+            )?,
+            Tool::Hyperfine => {
+                let started = Instant::now();
+                printed(&mut Command::new(&self.plain))?;
+                let runs = PROGRAM_TIME.div_duration_f64(2 * started.elapsed()) as u32;
+                outside::hyperfine([&self.plain, &flagged], runs, &self.folder)?
+            }
+            Tool::Google => outside::google([&self.plain, &flagged], &self.folder)?,
+            Tool::Flagcost if flag == Flag::PlusHalf => {
+                self.flagcost(flag, &["--precision=0.25%", "--time-limit=10s", "--budget=none"])?
+            }
             // Under a budget alone, a row stops as soon as it is within it, which need not show a change of 1%.
             Tool::Flagcost if flag.true_change() > 0.0 => {
                 self.flagcost(flag, &["--precision=0.5%", "--time-limit=20s", "--budget=none"])?
@@ -131,15 +169,26 @@ impl Runner {
                 Command::new(flagged).args(["--color=never", "compare", "--time=1"]).arg(&self.plain),
             )?)?,
         };
-        ensure!(rows.len() == KERNELS, "{} gave {} rows for {KERNELS} kernels", crate::name(&self.tool), rows.len());
+        let expected = if self.work == Work::Program { 1 } else { KERNELS };
+        ensure!(rows.len() == expected, "{} gave {} rows, and not {expected}", crate::name(&self.tool), rows.len());
         Ok((rows, reused))
     }
 
     fn flagcost(&self, flag: Flag, options: &[&str]) -> Result<Vec<Said>> {
         let mut flagcost = Command::new(&self.plain);
-        flagcost
-            .args(["compare", "--package=calibration", "--metrics=time", "--format=json", "--feature", &flag.feature()])
-            .args(options);
+        flagcost.args(["compare", "--metrics=time", "--format=json"]).args(options);
+        let feature = ["--package=calibration", "--feature", &flag.feature()];
+        match self.work {
+            Work::Criterion => flagcost.args(feature),
+            Work::Divan => flagcost.args(feature).arg("--bench=divan-kernels"),
+            Work::Program => flagcost.args(feature).arg("--bin=all-kernels"),
+            Work::Google => flagcost.args([
+                "--build",
+                outside::CMAKE,
+                "--run={dir}/kernels",
+                &format!("--values=none,{}", flag.feature()),
+            ]),
+        };
         let results: Results =
             serde_json::from_str(&printed(flagcost.arg("--out").arg(self.folder.join("flagcost")))?)?;
         let said = |row: &flagcost_reports::model::Row| {

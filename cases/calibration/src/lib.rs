@@ -31,12 +31,13 @@ pub struct Workload {
     kernel: Kernel,
     input: Input,
     iterations: u32,
+    is_odd: bool,
 }
 
 impl Workload {
     /// Makes the input, which is the same every time.
     pub fn new(kernel: Kernel) -> Workload {
-        Workload { kernel, input: Input::new(), iterations: 0 }
+        Workload { kernel, input: Input::new(), iterations: 0, is_odd: false }
     }
 
     /// One iteration of a benchmark.
@@ -45,6 +46,10 @@ impl Workload {
         #[cfg(feature = "contention")]
         contention::take_turn();
         let mut calls = CALLS;
+        if cfg!(feature = "plus-half") {
+            self.is_odd = !self.is_odd;
+            calls += u32::from(self.is_odd);
+        }
         if let Some(period) = SPIKE_PERIOD {
             self.iterations = (self.iterations + 1) % period;
             calls += if self.iterations == 0 { period * PLAIN_CALLS / 10 } else { 0 };
@@ -98,7 +103,10 @@ mod tests {
             (SPIKE_PERIOD.is_some(), 10),
         ];
         let percent: u32 = claims.iter().filter(|(on, _)| *on).map(|(_, percent)| percent).sum();
-        assert_eq!(CALLED.load(Ordering::Relaxed), 5000 * (100 + percent));
+        assert_eq!(
+            CALLED.load(Ordering::Relaxed),
+            5000 * (100 + percent) + 2500 * u32::from(cfg!(feature = "plus-half"))
+        );
     }
 
     #[test]

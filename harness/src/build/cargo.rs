@@ -1,6 +1,7 @@
 //! Runs cargo for one side in one of flagcost's build folders, and reads what it says it built.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs;
 use std::io::BufReader;
 use std::os::unix::fs::MetadataExt;
@@ -91,6 +92,8 @@ impl<'a> Cargo<'a> {
     pub fn command(&self, subcommand: &str, selection: &Selection) -> Result<Command> {
         let mut cargo = workspace::cargo(&self.workspace.manifest, subcommand);
         cargo.env("CARGO_TARGET_DIR", &self.folder).env("CARGO_BUILD_BUILD_DIR", &self.folder);
+        // The folder is flagcost's own, and it finds link records and fingerprints by this layout.
+        cargo.env("CARGO_UNSTABLE_BUILD_DIR_NEW_LAYOUT", "false");
         cargo
             .env("RUSTC_WRAPPER", std::env::current_exe()?)
             .env(wrapper::VARIABLE, serde_json::to_string(&self.orders)?);
@@ -136,6 +139,19 @@ impl<'a> Cargo<'a> {
     /// The toolchain's folder for the host's libraries and tools.
     pub fn toolchain(&self) -> Result<PathBuf> {
         toolchain(self.config.build.rustc.as_deref().unwrap_or(Path::new("rustc")), self.workspace.root())
+    }
+
+    /// The words of the `runner` that cargo would start an executable with.
+    pub fn runner(&self) -> Result<Vec<OsString>> {
+        let target =
+            self.config.build_target_for_config(None::<&str>)?.into_iter().next().context("cargo has no target")?;
+        let Some(runner) = self.config.runner(&target)? else { return Ok(Vec::new()) };
+        // These close the probe's descriptors, and flagcost could not stop or pin what they start.
+        if ["sudo", "doas"].iter().any(|tool| runner.path.ends_with(tool)) {
+            log::warn!("cargo's runner {} is not used. Run flagcost itself with those rights", runner.path.display());
+            return Ok(Vec::new());
+        }
+        Ok([runner.path.into()].into_iter().chain(runner.args).collect())
     }
 
     /// How `executable` was linked, if the wrapper's record and the objects that it names are still there.

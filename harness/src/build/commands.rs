@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::{Built, template};
+use super::{Built, command_line, native, template};
 use crate::executable::{self, Environment, Executable, Role};
 use crate::fault::Fault;
 use crate::plan::{Program, Variant};
@@ -28,10 +28,17 @@ fn with_own_target_directory(mut environment: Environment, variant: &Variant, di
     environment
 }
 
-/// Builds one side into `folder` with the command `line`.
-pub fn build(line: &str, variant: &Variant, directory: &Path, folder: PathBuf) -> Result<Built> {
-    let (line, environment) =
+/// Builds one side into `folder` with the command `line`. Its links are recorded in `links`, if that is given.
+pub fn build(
+    line: &str,
+    variant: &Variant,
+    directory: &Path,
+    folder: PathBuf,
+    links: Option<PathBuf>,
+) -> Result<Built> {
+    let (line, mut environment) =
         (fill(line, variant, &folder), with_own_target_directory(executable::inherited(), variant, directory));
+    links.iter().try_for_each(|links| native::record_in(links, &mut environment))?;
     let output = process::run(
         Command::new("sh").args(["-c", &line]).current_dir(directory).env_clear().envs(environment),
         None,
@@ -40,23 +47,24 @@ pub fn build(line: &str, variant: &Variant, directory: &Path, folder: PathBuf) -
         return Err(Fault::new(format!("the build failed: `{line}` {}", output.exit), output.tail()).into());
     }
     let log = output.stdout.text()? + &output.stderr.text()?;
-    Ok(Built { run_time_inputs: vec![folder.clone()], folder, commands: vec![line], log, ..Built::default() })
+    Ok(Built { run_time_inputs: vec![folder.clone()], folder, links, commands: vec![line], log, ..Built::default() })
 }
 
-/// The executable for a `--run` command. One of the package's own `programs` keeps its link record.
+/// The executable for a `--run` command. A program that was `built` keeps its link record.
 pub fn executable(
     program: &Program,
     line: &str,
     variant: &Variant,
     directory: &Path,
-    folder: &Path,
+    built: &Built,
     programs: &[Executable],
 ) -> Executable {
-    let filled = fill(line, variant, folder);
+    let (folder, filled) = (&built.folder, fill(line, variant, &built.folder));
     let environment = programs.first().map_or_else(executable::inherited, |first| first.environment.clone());
     let mut executable = Executable {
         name: program.name.clone(),
         role: Role::Shell,
+        launcher: Vec::new(),
         path: "/bin/sh".into(),
         arguments: vec!["-c".into(), format!("{filled} {}", process::shell_line(&program.arguments)).into()],
         directory: directory.to_owned(),
@@ -67,13 +75,11 @@ pub fn executable(
     if !programs.is_empty() {
         executable.prepend("PATH", folder);
     }
-    if let Some(words) = template::plain_words(&filled)
-        && let Some(path) = executable::find(&words[0], directory, &executable.environment)
-    {
-        executable.role = Role::Program;
-        executable.link = programs.iter().find(|program| program.path == path).and_then(|program| program.link.clone());
-        executable.path = path;
-        executable.arguments = words[1..].iter().chain(&program.arguments).map(Into::into).collect();
-    }
-    executable
+    let Some(mut found) = command_line::without_shell(&executable, &filled) else { return executable };
+    found.arguments.extend(program.arguments.iter().map(Into::into));
+    found.link = match &built.links {
+        Some(links) => native::link_record(links, &found.path),
+        None => programs.iter().find(|program| program.path == found.path).and_then(|program| program.link.clone()),
+    };
+    found
 }

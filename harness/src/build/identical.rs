@@ -7,7 +7,7 @@ use flagcost_reports::model::Sides;
 use super::{Built, revision};
 use crate::binary;
 use crate::executable::Executable;
-use crate::plan::Plan;
+use crate::plan::{Plan, Program, Source};
 
 /// Any doubt means that they are not.
 pub fn are(plan: &Plan, built: &Sides<Built>, executables: &Sides<Executable>) -> bool {
@@ -15,8 +15,13 @@ pub fn are(plan: &Plan, built: &Sides<Built>, executables: &Sides<Executable>) -
     // An interpreter is the same file on both sides, whatever it runs.
     let was_built =
         executables.off.path.starts_with(&built.off.folder) && executables.on.path.starts_with(&built.on.folder);
-    let starts_alike =
-        off.env == on.env && off.preload == on.preload && executables.off.arguments == executables.on.arguments;
+    // A value may also reach a command through its variables, its folder or its launcher.
+    let takes_the_value =
+        |program: &Program| matches!(&program.source, Source::Command(line) if line.contains("{flag}"));
+    let starts_alike = off.env == on.env
+        && off.preload == on.preload
+        && executables.off.arguments == executables.on.arguments
+        && !plan.work.programs.iter().any(takes_the_value);
     if !was_built || !starts_alike || built.off.folder == built.on.folder {
         return false;
     }

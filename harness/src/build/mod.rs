@@ -2,9 +2,11 @@
 
 mod cargo;
 mod cfg_use;
+mod command_line;
 mod commands;
 mod features;
 pub mod identical;
+pub mod native;
 mod own;
 mod package;
 mod proof;
@@ -43,6 +45,8 @@ pub struct Built {
     pub executables: Vec<Executable>,
     /// What `{dir}` stands for.
     pub folder: PathBuf,
+    /// Where a build by the user's own command recorded its links.
+    links: Option<PathBuf>,
     /// The folders that only this side has.
     own_folders: Vec<PathBuf>,
     /// The files and folders of the build that its executables may read as they run.
@@ -105,7 +109,11 @@ pub fn is_default_feature(package: &cargo_metadata::Package, feature: &str) -> b
 
 /// Whether there is an lld to link layouts with.
 pub fn has_lld() -> bool {
-    cargo::toolchain(Path::new("rustc"), Path::new(".")).ok().and_then(|toolchain| cargo::lld(&toolchain)).is_some()
+    lld().is_some()
+}
+
+fn lld() -> Option<PathBuf> {
+    cargo::lld(&cargo::toolchain(Path::new("rustc"), Path::new(".")).unwrap_or_default())
 }
 
 /// Whether the plan's working tree is built just as it would be if no flag were named.
@@ -160,14 +168,14 @@ impl<'a> Builder<'a> {
         let variant = &plan.sides[side];
         let directory = self.locate(plan, variant, &plan.build.directory)?;
         let mut built = if let Some(command) = &plan.build.command {
-            let folder = match variant.revision {
-                Some(_) => self.home.scratch()?,
+            let folder = |kind: &str| match variant.revision {
+                Some(_) => self.home.scratch(),
                 None => self.home.cache(&format!(
-                    "side-{}",
+                    "{kind}-{}",
                     digest::stable(&(command, &variant.value, directory.to_string_lossy()))
-                ))?,
+                )),
             };
-            commands::build(command, variant, &directory, folder)?
+            commands::build(command, variant, &directory, folder("built")?, Some(folder("links")?))?
         } else if uses_cargo(plan) {
             let folder = self.home.scratch()?;
             let lenient = plan.sides.off.revision != plan.sides.on.revision;
@@ -188,7 +196,7 @@ impl<'a> Builder<'a> {
         }
         for program in &plan.work.programs {
             if let Source::Command(line) = &program.source {
-                let executable = commands::executable(program, line, variant, &directory, &built.folder, &programs);
+                let executable = commands::executable(program, line, variant, &directory, &built, &programs);
                 built.executables.push(executable);
             }
         }
@@ -246,7 +254,7 @@ impl<'a> Builder<'a> {
         if let Some(command) = &plan.build.command {
             let (directory, folder) = (self.locate(plan, variant, &plan.build.directory)?, self.home.scratch()?);
             let started = Instant::now();
-            return commands::build(command, variant, &directory, folder).map(|_| started.elapsed());
+            return commands::build(command, variant, &directory, folder, None).map(|_| started.elapsed());
         }
         self.with_cargo(plan, side, Purpose::Timing, |cargo| {
             let time = shipped::clean_build_time(cargo, &Features::new(cargo, variant)?)?;

@@ -61,7 +61,18 @@ fn targets<'a>(cargo: &Cargo<'a>, work: &'a Work) -> Result<(Targets<'a>, BTreeM
     let mut leave_out = |name: &str, error: anyhow::Error| {
         left_out.insert(name.to_owned(), LeftOut { reason: format!("{error:#}"), is_mistake: true });
     };
-    let whole = |role| move |target: &'a Target| (role, Wanted { target, name: &target.name, arguments: &[] });
+    let whole = |role| {
+        move |target: &'a Target| {
+            (
+                role,
+                Wanted {
+                    target,
+                    name: if role == Role::Bench { workspace::bench_name(target) } else { &target.name },
+                    arguments: &[],
+                },
+            )
+        }
+    };
     match &work.benches {
         None => wanted.extend(workspace::bench_targets(cargo.package, None)?.into_iter().map(whole(Role::Bench))),
         Some(names) => {
@@ -93,7 +104,7 @@ pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, l
     }
     ensure!(
         lenient || !wanted.is_empty(),
-        "{} has no benchmarks to measure. Add a [[bench]] with `harness = false`, or use -p, --bin, --example or --run",
+        "{} has no benchmarks to measure. Add a [[bench]], or use -p, --bin, --example or --run. For `#[bench]`, use a nightly compiler or set RUSTC_BOOTSTRAP=1",
         cargo.package.name
     );
     let mut built = Built { folder: folder.to_owned(), left_out, ..Built::default() };
@@ -118,7 +129,7 @@ pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, l
         if *role == Role::Shell {
             own.place_libraries(folder)?;
         }
-        for wanted in group.iter().filter(|wanted| !wanted.target.is_cdylib()) {
+        for wanted in group.iter().filter(|wanted| *role == Role::Bench || !wanted.target.is_cdylib()) {
             let mut executable = keep(cargo, &messages, *role, wanted, folder, &toolchain)?;
             own.give_to(&mut executable)?;
             built.run_time_inputs.extend(own::run_time_inputs(&executable).chain([own.libraries()]));
@@ -151,12 +162,13 @@ fn keep(
         _ if wanted.target.is_bin() => "",
         _ => "examples",
     };
-    let path = folder.join(place).join(&wanted.target.name);
+    let path = folder.join(place).join(if role == Role::Bench { wanted.name } else { &wanted.target.name });
     super::link_or_copy(&compiled, &path)?;
     let versions = messages.artifacts.iter().map(|artifact| name_and_version(&artifact.package_id));
     let mut executable = Executable {
         name: wanted.name.to_owned(),
         role,
+        launcher: cargo.runner()?,
         path,
         arguments: wanted.arguments.iter().map(Into::into).collect(),
         directory: cargo.options.directory.clone(),
@@ -181,7 +193,7 @@ fn compile(
         command.args((role == Role::Bench).then_some("--no-run"));
         for Wanted { target, .. } in group {
             match target {
-                _ if target.is_cdylib() => command.arg("--lib"),
+                _ if workspace::is_library(target) => command.arg("--lib"),
                 _ if target.is_bench() => command.args(["--bench", &target.name]),
                 _ if target.is_bin() => command.args(["--bin", &target.name]),
                 _ => command.args(["--example", &target.name]),
@@ -192,7 +204,7 @@ fn compile(
     let messages = run()?;
     let was_fresh = messages.artifacts.iter().any(|artifact| artifact.fresh && artifact.executable.is_some());
     let is_recorded = |wanted: &Wanted<'_>| {
-        wanted.target.is_cdylib()
+        (role != Role::Bench && wanted.target.is_cdylib())
             || compiled(&messages, role, wanted.target).is_ok_and(|path| cargo.link_record(&path, toolchain).is_some())
     };
     if !was_fresh || group.iter().all(is_recorded) {

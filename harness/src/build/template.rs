@@ -30,8 +30,7 @@ pub fn fill(command: &str, placeholders: &[(&str, &str)]) -> String {
 /// The words of a command that needs no shell: one without expansions, redirections or further commands.
 pub fn plain_words(command: &str) -> Option<Vec<String>> {
     let needs_shell = command.contains(|c| "|&;<>()$`*?[~#\n".contains(c));
-    shlex::split(command)
-        .filter(|words| !needs_shell && words.first().is_some_and(|first| !first.contains('=') || first.contains('/')))
+    shlex::split(command).filter(|words| !needs_shell && !words.is_empty())
 }
 
 #[cfg(test)]
@@ -52,7 +51,7 @@ mod tests {
     fn only_simple_commands_go_without_a_shell() {
         assert_eq!(plain_words("./a 'b c'").unwrap(), ["./a", "b c"]);
         assert_eq!(
-            [plain_words("a | b"), plain_words("X=1 a"), plain_words("a $B"), plain_words("")],
+            [plain_words("a | b"), plain_words("a; b"), plain_words("a $B"), plain_words("")],
             [None, None, None, None]
         );
     }

@@ -194,39 +194,64 @@ pub fn program_target<'a>(package: &'a Package, source: &Source) -> Result<Optio
     found.map(Some).with_context(|| format!("{} has no {kind} `{name}`. {}", package.name, nearest(name, names)))
 }
 
-/// The `named` targets, or all that `cargo bench` would run with a harness of their own.
+pub fn is_library(target: &Target) -> bool {
+    !(target.is_bin() || target.is_bench() || target.is_example() || target.is_test() || target.is_custom_build())
+}
+
+/// The name of a target that holds benchmarks. A library's own could also be that of a bench target.
+pub fn bench_name(target: &Target) -> &str {
+    if is_library(target) { "unittests" } else { &target.name }
+}
+
+/// Whether a source of `target` has a `#[bench]`.
+fn has_built_in_benchmarks(target: &Target) -> bool {
+    let root = target.src_path.as_std_path();
+    let is_alone = target.is_bench() && !root.ends_with("main.rs");
+    let folder = if is_alone { root.with_file_name("") } else { root.parent().unwrap_or(root).to_owned() };
+    crate::binary::files(&folder)
+        .any(|file| file.extension().is_some_and(|ending| ending == "rs") && crate::binary::holds(&file, "#[bench]"))
+}
+
+/// Whether the package's compiler takes unstable features, as `#[bench]` needs.
+fn is_unstable_allowed(package: &Package) -> bool {
+    let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
+    // A stable compiler refuses every -Z option.
+    rustc.args(["-Zunstable-options", "--print=sysroot"]).current_dir(package.manifest_path.with_file_name(""));
+    crate::process::read(&mut rustc).is_ok()
+}
+
+/// The `named` targets, or all in which `cargo bench` would run benchmarks.
 pub fn bench_targets<'a>(package: &'a Package, named: Option<&[String]>) -> Result<Vec<&'a Target>> {
     // Cargo's metadata leaves out `harness` and `bench`.
     let text = std::fs::read_to_string(&package.manifest_path)?;
     let manifest: toml::Table = text.parse().with_context(|| format!("cannot read {}", package.manifest_path))?;
     let setting = |target: &Target, key: &str| {
-        let tables = manifest.get(if target.is_bench() { "bench" } else { "example" })?.as_array()?;
-        tables
-            .iter()
-            .find(|table| table.get("name").and_then(toml::Value::as_str) == Some(&target.name))?
-            .get(key)?
-            .as_bool()
+        let table = if is_library(target) {
+            manifest.get("lib")?
+        } else {
+            let tables = manifest.get(if target.is_bench() { "bench" } else { "example" })?.as_array()?;
+            tables.iter().find(|table| table.get("name").and_then(toml::Value::as_str) == Some(&target.name))?
+        };
+        table.get(key)?.as_bool()
     };
     let targets = || {
         let of_kind = |is_kind: fn(&Target) -> bool| package.targets.iter().filter(move |target| is_kind(target));
-        of_kind(Target::is_bench).chain(of_kind(Target::is_example))
+        let library =
+            of_kind(is_library).filter(|library| !library.is_proc_macro() && has_built_in_benchmarks(library));
+        of_kind(Target::is_bench).chain(of_kind(Target::is_example)).chain(library)
     };
+    let has_own_harness = |target: &Target| setting(target, "harness") == Some(false) && !is_library(target);
     let Some(named) = named else {
         let runs = |target: &&Target| {
-            setting(target, "harness") == Some(false) && setting(target, "bench").unwrap_or(target.is_bench())
+            setting(target, "bench").unwrap_or(!target.is_example())
+                && (has_own_harness(target) || (has_built_in_benchmarks(target) && is_unstable_allowed(package)))
         };
         return Ok(targets().filter(runs).collect());
     };
-    let find = |name: &String| match targets().find(|target| target.name == *name) {
-        Some(target) if setting(target, "harness") == Some(false) => Ok(target),
-        Some(_) => {
-            bail!("`{name}` uses the built-in test harness. Give it `harness = false` in Cargo.toml, or use --example")
-        }
-        None => bail!(
-            "{} has no bench target `{name}`. {}",
-            package.name,
-            nearest(name, targets().map(|target| target.name.as_str()))
-        ),
+    let find = |name: &String| match targets().find(|target| bench_name(target) == name) {
+        Some(target) if has_own_harness(target) || is_unstable_allowed(package) => Ok(target),
+        Some(_) => bail!("`{name}` uses the built-in harness, which needs a nightly compiler or RUSTC_BOOTSTRAP=1"),
+        None => bail!("{} has no bench target `{name}`. {}", package.name, nearest(name, targets().map(bench_name))),
     };
     named.iter().map(find).collect()
 }

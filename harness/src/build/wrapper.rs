@@ -1,9 +1,10 @@
 //! The rustc wrapper: flagcost itself, run by cargo for every crate, so that RUSTFLAGS is never touched.
 //!
-//! It records how executables are linked, compiles criterion with the probe, and adds a flag's `--cfg`.
+//! It records how executables are linked, compiles harnesses with the probe, and adds a flag's `--cfg`.
 
 use std::ffi::OsString;
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
@@ -17,7 +18,6 @@ use crate::probe;
 pub const VARIABLE: &str = "FLAGCOST_WRAPPER";
 /// The ending of the file beside an executable that holds its link command.
 pub const RECORD: &str = "link";
-const CRITERIONS: [&str; 2] = ["criterion", "codspeed-criterion-compat-walltime"];
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Orders {
@@ -29,6 +29,7 @@ pub struct Orders {
 }
 
 /// One call of rustc.
+#[derive(Clone)]
 struct Call {
     arguments: Vec<OsString>,
     variables: Vec<(OsString, PathBuf)>,
@@ -37,7 +38,8 @@ struct Call {
 pub fn main(orders: &str) -> Result<ExitCode> {
     let orders: Orders =
         serde_json::from_str(orders).with_context(|| format!("{VARIABLE} is flagcost's own variable; unset it"))?;
-    let mut call = Call { arguments: std::env::args_os().skip(1).collect(), variables: Vec::new() };
+    let arguments = orders.chained.iter().map(OsString::from).chain(std::env::args_os().skip(1)).collect();
+    let mut call = Call { arguments, variables: Vec::new() };
     for cfg in &orders.cfgs {
         call.add(["--cfg", cfg]);
     }
@@ -50,18 +52,27 @@ pub fn main(orders: &str) -> Result<ExitCode> {
         .filter(|_| is_executable && !is_build_script && std::env::var_os("CARGO_PRIMARY_PACKAGE").is_some());
     if let Some(stem) = measured {
         call.record_link(stem);
-    } else if let Some(stem) = stem.as_ref().filter(|_| !is_executable) {
-        call.add_probe(stem);
-        // Cargo caps the lints of every crate but the user's own.
-        if orders.keep_unused && kind.as_deref() != Some("proc-macro") && call.value("--cap-lints").is_none() {
-            call.add(["-Clink-dead-code"]);
-        }
+    }
+    // Cargo caps the lints of every crate but the user's own.
+    let is_own_library = stem.is_some() && !is_executable && call.value("--cap-lints").is_none();
+    if orders.keep_unused && is_own_library && kind.as_deref() != Some("proc-macro") {
+        call.add(["-Clink-dead-code"]);
     }
 
-    let mut words = orders.chained.map(OsString::from).into_iter().chain(call.arguments);
-    let rustc = words.next().context("the wrapper was given no compiler")?;
-    let status = Command::new(&rustc).args(words).envs(call.variables).env_remove(VARIABLE).status();
-    let status = status.with_context(|| format!("cannot start {}", rustc.display()))?;
+    // A harness that cannot take the probe is compiled as it is, and its rows then say how it was measured.
+    let probed = stem.as_ref().and_then(|stem| call.with_probe(stem).or_else(|| call.with_libtest_probe(stem)));
+    let status = match probed.and_then(|probed| probed.command().output().ok()).filter(|output| output.status.success())
+    {
+        Some(output) => {
+            std::io::stdout().write_all(&output.stdout)?;
+            std::io::stderr().write_all(&output.stderr)?;
+            output.status
+        }
+        None => call
+            .command()
+            .status()
+            .with_context(|| format!("cannot start {}", call.command().get_program().display()))?,
+    };
     if let Some(stem) = measured {
         remove_temporaries(stem, "bc");
     }
@@ -95,19 +106,55 @@ impl Call {
         }
     }
 
-    /// A criterion that cannot take the probe is compiled as it is, and then measured in whole launches.
-    fn add_probe(&mut self, stem: &Path) {
-        if std::env::var("CARGO_PKG_NAME").is_ok_and(|name| CRITERIONS.contains(&name.as_str()))
-            && let Some(root) = self.arguments.iter_mut().find(|argument| Path::new(argument).ends_with("src/lib.rs"))
-            && let Ok(copy) = probe::patch::copy_with_probe(Path::new(root), &stem.with_extension("probed"))
-        {
-            // Panic messages hold the source's path, and the copy's would differ between the sides.
-            let original = Path::new(root).with_file_name("");
-            *root = copy.clone().into();
-            let (from, to) = (copy.with_file_name(""), original);
-            self.arguments.push(format!("--remap-path-prefix={}={}", from.display(), to.display()).into());
-        }
+    fn command(&self) -> Command {
+        let mut command = Command::new(self.arguments.first().cloned().unwrap_or_default());
+        command.args(self.arguments.iter().skip(1)).envs(self.variables.iter().cloned()).env_remove(VARIABLE);
+        command
     }
+
+    /// This call on a copy of the crate that has the probe, if the crate is a harness.
+    fn with_probe(&self, stem: &Path) -> Option<Call> {
+        let patch = probe::patch::for_package(&std::env::var("CARGO_PKG_NAME").ok()?)?;
+        let edition =
+            self.arguments.iter().find_map(|argument| argument.to_str()?.strip_prefix("--edition=")?.parse().ok())?;
+        let mut call = self.clone();
+        let root = call.arguments.iter_mut().find(|argument| Path::new(argument).ends_with("src/lib.rs"))?;
+        let copy =
+            probe::patch::copy_with_probe(patch, Path::new(root), edition, &stem.with_extension("probed")).ok()?;
+        // Panic messages hold the source's path, and the copy's would differ between the sides.
+        let original = std::mem::replace(root, copy.clone().into());
+        call.add([&remapping(&copy, &Path::new(&original).with_file_name(""))]);
+        Some(call)
+    }
+
+    /// This call with a stand-in for the crate `test`, if it builds the built-in harness.
+    fn with_libtest_probe(&self, stem: &Path) -> Option<Call> {
+        let compiler = self.arguments.iter().position(|argument| argument == "--crate-name")?;
+        self.arguments.iter().find(|argument| *argument == "--test")?;
+        let root = probe::patch::write_libtest(&stem.with_extension("probed")).ok()?;
+        let library = root.with_file_name("libflagcost_test.rlib");
+        let mut stand_in = Call {
+            arguments: self.arguments[..compiler].to_vec(),
+            variables: vec![("RUSTC_BOOTSTRAP".into(), "1".into())],
+        };
+        stand_in.add([
+            "--crate-name=flagcost_test",
+            "--crate-type=rlib",
+            "--edition=2018",
+            "-O",
+            &remapping(&root, Path::new("flagcost/")),
+        ]);
+        self.value("--target").into_iter().for_each(|target| stand_in.add(["--target", &target]));
+        stand_in.command().arg(&root).arg("-o").arg(&library).output().ok().filter(|output| output.status.success())?;
+        let mut call = self.clone();
+        call.add(["--extern", &format!("test={}", library.display())]);
+        Some(call)
+    }
+}
+
+/// The option that makes the folder of the file `root` appear as `folder`.
+fn remapping(root: &Path, folder: &Path) -> String {
+    format!("--remap-path-prefix={}={}", root.with_file_name("").display(), folder.display())
 }
 
 /// Where the benchmark at `stem` finds the package's program `original`, which is put there after the build.

@@ -57,7 +57,7 @@ pub fn init(project: &Project) -> Result<String> {
 fn entries(package: &Package, one_of_several: bool, name_package: bool) -> Result<Vec<String>> {
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let benches: Vec<String> =
-        workspace::bench_targets(package, None)?.iter().map(|target| quoted(&target.name)).collect();
+        workspace::bench_targets(package, None)?.iter().map(|target| quoted(workspace::bench_name(target))).collect();
     let features = package
         .features
         .keys()

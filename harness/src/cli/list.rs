@@ -65,8 +65,10 @@ pub fn list(arguments: &List) -> Result<String> {
             &format!("Features of {}", package.name),
             features.map(|name| format!("{name}{}", if is_default(name) { " (default)" } else { "" })).collect(),
         );
-        let targets: Vec<String> =
-            workspace::bench_targets(package, None)?.iter().map(|target| target.name.clone()).collect();
+        let targets: Vec<String> = workspace::bench_targets(package, None)?
+            .iter()
+            .map(|target| workspace::bench_name(target).to_owned())
+            .collect();
         if arguments.no_build || targets.is_empty() {
             section(&format!("Bench targets of {}", package.name), targets);
             continue;

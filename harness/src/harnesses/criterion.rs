@@ -11,12 +11,14 @@ use crate::binary::holds;
 use crate::executable::Role;
 use flagcost_reports::model::{Instrument, Side};
 
-/// The variable that names criterion's folder. Every version reads it.
+/// The variable that names criterion's folder. Versions from 0.3.3 on read it.
 const HOME: &str = "CRITERION_HOME";
 
 pub const PROBED: Harness = Harness {
     name: "criterion",
-    recognises: |executable| probed::has_probe(executable) && holds(&executable.path, HOME),
+    recognises: |executable| {
+        probed::has_probe(executable) && [HOME, "CRITERION_DEBUG"].iter().any(|mark| holds(&executable.path, mark))
+    },
     instruments: probed::INSTRUMENTS,
     open: |mut randomiser, settings| {
         // Criterion would otherwise ask cargo where the target directory is, in every launch.

@@ -1,9 +1,9 @@
-//! Benchmarks written with divan. Its only output is a table drawn as a tree.
+//! Benchmarks written with divan: through the probe, or from the tree that it prints where it could not take one.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use super::Harness;
 use super::launches::{Averages, CommandLine, Errand, Launch, Launches};
+use super::{Harness, probed};
 use crate::binary::holds;
 use crate::executable::Role;
 use crate::quantity;
@@ -12,9 +12,18 @@ use flagcost_reports::model::Instrument;
 /// Nanoseconds in one of divan's samples, where an iteration is shorter.
 const SAMPLE: f64 = 100e3;
 
+const MARK: &str = "DIVAN_SAMPLE_COUNT";
+
+pub const PROBED: Harness = Harness {
+    name: "divan",
+    recognises: |executable| probed::has_probe(executable) && holds(&executable.path, MARK),
+    instruments: probed::INSTRUMENTS,
+    open: probed::open,
+};
+
 pub const LAUNCHED: Harness = Harness {
     name: "divan",
-    recognises: |executable| executable.role == Role::Bench && holds(&executable.path, "DIVAN_SAMPLE_COUNT"),
+    recognises: |executable| executable.role == Role::Bench && holds(&executable.path, MARK),
     instruments: &[Instrument::Clock],
     open: |randomiser, settings| Launches::open(Divan, randomiser, settings),
 };
@@ -27,7 +36,13 @@ impl CommandLine for Divan {
     fn list(&self, launch: Launch<'_>) -> Result<Vec<String>> {
         // Its own list leaves out arguments and thread counts, so everything is run for one iteration instead.
         let once = ["--sample-count=1", "--sample-size=1", "--min-time=0", "--color=never"].map(String::from);
-        Ok(table(&launch(&once, &[])?).into_iter().map(|(name, _)| name).collect())
+        let printed = launch(&once, &[])?;
+        let is_of_the_tree = |line: &str| line.is_empty() || line.contains('│');
+        ensure!(
+            printed.lines().all(is_of_the_tree),
+            "a benchmark prints into divan's table, which could hide it. Make it print to standard error"
+        );
+        Ok(table(&printed).into_iter().map(|(name, _)| name).collect())
     }
 
     fn time(&self, launch: Launch<'_>, errand: Errand<'_>) -> Result<Averages> {

@@ -1,6 +1,8 @@
 //! Benchmarks written with iai-callgrind or its successor gungraun, whose own runner counts their instructions.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -31,8 +33,11 @@ pub const GUNGRAUN: Harness = Harness {
     open: |randomiser, settings| Iai::open("gungraun", randomiser, settings),
 };
 
-/// Where a benchmark's instructions are in its JSON: in schema 6, then in schema 7.
-const INSTRUCTIONS: [&str; 2] = [
+/// Where a benchmark's instructions are in its JSON: from the oldest schema to the newest.
+const INSTRUCTIONS: [&str; 5] = [
+    "/callgrind_summary/summaries/0/events/Ir/new",
+    "/callgrind_summary/callgrind_run/total/summary/Ir/metrics/Left",
+    "/profiles/0/summaries/total/summary/Callgrind/Ir/metrics/Left",
     "/profiles/0/summaries/total/summary/Callgrind/Ir/metrics/Left/Int",
     "/profiles/0/data/total/metrics/Ir/values/new",
 ];
@@ -91,6 +96,27 @@ impl Iai {
         Ok((root.join("bin"), Some(Caveat::InstalledRunner(format!("{name} {version}")))))
     }
 
+    /// The folder of a `valgrind` that gives the benchmark the variables of its side, which the runner clears.
+    fn valgrind_with_the_flag(&self, side: Side) -> Result<PathBuf> {
+        let (own, other) = (&self.randomiser.sides[side].environment, &self.randomiser.sides[side.other()].environment);
+        // These differ only in naming each side's own folder.
+        let is_from_cargo =
+            |name: &str| name.starts_with("CARGO") || ["OUT_DIR", executable::LIBRARY_PATH].contains(&name);
+        let differing = own
+            .iter()
+            .filter(|(name, value)| other.get(*name) != Some(value) && !is_from_cargo(&name.to_string_lossy()));
+        let mut words: Vec<OsString> = vec!["/usr/bin/env".into()];
+        words.extend(differing.map(|(name, value)| [name.as_os_str(), value].join("=".as_ref())));
+        words.extend([callgrind::valgrind().map_err(anyhow::Error::msg)?.into(), "--command-line-only=yes".into()]);
+        let script = self.settings.scratch.join(format!("tools-{}/valgrind", side as usize));
+        flagcost_reports::write_atomically(
+            &script,
+            format!("#!/bin/sh\nexec {} \"$@\"\n", process::shell_line(words)).as_bytes(),
+        )?;
+        std::fs::set_permissions(&script, std::fs::Permissions::from_mode(0o755))?;
+        Ok(script.with_file_name(""))
+    }
+
     fn launch(&self, executable: &Executable, side: Side) -> Result<Counts> {
         // Results from before would be compared with, and change the form of the output.
         let home = self.settings.scratch.join(format!("home-{}", side as usize));
@@ -141,6 +167,7 @@ impl Runner for Iai {
         let mut executable = under_own_name(plain, &self.randomiser.sides[side].path, side, &self.settings.scratch)?;
         let (folder, caveat) = self.runner(&executable)?;
         executable.prepend("PATH", folder);
+        executable.prepend("PATH", self.valgrind_with_the_flag(side)?);
         let counts = self.launch(&executable, side)?;
         let selected = counts.keys().filter(|name| self.settings.criteria.selects(name));
         let listing = Listing {

@@ -7,8 +7,10 @@ mod divan;
 mod google;
 mod iai;
 mod launches;
+mod libtest;
 mod probed;
 pub mod program;
+mod pytest;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -27,10 +29,13 @@ use crate::stats::Centre;
 const HARNESSES: &[Harness] = &[
     criterion::PROBED,
     criterion::LAUNCHED,
+    divan::PROBED,
     divan::LAUNCHED,
+    libtest::HARNESS,
     iai::GUNGRAUN,
     iai::IAI_CALLGRIND,
     google::HARNESS,
+    pytest::HARNESS,
     program::HARNESS,
 ];
 
@@ -122,6 +127,10 @@ pub struct BlockRequest<'a> {
 #[derive(Clone)]
 pub struct Settings {
     pub criteria: Criteria,
+    /// What can measure the harness's benchmarks.
+    pub instruments: &'static [Instrument],
+    /// Whether the sides come from one build, so that they have one layout.
+    pub has_one_build: bool,
     /// An empty folder for its files.
     pub scratch: PathBuf,
     /// A folder that is kept between runs, for the tools that it has to install.
@@ -146,11 +155,11 @@ impl BlockRequest<'_> {
 
 impl Settings {
     fn wants(&self, metric: &Metric) -> bool {
-        self.criteria.metrics.wants(metric)
+        self.criteria.metrics.wants(metric) && self.instruments.contains(&metric.instrument())
     }
 
     fn wanted(&self, instrument: Instrument) -> Vec<Metric> {
-        self.criteria.metrics.read_by(instrument)
+        self.criteria.metrics.read_by(instrument).into_iter().filter(|metric| self.wants(metric)).collect()
     }
 }
 
@@ -171,7 +180,10 @@ impl Harness {
     }
 
     pub fn open(&self, sides: Sides<Executable>, seed: u64, settings: Settings) -> Box<dyn Runner> {
-        (self.open)(Randomiser::new(sides, seed), settings)
+        (self.open)(
+            Randomiser::new(sides, seed, settings.has_one_build),
+            Settings { instruments: self.instruments, ..settings },
+        )
     }
 }
 

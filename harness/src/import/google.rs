@@ -1,9 +1,11 @@
 //! The JSON that Google Benchmark writes with `--benchmark_out`.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use flagcost_reports::model::{Failure, Unit};
+use regex::Regex;
 use serde::Deserialize;
 
 use super::{Contents, Format, Measured, Recording, is_json_with};
@@ -29,6 +31,7 @@ pub struct Run {
     pub aggregate_name: Option<String>,
     pub error_message: Option<String>,
     pub skip_message: Option<String>,
+    pub iterations: Option<f64>,
     real_time: Option<f64>,
     time_unit: Option<String>,
 }
@@ -36,6 +39,10 @@ pub struct Run {
 impl Run {
     pub fn name(&self) -> &str {
         self.run_name.as_deref().unwrap_or(&self.name)
+    }
+
+    pub fn place(&self) -> (Option<usize>, Option<usize>) {
+        (self.family_index, self.per_family_instance_index)
     }
 
     /// An iteration's wall time.
@@ -47,10 +54,12 @@ impl Run {
 /// The runs of each benchmark, in the order that the benchmarks first appear.
 pub fn runs(text: &str) -> Result<Vec<Vec<Run>>> {
     // It writes NaN and Infinity, and groups digits if the program's locale does. None of that is JSON.
-    let odd_number = regex::Regex::new(
-        r#"(?m)^(\s*"[^"\n]*": )(?:-?(?:NaN|Infinity|nan|inf)|(-?\d{1,3}(?:[,.'\u{202f}\u{a0} ]\d{3})+))(,?)$"#,
-    )?;
-    let text = odd_number.replace_all(text, |found: &regex::Captures<'_>| {
+    static ODD_NUMBER: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
+        Regex::new(
+            r#"(?m)^(\s*"[^"\n]*": )(?:-?(?:NaN|Infinity|nan|inf)|(-?\d{1,3}(?:[,.'\u{202f}\u{a0} ]\d{3})+))(,?)$"#,
+        )
+    });
+    let text = ODD_NUMBER.as_ref().map_err(Clone::clone)?.replace_all(text, |found: &regex::Captures<'_>| {
         let number = found
             .get(2)
             .map_or("null".into(), |number| number.as_str().replace(|c: char| !c.is_ascii_digit() && c != '-', ""));

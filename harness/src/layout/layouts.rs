@@ -46,19 +46,11 @@ impl Layouts {
     /// `built`. New files are named after `stems`.
     pub fn new(records: Sides<&Record>, built: Sides<&Path>, stems: Sides<PathBuf>, seed: u64) -> Result<Layouts> {
         let Sides { off, on } = process::on_both_sides(|side| {
-            let (built, whole) = (built[side], Linker::new(records[side], file(&stems[side], "arguments"))?);
+            let linker = Linker::new(records[side], file(&stems[side], "arguments"))?;
             let (plain, map) = (file(&stems[side], "plain"), file(&stems[side], "map"));
-            let mapped = ["--emit-relocs".into(), "--no-demangle".into(), format!("--Map={}", map.display())];
-            let link = |linker: Linker| linker.link(&plain, &mapped).map(|()| linker);
-            let condensed = || {
-                let linker = link(whole.condensed(&same_code::foreign_entries(built)?, &file(&stems[side], "joined.o"))?)?;
-                same_code::check_nothing_is_lost(built, &plain).map(|()| linker)
-            };
-            let linker = condensed().or_else(|error| {
-                log::info!("{} is linked from all of its inputs each time: {error:#}", built.display());
-                link(whole)
-            })?;
-            same_code::check(built, &plain)?;
+            linker
+                .link(&plain, &["--emit-relocs".into(), "--no-demangle".into(), format!("--Map={}", map.display())])?;
+            same_code::check(built[side], &plain)?;
             Ok((linker, Image::read(&plain, &map)?))
         })?;
         let images = Sides { off: off.1, on: on.1 };

@@ -82,8 +82,7 @@ fn unquote(text: &str) -> Result<(String, &str)> {
 pub struct Linker {
     lld: PathBuf,
     directory: PathBuf,
-    /// The arguments that every link shares, and the response file that holds them.
-    words: Vec<String>,
+    /// A response file with the arguments that every link shares.
     arguments: PathBuf,
 }
 
@@ -106,33 +105,9 @@ impl Linker {
                 .rfind(|words| words.iter().any(|word| word == "-o"));
             line.with_context(|| format!("`{}` does not say how it calls the linker", words[0]))?.split_off(1)
         };
-        Linker::with(lld, record.directory.clone(), for_lld(words).collect(), arguments)
-    }
-
-    fn with(lld: PathBuf, directory: PathBuf, words: Vec<String>, arguments: PathBuf) -> Result<Linker> {
-        let quoted = words.iter().map(|word| format!("\"{}\"\n", word.replace('\\', "\\\\").replace('"', "\\\"")));
+        let quoted = for_lld(words).map(|word| format!("\"{}\"\n", word.replace('\\', "\\\\").replace('"', "\\\"")));
         std::fs::write(&arguments, quoted.collect::<String>())?;
-        Ok(Linker { lld, directory, words, arguments })
-    }
-
-    /// A quicker linker for the same executable, whose Rust inputs are joined into the one file `object`.
-    ///
-    /// Most of a link goes to reading libraries and dropping what is unused. This does that once, and keeps what the
-    /// symbols `roots` reach.
-    pub fn condensed(&self, roots: &[String], object: &Path) -> Result<Linker> {
-        let is_rust = |word: &&String| [".rlib", ".rcgu.o", "symbols.o"].iter().any(|ending| word.ends_with(ending));
-        let first = self.words.iter().position(|word| is_rust(&word)).context("it has no inputs from rustc")?;
-        let another = |words, ending| {
-            Linker::with(self.lld.clone(), self.directory.clone(), words, object.with_extension(ending))
-        };
-        // Sections must stay apart, to be moved one by one.
-        let options = ["--relocatable", "--gc-sections", "--unique", "-znostart-stop-gc"].map(String::from);
-        let roots = roots.iter().map(|root| format!("--undefined={root}"));
-        let inputs = self.words.iter().filter(is_rust).cloned();
-        another(options.into_iter().chain(roots).chain(inputs).collect(), "joining")?.link(object, &[])?;
-        let mut words: Vec<String> = self.words.iter().filter(|word| !is_rust(word)).cloned().collect();
-        words.insert(first, object.display().to_string());
-        another(words, "arguments")
+        Ok(Linker { lld, directory: record.directory.clone(), arguments })
     }
 
     /// Links to `output`, without debug information.
@@ -147,6 +122,8 @@ impl Linker {
             "--no-call-graph-profile-sort",
             "--no-fatal-warnings",
         ]);
+        // Merging equal strings, and faulting in small pages, each take about an eighth of a link.
+        lld.arg("-O0").env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864");
         process::read(lld.args(more).arg("-o").arg(output).current_dir(&self.directory)).map(drop)
     }
 }

@@ -27,6 +27,7 @@ pub struct Randomiser {
     /// Layouts that are linked and not yet used, by number.
     ready: HashMap<usize, Sides<PathBuf>>,
     seed: u64,
+    has_one_build: bool,
     /// The layout that was drawn last, and how often in a row.
     last: (usize, usize),
     /// The time spent on linking the blocks' layouts.
@@ -56,8 +57,16 @@ impl Draw {
 }
 
 impl Randomiser {
-    pub fn new(sides: Sides<Executable>, seed: u64) -> Randomiser {
-        Randomiser { sides, layouts: None, ready: HashMap::new(), seed, last: (usize::MAX, 0), linking: Duration::ZERO }
+    pub fn new(sides: Sides<Executable>, seed: u64, has_one_build: bool) -> Randomiser {
+        Randomiser {
+            sides,
+            layouts: None,
+            ready: HashMap::new(),
+            seed,
+            has_one_build,
+            last: (usize::MAX, 0),
+            linking: Duration::ZERO,
+        }
     }
 
     /// Sets up matched layouts, if one can be linked and `works`. If not, the caveats say so.
@@ -71,8 +80,9 @@ impl Randomiser {
         process::check_interrupt()?;
         log::info!("{} gets no matched layouts: {error:#}", self.sides.on.name);
         self.layouts = None;
-        // One file on both sides has the same layout on both.
-        if self.sides.off.path == self.sides.on.path && self.sides.off.arguments == self.sides.on.arguments {
+        // One file on both sides has the same layout on both, unless it loads something that each side built.
+        let Sides { off, on } = &self.sides;
+        if self.has_one_build && off.path == on.path && off.arguments == on.arguments {
             return Ok(Vec::new());
         }
         let caveat = Caveat::OneLayout(crate::fault::in_brief(&error));

@@ -1,6 +1,6 @@
 //! Checks that a relinked executable holds the code and data of the one that was built, and not another side's.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -38,24 +38,6 @@ pub fn check(built: &Path, relinked: &Path) -> Result<()> {
         expected.len()
     );
     Ok(())
-}
-
-/// The symbols of `built` that something other than Rust code may refer to.
-pub fn foreign_entries(built: &Path) -> Result<Vec<String>> {
-    let bytes = crate::binary::bytes(built)?;
-    let file = object::File::parse(&*bytes)?;
-    let names = file.symbols().filter(|symbol| symbol.is_global() && symbol.is_definition());
-    let is_rust = |name: &&str| rustc_demangle::try_demangle(name).is_ok();
-    Ok(names.filter_map(|symbol| symbol.name().ok()).filter(|name| !is_rust(name)).map(String::from).collect())
-}
-
-/// Fails if `relinked` lacks any function or static of `built`.
-pub fn check_nothing_is_lost(built: &Path, relinked: &Path) -> Result<()> {
-    let bytes = [crate::binary::bytes(built)?, crate::binary::bytes(relinked)?];
-    let (built, relinked) = (object::File::parse(&*bytes[0])?, object::File::parse(&*bytes[1])?);
-    let found: HashSet<&str> = relinked.symbols().filter_map(|symbol| symbol.name().ok()).collect();
-    let mut expected = built.symbols().filter(|symbol| symbol.size() > 0).filter_map(|symbol| symbol.name().ok());
-    expected.find(|name| !found.contains(name)).map_or(Ok(()), |lost| bail!("it lacks {}", plain_name(lost)))
 }
 
 /// The address and the bytes of each function and static whose name is its own.

@@ -1,7 +1,8 @@
 //! The code that runs inside the measured process, and how it gets there.
 //!
 //! Only `protocol` and `patch` are compiled into flagcost. The files in `inside/` are added to the user's
-//! criterion, and those in `preload/` become libraries that a measured process loads.
+//! harness, `libtest.rs` and `pytest_plugin.py` bring the probe to theirs, and those in `preload/` become libraries
+//! that a measured process loads.
 
 pub mod patch;
 pub mod protocol;
@@ -19,6 +20,8 @@ pub enum Library {
     Stir,
     /// Counts allocations.
     Heap,
+    /// Makes Google Benchmark's sides take turns.
+    Turns,
 }
 
 impl Library {
@@ -27,6 +30,7 @@ impl Library {
         let (name, bytes): (_, &[u8]) = match self {
             Library::Stir => ("stir.so", include_bytes!(concat!(env!("OUT_DIR"), "/libstir.so"))),
             Library::Heap => ("heap.so", include_bytes!(concat!(env!("OUT_DIR"), "/libheap.so"))),
+            Library::Turns => ("turns.so", include_bytes!(concat!(env!("OUT_DIR"), "/libturns.so"))),
         };
         if bytes.is_empty() {
             bail!("it needs Linux with glibc");

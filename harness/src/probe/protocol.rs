@@ -78,6 +78,8 @@ pub enum Reply {
     Arrived {
         id: String,
         wall_time: bool,
+        /// Not the process that flagcost started, if that is a shell or a runner.
+        process: u32,
     },
     /// The closure has ended, after this many calls of `iter`, the last in this style.
     Ran {
@@ -153,7 +155,7 @@ impl Request {
 impl Reply {
     pub fn send(&self, to: impl Write) -> io::Result<()> {
         match self {
-            Reply::Arrived { id, wall_time } => send(to, &[0, u64::from(*wall_time)], id),
+            Reply::Arrived { id, wall_time, process } => send(to, &[0, u64::from(*wall_time), u64::from(*process)], id),
             Reply::Ran { calls, style } => send(to, &[1, *calls, *style as u64], ""),
             Reply::Batch(b) => {
                 let c = b.counts;
@@ -165,7 +167,7 @@ impl Reply {
     pub fn receive(from: impl Read) -> io::Result<Reply> {
         let (n, text) = receive(from)?;
         Ok(match n[0] {
-            0 => Reply::Arrived { id: text, wall_time: n[1] != 0 },
+            0 => Reply::Arrived { id: text, wall_time: n[1] != 0, process: n[2] as u32 },
             1 => Reply::Ran { calls: n[1], style: *STYLES.get(n[2] as usize).ok_or_else(malformed)? },
             2 => {
                 let counts = [n[7], n[8], n[9], n[10]];

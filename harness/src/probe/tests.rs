@@ -1,4 +1,4 @@
-//! Tests of the probe's messages. The patch is tested on real versions of criterion in `tests/`.
+//! Tests of the probe's messages. The patch is tested on real harnesses in `tests/`.
 
 use proptest::prelude::*;
 
@@ -10,7 +10,7 @@ proptest! {
     #[test]
     fn messages_arrive_as_they_were_sent(id in ".*", numbers: [u64; 4], mode in 0..MODES.len()) {
         let request = Request::Batch { mode: MODES[mode], lead: numbers[0], iterations: numbers[1] };
-        let replies = [Reply::Arrived { id, wall_time: true }, Reply::Batch(Batch { timed: numbers[3], counts: numbers, ..Batch::default() })];
+        let replies = [Reply::Arrived { id, wall_time: true, process: 7 }, Reply::Batch(Batch { timed: numbers[3], counts: numbers, ..Batch::default() })];
         let mut wire = Vec::new();
         request.send(&mut wire).unwrap();
         replies.iter().for_each(|reply| reply.send(&mut wire).unwrap());
@@ -24,7 +24,7 @@ proptest! {
     #[test]
     fn a_cut_message_is_an_error_and_a_damaged_one_no_panic(cut in 0..103usize, at in 0..104usize, byte: u8) {
         let mut wire = Vec::new();
-        Reply::Arrived { id: "name".into(), wall_time: true }.send(&mut wire).unwrap();
+        Reply::Arrived { id: "name".into(), wall_time: true, process: 7 }.send(&mut wire).unwrap();
         prop_assert!(Reply::receive(&wire[..cut]).is_err());
         wire[at] = byte;
         let _ = (Reply::receive(wire.as_slice()), Request::receive(wire.as_slice()));

@@ -240,6 +240,9 @@ impl Underway<'_> {
 pub fn settings(plan: &Plan, home: &Home) -> Result<Settings> {
     Ok(Settings {
         criteria: plan.criteria.clone(),
+        instruments: &[],
+        has_one_build: plan.sides.off.at_build_time() == plan.sides.on.at_build_time()
+            || (plan.build.command.is_none() && !crate::build::uses_cargo(plan)),
         scratch: home.scratch()?,
         tools: home.cache("tools")?,
         offline: plan.build.offline,

@@ -51,6 +51,9 @@ impl Samples {
             Values::LongPairs(pairs) if !pairs.is_empty() => {
                 long.into_iter().for_each(|series| series.add_long_block(pairs))
             }
+            Values::LongAfterFine { start, pairs, stretch } if !start.is_empty() && !pairs.is_empty() => {
+                long.into_iter().for_each(|series| series.add_long_block_after(start, pairs, *stretch))
+            }
             Values::LongAverages { median, mean } => {
                 long.into_iter().for_each(|series| series.add_averages(*median, *mean))
             }
@@ -58,7 +61,7 @@ impl Samples {
                 self.one_sided.entry(key.0).or_default().push(median(times).ln())
             }
             Values::Void {} => _ = self.series.remove(&key),
-            Values::Pairs(_) | Values::LongPairs(_) | Values::OneSided { .. } => {}
+            Values::Pairs(_) | Values::LongPairs(_) | Values::LongAfterFine { .. } | Values::OneSided { .. } => {}
         }
     }
 

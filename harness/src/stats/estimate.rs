@@ -114,12 +114,12 @@ pub fn median(values: &[f64]) -> f64 {
     (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0
 }
 
-/// The mean of one or more values, with outliers drawn in. It keeps ordinary noise, whatever its shape.
-pub fn winsorised_mean(values: &[f64]) -> f64 {
+/// One or more values, with outliers drawn in. It keeps ordinary noise, whatever its shape.
+pub fn winsorised(values: &[f64]) -> Vec<f64> {
     let centre = median(values);
     let deviations: Vec<f64> = values.iter().map(|value| (value - centre).abs()).collect();
     let reach = WINSORISED_AT * NORMAL_DEVIATIONS_PER_MAD * median(&deviations);
-    mean(&values.iter().map(|value| value.max(centre - reach).min(centre + reach)).collect::<Vec<_>>())
+    values.iter().map(|value| value.max(centre - reach).min(centre + reach)).collect()
 }
 
 /// The skewness of one or more values: above 0 if their long tail is upwards.
@@ -177,7 +177,7 @@ mod tests {
 
     #[test]
     fn winsorising_draws_in_only_the_outlier() {
-        assert_eq!(winsorised_mean(&[1.0, 2.0, 3.0, 4.0, 7.0]), 3.4);
-        assert!((winsorised_mean(&[1.0, 2.0, 3.0, 4.0, 700.0]) - (13.0 + 3.0 * 1.4826) / 5.0).abs() < 1e-12);
+        assert_eq!(mean(&winsorised(&[1.0, 2.0, 3.0, 4.0, 7.0])), 3.4);
+        assert!((mean(&winsorised(&[1.0, 2.0, 3.0, 4.0, 700.0])) - (13.0 + 3.0 * 1.4826) / 5.0).abs() < 1e-12);
     }
 }

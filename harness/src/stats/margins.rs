@@ -52,6 +52,15 @@ impl Margins {
         }
     }
 
+    /// The sum with a `part` that is nearly always 0, and whose noise is far larger than that of the rest.
+    ///
+    /// The upper bounds hold the part with all its error. The lower one takes a saving at face value, and a cost only
+    /// as far as it is sure. The centre leaves the part out unless it `is_clear`.
+    pub fn with_noisy(self, part: Margins, is_clear: bool) -> Margins {
+        let sum = Margins { below: self.below + part.below.min(part.centre.max(0.0)), ..self.plus(part) };
+        if is_clear { sum } else { self.holding(sum) }
+    }
+
     /// These margins, widened to hold the bounds of `other` too.
     pub fn holding(self, other: Margins) -> Margins {
         let shift = other.centre - self.centre;

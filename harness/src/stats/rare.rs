@@ -2,7 +2,7 @@
 
 use flagcost_reports::model::Sides;
 
-use super::estimate::{Estimate, NORMAL_DEVIATIONS_PER_MAD, mean, median};
+use super::estimate::{Estimate, NORMAL_DEVIATIONS_PER_MAD, mean, median, winsorised};
 use super::looks::{LONG_BLOCKS_TO_MEASURE, Look};
 use super::margins::Margins;
 use super::steady::means;
@@ -13,6 +13,9 @@ const CLEARLY: f64 = 4.0;
 /// How many of its own standard errors a long block's change is given the benefit of.
 const BENEFIT: f64 = 2.0;
 
+/// How many standard errors what lies beyond fine batches must be to move the estimate, and not only its bounds.
+const BEYOND_NOISE: f64 = 3.0;
+
 /// What one long block shows. Changes are on the row's scale.
 #[derive(Clone, Debug)]
 pub(super) struct LongBlock {
@@ -20,6 +23,10 @@ pub(super) struct LongBlock {
     ///
     /// Both figures come from one layout and one pair of processes, so the layout's effect cancels.
     excesses: Vec<f64>,
+    /// How much more its batches show than the finer ones of short blocks, with the error of that.
+    ///
+    /// Fine batches leave out the machine's interrupts, and with them any cost that looks like one.
+    beyond_fine: Option<Estimate>,
     /// The change in its sums, with its layout's effect.
     change: f64,
     change_error: f64,
@@ -29,12 +36,26 @@ pub(super) struct LongBlock {
 
 impl LongBlock {
     /// From one or more pairs of batches, of which `short` make a short block. The row's blocks are on `scale`.
-    pub fn new(method: &Method, scale: Scale, pairs: &[Sides<f64>], short: usize) -> LongBlock {
+    ///
+    /// Where short blocks have finer batches, `start` is one that was measured just before.
+    pub fn new(
+        method: &Method,
+        scale: Scale,
+        pairs: &[Sides<f64>],
+        short: usize,
+        start: Option<&[Sides<f64>]>,
+    ) -> LongBlock {
         let sums = means(pairs);
         let scale_of_sums = scale.suited_to(&[sums]);
         // A count that is 0 throughout has no ratio. Nothing is then in excess.
         if scale_of_sums != scale {
-            return LongBlock { excesses: vec![0.0], change: 0.0, change_error: f64::INFINITY, off_ratio: 1.0 };
+            return LongBlock {
+                excesses: vec![0.0],
+                beyond_fine: None,
+                change: 0.0,
+                change_error: f64::INFINITY,
+                off_ratio: 1.0,
+            };
         }
         let change = scale.compare(sums);
         let part = |values: Sides<f64>| match scale {
@@ -47,10 +68,17 @@ impl LongBlock {
         let parts: Vec<f64> = stretches().map(|stretch| part(means(stretch))).collect();
         let as_short = |stretch| Some(scale.compare(method.summarise(stretch))).filter(|change| change.is_finite());
         let seen: Vec<f64> = stretches().map(|stretch| as_short(stretch).unwrap_or(change)).collect();
-        let late = late_cost(&seen);
+        let beyond_fine = start.filter(|start| start.len() > 1 && seen.len() > 1).map(|start| {
+            let changes: Vec<f64> = start.iter().map(|pair| scale.compare(*pair)).collect();
+            let fine =
+                Estimate { centre: scale.compare(method.summarise(start)), ..Estimate::mean(&winsorised(&changes)) };
+            Estimate::mean(&seen).plus(fine.times(-1.0))
+        });
+        let late = if beyond_fine.is_some() { 0.0 } else { late_cost(&seen) };
         let excesses = stretches().zip(parts.iter().zip(&seen));
         LongBlock {
             excesses: excesses.map(|(stretch, (part, seen))| weight(stretch) * (part - seen) + late).collect(),
+            beyond_fine,
             change,
             change_error: if parts.len() > 1 { Estimate::mean(&parts).error } else { f64::INFINITY },
             off_ratio: sums.off / median(&pairs.iter().map(|pair| pair.off).collect::<Vec<_>>()),
@@ -62,6 +90,7 @@ impl LongBlock {
         let excess = Some(scale.compare(mean) - scale.compare(median)).filter(|excess| excess.is_finite());
         LongBlock {
             excesses: vec![excess.unwrap_or(0.0)],
+            beyond_fine: None,
             change: scale.compare(mean),
             change_error: f64::INFINITY,
             off_ratio: mean.off / median.off,
@@ -87,6 +116,9 @@ fn late_cost(changes: &[f64]) -> f64 {
 /// What the long blocks of one look show together.
 pub(super) struct Rare {
     pub excess: Margins,
+    /// What they show beyond fine batches, and whether that is more than their noise.
+    pub beyond_fine: Margins,
+    pub is_beyond_noise: bool,
     /// Whether enough long blocks agree for the excess to move the interval.
     pub is_measured: bool,
     /// Their own change, with the effect of their layouts.
@@ -114,8 +146,15 @@ impl Rare {
             false => of_mean(stretches),
         };
         let changes = each(|block| block.change);
+        let beyond: Vec<Estimate> = blocks.iter().filter_map(|block| block.beyond_fine).collect();
+        let beyond = match is_measured && beyond.len() > 1 {
+            true => Some(Estimate::mean(&beyond.iter().map(|estimate| estimate.centre).collect::<Vec<_>>())),
+            false => beyond.iter().copied().reduce(Estimate::plus).map(|sum| sum.times(1.0 / beyond.len() as f64)),
+        };
         Rare {
             excess,
+            beyond_fine: beyond.map_or(Margins::default(), |estimate| Margins::of(estimate, look)),
+            is_beyond_noise: beyond.is_some_and(|estimate| estimate.centre.abs() > BEYOND_NOISE * estimate.error),
             is_measured,
             least_change: median(&each(|block| block.change - BENEFIT * block.change_error)),
             change: if is_measured { of_mean(changes) } else { Margins::at(median(&changes)) },
@@ -134,7 +173,7 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut noise = || 1.0 + (rng.f64() - 0.5) * 0.01;
         let pairs: Vec<_> = (0..1000).map(|pair| Sides { off: noise(), on: on(pair) * noise() }).collect();
-        mean(&LongBlock::new(&method, Scale::Ratio, &pairs, 12).excesses).exp_m1()
+        mean(&LongBlock::new(&method, Scale::Ratio, &pairs, 12, None).excesses).exp_m1()
     }
 
     #[test]

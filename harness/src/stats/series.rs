@@ -89,7 +89,12 @@ impl Series {
     pub fn add_long_block(&mut self, pairs: &[Sides<f64>]) {
         // The first block is one launch. Later ones may pool several.
         let short = self.blocks.first().map_or(1, |block| block.pairs);
-        self.long_blocks.push(LongBlock::new(&self.method, self.scale(), pairs, short));
+        self.long_blocks.push(LongBlock::new(&self.method, self.scale(), pairs, short, None));
+    }
+
+    /// Adds a long block that followed a `start` of fine batches. A `stretch` of its pairs takes as long as that.
+    pub fn add_long_block_after(&mut self, start: &[Sides<f64>], pairs: &[Sides<f64>], stretch: usize) {
+        self.long_blocks.push(LongBlock::new(&self.method, self.scale(), pairs, stretch, Some(start)));
     }
 
     /// Adds a long block of which only each side's median and mean are known.
@@ -180,7 +185,7 @@ impl Series {
             return Whole { off, margins: steady, from_long_blocks: 0.0, excess: 0.0, is_measured: false };
         };
         let rare = Rare::of(&self.long_blocks, look);
-        let mut margins = steady.plus(rare.excess);
+        let mut margins = steady.plus(rare.excess).with_noisy(rare.beyond_fine, rare.is_beyond_noise);
         if !rare.is_measured {
             margins = margins.holding(steady);
         }
@@ -190,7 +195,7 @@ impl Series {
             goal.verdict(&Reading::on_scale(scale, off, change, Some([change; 2]))) == Some(Verdict::Over)
         };
         let would_pass = !is_over(margins.centre + margins.to_pass);
-        let mut excess = rare.excess.centre;
+        let mut excess = margins.centre - steady.centre;
         if would_pass && is_over(rare.least_change) {
             excess = rare.change.centre - steady.centre;
             margins = if rare.is_measured { rare.change } else { margins.holding(rare.change) };
@@ -201,7 +206,8 @@ impl Series {
         Whole {
             off: if to_mean { off * rare.off_ratio } else { off },
             margins: margins.at_least(self.method.floor(scale)),
-            from_long_blocks: rare.excess.half_width() + if rare.is_measured { 0.0 } else { excess.abs() },
+            from_long_blocks: rare.excess.half_width().hypot(rare.beyond_fine.half_width() / 2.0)
+                + if rare.is_measured { 0.0 } else { excess.abs() },
             excess: share,
             is_measured: rare.is_measured,
         }

@@ -69,13 +69,23 @@ fn pair(change: f64) -> Sides<f64> {
 }
 
 /// Measures a row until it is settled, or until it has `most` blocks, as at a time limit.
-fn settle(method: Method, goal: Goal, most: usize, mut block: impl FnMut(usize, bool) -> Vec<Sides<f64>>) -> Judged {
+fn settle(method: Method, goal: Goal, most: usize, block: impl FnMut(usize, bool) -> Vec<Sides<f64>>) -> Judged {
+    settle_with(Series::add_long_block, method, goal, most, block)
+}
+
+fn settle_with(
+    add_long_block: fn(&mut Series, &[Sides<f64>]),
+    method: Method,
+    goal: Goal,
+    most: usize,
+    mut block: impl FnMut(usize, bool) -> Vec<Sides<f64>>,
+) -> Judged {
     let mut series = Series::new(method);
     let mut need = Need { blocks: true, long_block: false };
     for long_blocks in 0.. {
         let done = series.blocks().len();
         if need.long_block {
-            series.add_long_block(&block(long_blocks, true));
+            add_long_block(&mut series, &block(long_blocks, true));
         } else if need.blocks && done < most {
             let is_look = |count: &usize| Look::planned(*count, goal.alpha).is_some_and(|look| look.blocks == *count);
             let next = (done + 1..most).find(is_look).unwrap_or(most);
@@ -183,6 +193,38 @@ fn the_promises_are_kept_through_the_watch_for_rare_costs() {
     {
         assert_promises_are_kept(name, 200, &with(rare), &with(0.0));
     }
+}
+
+/// A row with fine batches, on a machine whose interrupts hit one in fourteen. `hidden` of its mean change comes in
+/// bumps of just their size.
+fn with_fine_batches(rng: &mut Rng, truth: f64, hidden: f64, goal: Goal) -> Judged {
+    const FINE_PAIRS: usize = 32;
+    const INTERRUPTS: f64 = 0.07;
+    let add = |series: &mut Series, pairs: &[Sides<f64>]| {
+        series.add_long_block_after(&pairs[..FINE_PAIRS], &pairs[FINE_PAIRS..], PAIRS.0)
+    };
+    let level = (1.0 + INTERRUPTS) * truth.exp() - INTERRUPTS - hidden;
+    settle_with(add, WATCHED, Goal { precision: None, ..goal }, rng.usize(FIRST_FULL_LOOK..40), |_, is_long| {
+        let layout = normal(rng, 0) / 2.0;
+        let mut batch = |length: usize, level: f64, bumps: f64| {
+            100.0 * (level + normal(rng, 0) + (0..length).filter(|_| rng.f64() < bumps).count() as f64 / length as f64)
+        };
+        let lengths = [1; FINE_PAIRS].into_iter().chain(std::iter::repeat_n(5, if is_long { PAIRS.1 } else { 0 }));
+        let pair = |length| Sides {
+            off: batch(length, 1.0, INTERRUPTS),
+            on: batch(length, level + layout, INTERRUPTS + hidden),
+        };
+        lengths.map(pair).collect()
+    })
+}
+
+#[test]
+fn the_promises_are_kept_for_a_cost_that_fine_batches_leave_out() {
+    let with = |hidden: f64| move |rng: &mut Rng, truth: f64, goal: Goal| with_fine_batches(rng, truth, hidden, goal);
+    for (name, hidden) in [("fine batches", 0.0), ("a cost of 2% like interrupts", 0.02)] {
+        assert_promises_are_kept(name, 120, &with(hidden), &with(0.0));
+    }
+    assert_eq!(with_fine_batches(&mut Rng::with_seed(1), 0.1, 0.1, goal(BUDGET, 10)).verdict, Some(Verdict::Over));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use flagcost_reports::model::Sides;
 use serde::{Deserialize, Serialize};
 
 use super::Scale;
-use super::estimate::{Estimate, mean, median, winsorised_mean};
+use super::estimate::{Estimate, mean, median, winsorised};
 use super::looks::{FIRST_FULL_LOOK, Look};
 use super::margins::Margins;
 
@@ -69,7 +69,7 @@ impl Method {
             return means(pairs);
         }
         let off = median(&pairs.iter().map(|pair| pair.off).collect::<Vec<_>>());
-        let change = winsorised_mean(&pairs.iter().map(|pair| Scale::Ratio.compare(*pair)).collect::<Vec<_>>());
+        let change = mean(&winsorised(&pairs.iter().map(|pair| Scale::Ratio.compare(*pair)).collect::<Vec<_>>()));
         Sides { off, on: off * change.exp() }
     }
 

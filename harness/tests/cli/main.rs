@@ -8,6 +8,7 @@ mod build;
 mod faults;
 mod flag;
 mod gate;
+mod harnesses;
 mod manual;
 mod metrics;
 mod other_projects;

@@ -1,4 +1,4 @@
-//! Other build systems, preloads, sweeps, other harnesses and outside data.
+//! Other build systems, preloads, sweeps and outside data.
 
 use flagcost_reports::model::Direction;
 
@@ -28,14 +28,21 @@ fn a_cmake_option_is_measured_as_a_program_and_under_google_benchmark() {
     assert!((0.16..0.21).contains(&ran.comparison().rows[0].change.unwrap()) && ran.comparison().warnings.is_empty());
     project
         .compare(&format!("{} --run '{{dir}}/checksum 1' {GLANCE}", cmake("VERIFI")))
-        .says("executables are identical")
-        .says("one layout");
+        .says("executables are identical");
+    // One command compiles and links, from objects that are gone when it ends.
+    project.write("main.c", "int main(void) { return 0 * N; }\n");
+    project.write("part.c", "int part(void) { return N; }\n");
+    let built =
+        |line: &str| project.compare(&format!("--values 1,2 --build '{line}' --run {{dir}}/a {GLANCE}")).exits(3);
+    built("cc -DN={flag} main.c part.c -o {dir}/a").has_matched_layouts();
+    built("cc -DN={flag} -shared -fPIC part.c -o {dir}/libpart.so && cc -DN={flag} main.c part.c {dir}/libpart.so -o {dir}/a").says("one layout");
     if require(std::path::Path::new("/usr/include/benchmark/benchmark.h").exists(), "Google Benchmark") {
         let ran = project
             .compare(&format!("{} --run {{dir}}/checksum-benchmark {GLANCE}", cmake("VERIFY")))
             .exits(3)
-            .says("Google Benchmark");
-        assert!(ran.row("blocks/5", "time").off > 0.0 && ran.row("blocks/50", "time").on > 0.0);
+            .has_matched_layouts();
+        let rows: Vec<_> = ran.comparison().rows.into_iter().map(|row| (row.benchmark, row.harness.unwrap())).collect();
+        assert_eq!(rows, ["blocks/5", "blocks/50"].map(|name| (name.to_owned(), "google-benchmark".to_owned())));
     }
 }
 
@@ -85,17 +92,6 @@ fn a_sweep_shares_one_baseline_skips_what_is_ruled_out_and_finds_interactions() 
     let combined = sweep("--env A=1 --env B=1 --env C=1 --combine").says("A=1 + C=1 was skipped");
     assert_eq!(changes(&combined), ["A=1 110", "B=1 120", "C=1 101", "A=1 + B=1 180"]);
     assert_eq!(combined.results().interactions[0].flags, ["A=1", "B=1"]);
-}
-
-#[test]
-fn divan_benchmarks_are_measured_unmodified() {
-    let source = "fn main() { divan::main() }
-        #[divan::bench(args = [10, 200], min_time = 1000)] fn sum(n: u64) -> u64 { (0..n).map(divan::black_box).sum() }";
-    let project = Project::with_bench("divan", "")
-        .manifest(&format!("[features]\nx = []\n[dev-dependencies]\ndivan = '0.1'\n{BENCH}"))
-        .file("benches/b.rs", source);
-    let ran = project.glance("").exits(3).has_matched_layouts();
-    assert!(ran.row("b::sum::200", "time").off > 0.0 && ran.comparison().rows.len() == 2);
 }
 
 #[test]

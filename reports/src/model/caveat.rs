@@ -57,6 +57,8 @@ pub enum Caveat {
     UnknownHarness,
     /// This harness was launched for each batch.
     WholeLaunches(&'static str),
+    /// The sides cannot be alive at once.
+    SidesApart,
     /// flagcost installed this runner.
     InstalledRunner(String),
     /// A program's output is not the same in every run.
@@ -168,8 +170,11 @@ impl fmt::Display for Caveat {
                 "It uses no harness that flagcost knows, so the whole executable is timed, set-up included."
             }
             Caveat::WholeLaunches(harness) => &format!(
-                "Measured by {harness} itself, in whole launches that alternate between the sides, which is slower and noisier than flagcost's probe."
+                "Measured by {harness} itself, in whole launches that alternate between the sides, which is slower and noisier than taking turns, and can miss a late cost."
             ),
+            Caveat::SidesApart => {
+                "It failed beside its other side, as with a fixed port or a lock file. So whole launches alternate, which is slower and noisier."
+            }
             Caveat::InstalledRunner(runner) => {
                 &format!("There is no {runner} on PATH, so flagcost installed one into its own folder.")
             }

@@ -1,8 +1,8 @@
-//! The ten kernels as a whole program of about 0.3 s.
+//! The ten kernels as a whole program of about 0.2 s.
 
 use calibration::{KERNELS, Workload};
 
-const ITERATIONS: usize = 4500;
+const ITERATIONS: usize = 1500;
 
 fn main() {
     calibration::start_up();

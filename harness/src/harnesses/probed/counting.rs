@@ -110,7 +110,7 @@ impl Probed {
         let (mut observed, faults) = self.registry.walk(route, benchmarks, |pair, name| {
             let iterations = (SAMPLED_BATCH / slower(&self.registry.get(name))).max(1.0) as u64;
             let mut samplers = Sides::try_new(|side| {
-                pair[side].batch(Mode::Time, 0, 1).and_then(|_| Sampler::attach(pair[side].child().pid()))
+                pair[side].batch(Mode::Time, 0, 1).and_then(|_| Sampler::attach(pair[side].pid()))
             })?;
             let mut turns = Interleaver::new(pair, self.paces.get(name).is_some_and(|pace| pace.threaded));
             let mut wall = Sides::new(|_| 0.0);
@@ -134,7 +134,7 @@ fn instructions(pair: &mut Sessions, surveyed: &Sides<Surveyed>, callgrind: &Cal
         Sides::try_new(|side| {
             let regions = pair[side].end_batch()?.regions;
             callgrind
-                .take_dumps(side, pair[side].child().pid(), regions)
+                .take_dumps(side, pair[side].pid(), regions)
                 .map_err(|error| pair[side].fault(format!("was not counted: {error:#}")))
         })
     };

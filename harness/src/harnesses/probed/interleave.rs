@@ -18,7 +18,7 @@ pub struct Interleaver<'a> {
 
 impl<'a> Interleaver<'a> {
     pub fn new(pair: &'a mut Sessions, threaded: bool) -> Interleaver<'a> {
-        let pinned = (!threaded).then(|| Pinned::together(&Side::BOTH.map(|side| pair[side].child().pid()))).flatten();
+        let pinned = (!threaded).then(|| Pinned::together(&Side::BOTH.map(|side| pair[side].pid()))).flatten();
         Interleaver { pair, threaded, _pinned: pinned }
     }
 

@@ -1,5 +1,6 @@
 //! Drives any harness that has the probe: a living process on each side serves batches of the sizes asked for.
 
+mod apart;
 mod counting;
 mod interleave;
 mod pace;
@@ -8,7 +9,7 @@ mod session;
 mod survey;
 mod timing;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -38,8 +39,8 @@ pub fn has_probe(executable: &Executable) -> bool {
 }
 
 pub fn open(randomiser: Randomiser, settings: Settings) -> Box<dyn Runner> {
-    let (registry, paces, counters) = Default::default();
-    Box::new(Probed { randomiser, settings, registry, paces, counters })
+    let (registry, paces, apart, counters) = Default::default();
+    Box::new(Probed { randomiser, settings, registry, paces, apart, counters })
 }
 
 struct Probed {
@@ -48,6 +49,8 @@ struct Probed {
     registry: Registry,
     /// Each is chosen in its benchmark's first block.
     paces: HashMap<String, Pace>,
+    /// The benchmarks whose sides cannot be alive at once.
+    apart: HashSet<String>,
     /// The metrics that perf-event counts.
     counters: Vec<Metric>,
 }
@@ -94,7 +97,9 @@ impl Probed {
         let route =
             Route { sides: &draw.sides, order: &[draw.first, draw.first.other()], start, deadline: request.deadline };
         let mut paces = std::mem::take(&mut self.paces);
-        let walked = self.registry.walk(route, request.benchmarks, |pair, name| {
+        let together: Vec<String> =
+            request.benchmarks.iter().filter(|name| !self.apart.contains(*name)).cloned().collect();
+        let walked = self.registry.walk(route, &together, |pair, name| {
             let (surveyed, mut observed) = (self.registry.get(name), Vec::new());
             let mut pace = paces.get(name).copied().map_or_else(|| Pace::choose(pair, &surveyed, false), Ok)?;
             loop {
@@ -128,7 +133,8 @@ impl Probed {
             }
         });
         self.paces = paces;
-        let (mut observed, faults) = walked?;
+        let (mut observed, mut faults) = walked?;
+        observed.extend(self.set_apart(&mut faults));
         self.registry.give_up(&faults);
         observed.extend(faults.into_iter().map(Observation::Failure));
         Ok(observed)
@@ -139,8 +145,9 @@ impl Probed {
         let route =
             Route { sides: &draw.sides, order: &[side], start: self.start(draw.heap_seed), deadline: request.deadline };
         let (mut observed, faults) = self.registry.walk(route, &request.one_sided[side], |sessions, name| {
-            let pace = Pace::alone(self.registry.on(side, name));
-            Ok(vec![request.block.one_sided(name, side, timing::one_sided(&mut sessions[side], pace)?)])
+            let pace = Pace::alone(&Sides::new(|_| self.registry.on(side, name)));
+            let times = timing::alone(&mut sessions[side], pace.batches(false), pace.threaded)?;
+            Ok(vec![request.block.one_sided(name, side, times)])
         })?;
         self.registry.give_up(&faults);
         observed.extend(faults.into_iter().map(Observation::Failure));
@@ -189,6 +196,7 @@ impl Runner for Probed {
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
         let mut draw = self.randomiser.draw(request.block)?;
         let mut observed = self.time_shared(&mut draw, request)?;
+        observed.extend(self.time_apart(&draw, request)?);
         for side in Side::BOTH {
             observed.extend(self.time_one_sided(&draw, side, request)?);
         }

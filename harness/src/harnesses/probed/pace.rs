@@ -11,6 +11,10 @@ use crate::probe::protocol::{Mode, Style};
 const MILLISECOND: f64 = 1e6;
 /// The lengths that a batch may have. The shortest cancels the most noise, and is used unless it misreads the benchmark.
 const BATCH_LENGTHS: [f64; 3] = [0.25 * MILLISECOND, 2.0 * MILLISECOND, 20.0 * MILLISECOND];
+/// Interrupts can come every millisecond, so they hit many batches of those lengths, and few of this one. A robust
+/// average of fine batches leaves them out.
+const FINE_LENGTH: f64 = 0.05 * MILLISECOND;
+const MOST_FINE_PAIRS: f64 = 32.0;
 /// With its set-up, a batch may take this many times its length.
 const SET_UP_ALLOWANCE: f64 = 8.0;
 /// A shorter batch misreads a benchmark if its time an iteration is this far from a longer one's.
@@ -30,6 +34,16 @@ pub struct Pace {
     pub pairs: usize,
     pub long_pairs: usize,
     pub threaded: bool,
+    /// The batches in which short blocks are timed, if they can be finer than these.
+    pub fine: Option<Batches>,
+}
+
+/// The batches of one side in one block.
+#[derive(Clone, Copy, Debug)]
+pub struct Batches {
+    pub iterations: u64,
+    pub lead: u64,
+    pub pairs: usize,
 }
 
 impl Pace {
@@ -54,13 +68,31 @@ impl Pace {
             pairs: (BLOCK_LENGTH / batch).clamp(fewest, 16.0) as usize,
             long_pairs: long_pairs.clamp(1.0, 4000.0) as usize,
             threaded,
+            fine: None,
         }
     }
 
+    /// The batches of a block that is not timed in fine ones.
+    pub fn batches(self, is_long: bool) -> Batches {
+        Batches {
+            iterations: self.iterations,
+            lead: self.lead,
+            pairs: if is_long { self.long_pairs } else { self.pairs },
+        }
+    }
+
+    /// Fine batches for a pace of the first length, if they are at most half as long.
+    fn finer(self) -> Option<Batches> {
+        let iterations = (self.iterations as f64 * FINE_LENGTH / BATCH_LENGTHS[0]).round().max(1.0) as u64;
+        let pairs = (self.pairs as f64 * self.iterations as f64 / iterations as f64).min(MOST_FINE_PAIRS) as usize;
+        let lead = self.lead.min(iterations.div_ceil(4));
+        (2 * iterations <= self.iterations).then_some(Batches { iterations, lead, pairs })
+    }
+
     /// The pace for a benchmark that has no other side to empty its caches.
-    pub fn alone(surveyed: Surveyed) -> Pace {
-        let threaded = surveyed.rough.threaded;
-        Pace::for_length(BATCH_LENGTHS[usize::from(threaded)], &Sides::new(|_| surveyed), threaded)
+    pub fn alone(surveyed: &Sides<Surveyed>) -> Pace {
+        let threaded = surveyed.off.rough.threaded || surveyed.on.rough.threaded;
+        Pace::for_length(BATCH_LENGTHS[usize::from(threaded)], surveyed, threaded)
     }
 
     /// The shortest batches that read what longer ones do. Short ones can be slower, on caches that the other side emptied.
@@ -81,30 +113,41 @@ impl Pace {
         let lengths = &BATCH_LENGTHS[usize::from(threaded)..];
         let paces: Vec<Pace> = lengths.iter().map(|length| Pace::for_length(*length, &surveyed, threaded)).collect();
         let mut turns = Interleaver::new(pair, threaded);
-        for two in paces.windows(2) {
-            let [short, long] = [two[0], two[1]];
-            if long.iterations == short.iterations {
-                return Ok(short);
-            }
-            let mut least = [Sides::new(|_| f64::INFINITY); 2];
-            // Noise only ever slows a batch down, so more tries can only clear a false alarm.
-            for _ in 0..3 {
-                for (least, (pace, pairs)) in least.iter_mut().zip([(short, 4), (long, 1)]) {
-                    for side in Side::BOTH.into_iter().cycle().take(2 * pairs) {
-                        let batch = turns.batch(side, Mode::Time, pace.lead, pace.iterations)?;
-                        least[side] = least[side].min(batch.timed as f64 / pace.iterations as f64);
-                    }
-                }
-                // A benchmark that times itself starts afresh in each batch, so short ones can also miss a cost.
-                let misreads = |side: Side| {
-                    let excess = least[0][side] / least[1][side] - 1.0;
-                    excess > TOLERANCE || (surveyed[side].style == Style::Custom && excess < -TOLERANCE)
+        let times_itself = surveyed.map(|side| side.style == Style::Custom);
+        for (place, two) in paces.windows(2).enumerate() {
+            let [short, long] = [two[0].batches(false), two[1].batches(false)];
+            if long.iterations == short.iterations || read_alike(&mut turns, [short, long], times_itself)? {
+                let may_be_fine = place == 0 && !threaded && !times_itself.off && !times_itself.on;
+                let fine = match two[0].finer().filter(|_| may_be_fine) {
+                    Some(fine) => read_alike(&mut turns, [fine, short], times_itself)?.then_some(fine),
+                    None => None,
                 };
-                if !Side::BOTH.into_iter().any(misreads) {
-                    return Ok(short);
-                }
+                return Ok(Pace { fine, ..two[0] });
             }
         }
         Ok(paces[paces.len() - 1])
     }
+}
+
+/// Whether `short` batches give both sides the time an iteration that `long` ones do.
+fn read_alike(turns: &mut Interleaver<'_>, [short, long]: [Batches; 2], times_itself: Sides<bool>) -> Result<bool> {
+    let mut least = [Sides::new(|_| f64::INFINITY); 2];
+    // Noise only ever slows a batch down, so more tries can only clear a false alarm.
+    for _ in 0..3 {
+        for (least, (batches, pairs)) in least.iter_mut().zip([(short, 4), (long, 1)]) {
+            for side in Side::BOTH.into_iter().cycle().take(2 * pairs) {
+                let batch = turns.batch(side, Mode::Time, batches.lead, batches.iterations)?;
+                least[side] = least[side].min(batch.timed as f64 / batches.iterations as f64);
+            }
+        }
+        // A benchmark that times itself starts afresh in each batch, so short ones can also miss a cost.
+        let misreads = |side: Side| {
+            let excess = least[0][side] / least[1][side] - 1.0;
+            excess > TOLERANCE || (times_itself[side] && excess < -TOLERANCE)
+        };
+        if !Side::BOTH.into_iter().any(misreads) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

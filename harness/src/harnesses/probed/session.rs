@@ -39,6 +39,8 @@ impl Start<'static> {
 pub struct Session {
     side: Side,
     child: Child,
+    /// The process that has the probe: the child, or one that it started.
+    process: i32,
     socket: UnixStream,
     log: Log,
     timeout: Duration,
@@ -106,6 +108,7 @@ impl Session {
         let (child, counters) = wait_for_start.recv()??;
         Ok(Session {
             side,
+            process: child.pid(),
             child,
             socket,
             log,
@@ -122,6 +125,10 @@ impl Session {
         &self.child
     }
 
+    pub fn pid(&self) -> i32 {
+        self.process
+    }
+
     pub fn tallies(&mut self) -> Result<Vec<Tally>> {
         Ok(self.counters.read()?)
     }
@@ -132,7 +139,8 @@ impl Session {
             self.ask(Request::Skip)?;
         }
         match self.receive() {
-            Ok(Reply::Arrived { id, wall_time }) => {
+            Ok(Reply::Arrived { id, wall_time, process }) => {
+                self.process = process as i32;
                 let times = self.seen.entry(id.clone()).and_modify(|times| *times += 1).or_insert(1);
                 let name = if *times == 1 { id } else { format!("{id} #{times}") };
                 (self.current, self.is_at_benchmark) = (Some(name.clone()), true);

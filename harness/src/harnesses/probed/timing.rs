@@ -5,11 +5,11 @@ use fastrand::Rng;
 use flagcost_reports::model::{Metric, Noise, Side, Sides};
 
 use super::interleave::Interleaver;
-use super::pace::Pace;
+use super::pace::{Batches, Pace};
 use super::session::{Session, Sessions};
 use super::survey::uses_threads;
 use crate::instruments::counters::{self, Tally};
-use crate::observation::{Block, Label, Observation};
+use crate::observation::{Block, Label, Observation, Values};
 use crate::probe::protocol::{Batch, Mode};
 use crate::process::system::Pinned;
 use crate::stats::median;
@@ -54,28 +54,50 @@ impl Timing<'_> {
         }
         let mut observed = Vec::new();
         if self.timed {
-            let batches =
-                turns.pairs(if self.block.is_long() { self.pace.long_pairs } else { self.pace.pairs }, rng, time)?;
-            let of_side = |side: Side| batches.iter().map(|pair| pair[side]).collect::<Vec<Batch>>();
-            if !threaded && Side::BOTH.into_iter().any(|side| uses_threads(&of_side(side))) {
-                return Ok(None);
-            }
-            if let Some(side) = Side::BOTH.into_iter().find(|side| of_side(*side).iter().all(|batch| batch.timed == 0))
-            {
-                return Err(turns.pair[side].fault("reports that it took no time. Check what `iter_custom` returns"));
-            }
-            let times = match self.block {
-                Block::Long(_) => self.long_times(&batches),
-                Block::Short(_) => {
-                    batches.iter().map(|pair| pair.map(|batch| per_iteration(batch, self.pace))).collect()
-                }
-            };
-            observed.push(self.block.pairs(Label::new(self.benchmark, Metric::Time), times));
+            let Some(values) = self.time(&mut turns, rng)? else { return Ok(None) };
+            observed.push(self.block.sample(Label::new(self.benchmark, Metric::Time), values));
         }
         if !self.counted.is_empty() {
             observed.extend(self.count(&mut turns, rng)?);
         }
         Ok(Some(observed))
+    }
+
+    fn time(&self, turns: &mut Interleaver<'_>, rng: &mut Rng) -> Result<Option<Values>> {
+        let mut run = |batches| self.timed_pairs(batches, turns, rng);
+        let short = self.pace.fine.unwrap_or(self.pace.batches(false));
+        let times = |pairs: Vec<Sides<Batch>>| -> Vec<Sides<f64>> {
+            pairs.iter().map(|pair| pair.map(|batch| per_iteration(batch, short.iterations))).collect()
+        };
+        Ok(match (self.block, self.pace.fine) {
+            (Block::Short(_), _) => run(short)?.map(times).map(Values::Pairs),
+            (Block::Long(_), None) => {
+                run(self.pace.batches(true))?.map(|long| Values::LongPairs(self.long_times(&long)))
+            }
+            // Switching sides so often would make a long block far longer, so only its start is in fine batches.
+            (Block::Long(_), Some(_)) => run(short)?.zip(run(self.pace.batches(true))?).map(|(start, long)| {
+                Values::LongAfterFine { start: times(start), pairs: self.long_times(&long), stretch: self.pace.pairs }
+            }),
+        })
+    }
+
+    /// `None` if threads turned up where none were expected.
+    fn timed_pairs(
+        &self,
+        batches: Batches,
+        turns: &mut Interleaver<'_>,
+        rng: &mut Rng,
+    ) -> Result<Option<Vec<Sides<Batch>>>> {
+        let Batches { iterations, lead, pairs } = batches;
+        let pairs = turns.pairs(pairs, rng, |turns, side| turns.batch(side, Mode::Time, lead, iterations))?;
+        let of_side = |side: Side| pairs.iter().map(|pair| pair[side]).collect::<Vec<Batch>>();
+        if !self.pace.threaded && Side::BOTH.into_iter().any(|side| uses_threads(&of_side(side))) {
+            return Ok(None);
+        }
+        if let Some(side) = Side::BOTH.into_iter().find(|side| of_side(*side).iter().all(|batch| batch.timed == 0)) {
+            return Err(turns.pair[side].fault("reports that it took no time. Check what `iter_custom` returns"));
+        }
+        Ok(Some(pairs))
     }
 
     /// Every iteration counts here, the lead's too, less the time that the machine took from the benchmark.
@@ -133,17 +155,18 @@ impl Timing<'_> {
     }
 }
 
-fn per_iteration(batch: &Batch, pace: Pace) -> f64 {
-    batch.timed.max(1) as f64 / pace.iterations as f64
+fn per_iteration(batch: &Batch, iterations: u64) -> f64 {
+    batch.timed.max(1) as f64 / iterations as f64
 }
 
-/// The times of one block's batches of a benchmark that only one side has.
-pub fn one_sided(session: &mut Session, pace: Pace) -> Result<Vec<f64>> {
+/// The times of one side's batches, with no other side to take turns with.
+pub fn alone(session: &mut Session, batches: Batches, threaded: bool) -> Result<Vec<f64>> {
     session.batch(Mode::Time, 0, 1)?;
-    let _pinned = (!pace.threaded).then(|| Pinned::together(&[session.child().pid()]));
-    let mut time = || Ok(per_iteration(&session.batch(Mode::Time, pace.lead, pace.iterations)?, pace));
-    if pace.lead > 0 {
+    let _pinned = (!threaded).then(|| Pinned::together(&[session.pid()]));
+    let Batches { iterations, lead, pairs } = batches;
+    let mut time = || Ok(per_iteration(&session.batch(Mode::Time, lead, iterations)?, iterations));
+    if lead > 0 {
         time()?;
     }
-    (0..pace.pairs).map(|_| time()).collect()
+    (0..pairs).map(|_| time()).collect()
 }

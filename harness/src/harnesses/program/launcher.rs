@@ -53,7 +53,8 @@ pub fn launch(
     timeout: Duration,
     scratch: &Path,
 ) -> Result<Vec<Result<Finished, Fault>>> {
-    let start = |(place, executable): (usize, &&Executable)| Start {
+    let programs: Vec<Executable> = programs.iter().map(|executable| executable.outermost()).collect();
+    let start = |(place, executable): (usize, &Executable)| Start {
         path: executable.path.clone().into(),
         own_name: executable.own_name(),
         arguments: executable.arguments.clone(),

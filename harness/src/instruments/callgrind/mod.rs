@@ -71,6 +71,8 @@ impl Callgrind {
         let folder = self.folder.to_string_lossy().replace('%', "%%");
         let file = format!("--callgrind-out-file={folder}/{}%p", Callgrind::prefix(side));
         let options = [
+            // The user's .valgrindrc and VALGRIND_OPTS could change what is counted.
+            "--command-line-only=yes",
             "--tool=callgrind",
             "--demangle=no",
             "--compress-strings=no",
@@ -78,12 +80,10 @@ impl Callgrind {
             "--separate-callers=24",
             "--separate-recs=1",
         ];
-        let mut under = executable.under(
+        executable.under(
             &self.valgrind,
             options.into_iter().chain(["--vgdb=no", "--fair-sched=try", option, &file]).map(OsString::from),
-        );
-        under.environment.remove(std::ffi::OsStr::new("VALGRIND_OPTS"));
-        under
+        )
     }
 
     /// The executable under Callgrind, which counts only when the probe asks.

@@ -1,11 +1,12 @@
-//! The probe: serves batches of exactly the size that flagcost asks for, from inside criterion.
+//! The probe: serves batches of exactly the size that flagcost asks for, from inside the harness.
 //!
 //! Batches are served from within one call of `iter`, so the benchmark's closure sets up once a block and its
 //! state lives as long as the block. This is compiled by the user's compiler, as part of a crate of the 2018
-//! or 2021 edition, with nothing but std.
+//! edition or a later one, with nothing but std.
 
 #![allow(dead_code, missing_docs)]
 
+pub mod names;
 #[path = "../protocol.rs"]
 mod protocol;
 mod regions;
@@ -24,7 +25,7 @@ pub use self::regions::{enter, leave};
 use self::system::Clocks;
 
 static SOCKET: AtomicI32 = AtomicI32::new(-1);
-/// Whether criterion's measurement is its own wall clock. If not, the probe reads the clock itself.
+/// Whether the harness's measurement is its own wall clock. If not, the probe reads the clock itself.
 static WALL_TIME: AtomicBool = AtomicBool::new(true);
 /// The calls of `iter` in the running closure, and the one of them that is to serve batches.
 static CALLS: AtomicU64 = AtomicU64::new(0);
@@ -75,14 +76,18 @@ fn flagcost_is_gone() -> ! {
     std::process::exit(2)
 }
 
+/// Whether the process was started by flagcost.
+pub fn is_serving() -> bool {
+    SOCKET.load(Relaxed) >= 0
+}
+
 /// Does with one benchmark what flagcost asks. Returns false if the process was not started by flagcost.
-pub fn serve(id: &str, measurement: &str, closure: &mut dyn FnMut()) -> bool {
-    if SOCKET.load(Relaxed) < 0 {
+pub fn serve(id: &str, wall_time: bool, closure: &mut dyn FnMut()) -> bool {
+    if !is_serving() {
         return false;
     }
-    let wall_time = measurement.starts_with("criterion") && measurement.ends_with("::WallTime");
     WALL_TIME.store(wall_time, Relaxed);
-    tell(&Reply::Arrived { id: id.to_owned(), wall_time });
+    tell(&Reply::Arrived { id: id.to_owned(), wall_time, process: std::process::id() });
     loop {
         let call = match listen() {
             Request::Once => 0,
@@ -112,7 +117,7 @@ enum Turn {
     },
 }
 
-/// The loop that the patch puts around the body of each of criterion's `iter` methods.
+/// The loop that the patch puts around the body of each of a harness's `iter` methods.
 pub struct BatchLoop {
     turn: Turn,
     batch: Batch,
@@ -163,7 +168,7 @@ impl BatchLoop {
         }
     }
 
-    /// Ends a turn, given the value of criterion's measurement.
+    /// Ends a turn, given the value of the harness's measurement.
     #[inline(never)]
     pub fn done(&mut self, measured: f64) {
         let found = regions::end();

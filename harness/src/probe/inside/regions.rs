@@ -1,4 +1,4 @@
-//! The edges of criterion's timed regions, where counting starts and stops.
+//! The edges of a harness's timed regions, where counting starts and stops.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
@@ -13,6 +13,8 @@ const NONE: AtomicI32 = AtomicI32::new(-1);
 
 static ACTIVE: AtomicBool = AtomicBool::new(false);
 static MODE: AtomicUsize = AtomicUsize::new(0);
+/// A harness may run a region on several threads at once. Only the one that serves the batch marks its edges.
+static SERVING_THREAD: AtomicUsize = AtomicUsize::new(0);
 static REGIONS: AtomicU64 = ZERO;
 static TIMED: AtomicU64 = ZERO;
 static COUNTS: [AtomicU64; 4] = [ZERO; 4];
@@ -61,6 +63,7 @@ pub fn begin(mode: Mode, own_clock: bool) {
         }
         _ => {}
     }
+    SERVING_THREAD.store(system::thread(), Relaxed);
     MODE.store(mode as usize, Relaxed);
     ACTIVE.store(mode != Mode::Time || own_clock, Relaxed);
 }
@@ -101,6 +104,9 @@ fn switch_counters(on: bool) {
 #[cold]
 #[inline(never)]
 fn flagcost_region_start() {
+    if system::thread() != SERVING_THREAD.load(Relaxed) {
+        return;
+    }
     REGIONS.fetch_add(1, Relaxed);
     match mode() {
         Mode::Time => _ = TIMED.fetch_sub(system::now(), Relaxed),
@@ -119,6 +125,9 @@ fn flagcost_region_start() {
 #[cold]
 #[inline(never)]
 fn flagcost_region_end() {
+    if system::thread() != SERVING_THREAD.load(Relaxed) {
+        return;
+    }
     match mode() {
         Mode::Time => _ = TIMED.fetch_add(system::now(), Relaxed),
         Mode::Usage | Mode::Blank => {

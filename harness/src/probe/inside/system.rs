@@ -31,6 +31,7 @@ extern "C" {
     fn getrusage(who: c_int, usage: *mut Usage) -> c_int;
     fn fcntl(descriptor: c_int, command: c_int, ...) -> c_int;
     fn ioctl(descriptor: c_int, request: c_ulong, ...) -> c_int;
+    fn pthread_self() -> usize;
     fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
 }
 
@@ -51,6 +52,11 @@ fn rusage(who: c_int) -> Usage {
 fn cpu_time(usage: &Usage) -> u64 {
     // The microseconds are 32 bits wide on macOS.
     usage[..4].chunks(2).map(|time| time[0] as u64 * 1_000_000_000 + u64::from(time[1] as u32) * 1000).sum()
+}
+
+pub fn thread() -> usize {
+    // SAFETY: it takes nothing, and cannot fail.
+    unsafe { pthread_self() }
 }
 
 pub fn now() -> u64 {

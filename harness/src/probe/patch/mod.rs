@@ -1,0 +1,111 @@
+//! Adds the probe to a private copy of the user's own harness.
+
+mod criterion;
+mod divan;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+
+/// The probe's files, at their places under the copy's `src/flagcost/`.
+const FILES: [(&str, &str); 7] = [
+    ("inside/mod.rs", include_str!("../inside/mod.rs")),
+    ("inside/names.rs", include_str!("../inside/names.rs")),
+    ("inside/regions.rs", include_str!("../inside/regions.rs")),
+    ("inside/system.rs", include_str!("../inside/system.rs")),
+    ("preload/stirring.rs", include_str!("../preload/stirring.rs")),
+    ("protocol.rs", include_str!("../protocol.rs")),
+    ("libtest.rs", include_str!("../libtest.rs")),
+];
+
+/// What the 2024 edition wants marked as unsafe. Compilers from before it refuse the marks.
+const UNSAFE_SINCE_2024: [(&str, &str); 4] = [
+    ("\nextern \"C\" {", "\nunsafe extern \"C\" {"),
+    ("link_section = \".init_array\"", "unsafe(link_section = \".init_array\")"),
+    ("link_section = \"__DATA,__mod_init_func\"", "unsafe(link_section = \"__DATA,__mod_init_func\")"),
+    ("std::env::remove_var(VARIABLE)", "unsafe { std::env::remove_var(VARIABLE) }"),
+];
+
+pub type Patch = fn(&mut Sources) -> Result<()>;
+
+/// The patch for the package of this name, if it is a harness.
+pub fn for_package(name: &str) -> Option<Patch> {
+    match name {
+        "criterion" | "criterion2" | "codspeed-criterion-compat-walltime" => Some(criterion::patch),
+        "divan" | "codspeed-divan-compat-walltime" => Some(divan::patch),
+        _ => None,
+    }
+}
+
+/// A harness's `src/` folder, and the files of it that have been changed.
+pub struct Sources {
+    folder: PathBuf,
+    changed: BTreeMap<&'static str, String>,
+}
+
+impl Sources {
+    /// Changes the first of `names` that this version has.
+    fn edit(&mut self, names: &[&'static str], edit: impl Fn(&str) -> Result<String>) -> Result<()> {
+        let name = names.iter().find(|name| self.folder.join(name).exists());
+        let name = name.with_context(|| format!("it has no src/{}", names[0]))?;
+        let text = self.changed.remove(name).map_or_else(|| fs::read_to_string(self.folder.join(name)), Ok)?;
+        self.changed.insert(name, edit(&text)?);
+        Ok(())
+    }
+}
+
+/// Changes whenever the probe or a patch does, which cargo's cache would not notice.
+pub fn version() -> String {
+    crate::digest::stable(&(FILES, include_str!("mod.rs"), include_str!("criterion.rs"), include_str!("divan.rs")))
+}
+
+/// Copies the harness whose root file is `root` into `copy`, adds the probe, and returns the new root file.
+pub fn copy_with_probe(patch: Patch, root: &Path, edition: u32, copy: &Path) -> Result<PathBuf> {
+    let mut sources = Sources { folder: root.with_file_name(""), changed: BTreeMap::new() };
+    patch(&mut sources)?;
+    sources
+        .edit(&["lib.rs"], |text| Ok(format!("{text}\n#[path = \"flagcost/inside/mod.rs\"]\nmod flagcost_probe;\n")))?;
+    copy_folder(&sources.folder, copy)?;
+    for (name, text) in sources.changed {
+        write_backdated(&copy.join(name), text.as_bytes())?;
+    }
+    write_probe(&copy.join("flagcost"), edition)?;
+    Ok(copy.join("lib.rs"))
+}
+
+/// Writes the stand-in for the crate `test` into `folder`, and returns its root file. It is of the 2018 edition.
+pub fn write_libtest(folder: &Path) -> Result<PathBuf> {
+    write_probe(folder, 2018).map(|()| folder.join("libtest.rs"))
+}
+
+fn write_probe(folder: &Path, edition: u32) -> Result<()> {
+    for (name, text) in FILES {
+        let marks = UNSAFE_SINCE_2024.iter().filter(|_| edition >= 2024);
+        let text = marks.fold(text.to_owned(), |text, (plain, marked)| text.replace(plain, marked));
+        write_backdated(&folder.join(name), text.as_bytes())?;
+    }
+    Ok(())
+}
+
+fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+    for entry in walkdir::WalkDir::new(from).follow_links(true) {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            write_backdated(&to.join(entry.path().strip_prefix(from)?), &fs::read(entry.path())?)?;
+        }
+    }
+    Ok(())
+}
+
+/// A source that is newer than the start of its compilation would make cargo compile it again next time.
+fn write_backdated(path: &Path, contents: &[u8]) -> Result<()> {
+    flagcost_reports::write_atomically(path, contents)?;
+    File::options()
+        .write(true)
+        .open(path)?
+        .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000))?;
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! Harnesses other than plain criterion, and what cargo does around a benchmark.
+
+use crate::project::*;
+
+const COUNTED: &str = "--feature x --metrics allocations";
+/// Allocates 1 time with the flag off, and 3 times with it on.
+const WORK: &str = "#[allow(dead_code)] fn boxes() { for _ in 0..if cfg!(feature = \"x\") { 3 } else { 1 } { std::hint::black_box(Box::new(1)); } }";
+
+fn with_harness(name: &str, dependency: &str, source: &str) -> Project {
+    Project::with_bench(name, "")
+        .manifest(&format!("[features]\nx = []\n[dev-dependencies]\n{dependency}\n{BENCH}"))
+        .file("benches/b.rs", source)
+}
+
+fn names(ran: &Ran) -> Vec<String> {
+    ran.comparison().rows.into_iter().map(|row| row.benchmark).collect()
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn divan_takes_the_probe_whatever_its_benchmarks_print_or_are_called() {
+    let source = format!(
+        r#"fn main() {{ divan::main() }} {WORK}
+        #[divan::bench(args = ["a b", "a b", "c\nd"], min_time = 1000)] fn labels(_: &str) {{ boxes() }}
+        #[divan::bench] fn loud(b: divan::Bencher) {{ println!("loaded"); b.with_inputs(|| vec![1]).bench_refs(|_| boxes()) }}
+        #[divan::bench(types = [u8], threads = [1, 2])] fn shared<T>() {{ boxes() }}
+        #[divan::bench(ignore)] fn ignored() {{}}"#
+    );
+    for (name, version) in [("divan", "0.1"), ("divan-old", "=0.1.14")] {
+        let project =
+            with_harness(name, &format!("divan = {{ version = '{version}', default-features = false }}"), &source);
+        let ran = project.compare(&format!("{COUNTED} --filter 'labels|loud|t=1|ignored'")).exits(0);
+        let expected = ["b::labels::a b", "b::labels::a b #2", "b::labels::c\nd", "b::loud", "b::shared::u8::t=1"];
+        assert_eq!(names(&ran), expected);
+        expected.iter().for_each(|name| assert_eq!(ran.values(name, "allocations"), [1.0, 3.0], "{name}"));
+        project.glance("--filter t=2").exits(3).has_matched_layouts().says("uses threads");
+    }
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn built_in_benchmarks_get_a_row_each_where_the_compiler_allows_them() {
+    let source = format!(
+        "#![feature(test)]\nextern crate test; {WORK} #[test] fn plain() {{ panic!() }}
+        #[cfg(test)] mod inner {{ #[bench] fn hot(b: &mut test::Bencher) {{ b.bytes = 1; b.iter(super::boxes) }} }}
+        #[bench] #[ignore] fn ignored(_: &mut test::Bencher) {{ panic!() }}"
+    );
+    let project = Project::empty("libtest")
+        .manifest("[features]\nx = []")
+        .file("src/lib.rs", &source)
+        .file("benches/b.rs", &source);
+    let ran = project.variable("RUSTC_BOOTSTRAP", "1").compare(COUNTED).exits(0);
+    let mut rows: Vec<_> =
+        ran.comparison().rows.into_iter().map(|row| (row.target, row.benchmark, row.off, row.on)).collect();
+    rows.sort_by(|a, b| a.0.cmp(&b.0));
+    assert_eq!(rows, ["b", "unittests"].map(|target| (target.to_owned(), "inner::hot".to_owned(), 1.0, 3.0)));
+}
+
+#[test]
+fn forks_and_old_versions_of_criterion_take_the_probe() {
+    let source = bench("scripted(c, \"a\", if ON { 1200 } else { 1000 });");
+    for (package, version) in [("codspeed-criterion-compat", "6"), ("criterion2", "3"), ("criterion", "=0.3.2")] {
+        let dependency =
+            format!("criterion = {{ package = '{package}', version = '{version}', default-features = false }}");
+        let ran = with_harness(&format!("fork-{package}"), &dependency, &source).glance("").has_matched_layouts();
+        assert_eq!(ran.times("a"), [1000.0, 1200.0], "{package}");
+        assert!(!ran.stdout.contains("whole-launches"), "{package}");
+    }
+}
+
+#[test]
+fn cargos_runner_starts_the_benchmark_even_as_its_child() {
+    let project =
+        Project::with_bench("runner", "scripted(c, \"a\", std::env::var(\"PREPARED\").unwrap().parse().unwrap());")
+            .script("runner", "PREPARED=$1; export PREPARED; shift; \"$@\"")
+            .file(".cargo/config.toml", "[target.'cfg(unix)']\nrunner = ['./runner', '700']\n");
+    assert_eq!(project.glance("").has_matched_layouts().times("a"), [700.0, 700.0]);
+}
+
+#[test]
+fn sides_that_cannot_be_alive_at_once_alternate() {
+    let body = "let lock = std::fs::File::create(\"lock\").unwrap(); lock.try_lock().unwrap();
+        scripted(c, \"a\", if ON { 3000 } else { 1000 });";
+    let ran = Project::with_bench("apart", body).compare("--feature x --metrics time").exits(1).says("sides-apart");
+    assert_eq!(ran.times("a"), [1000.0, 3000.0]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn google_benchmark_is_found_behind_other_words_and_loses_no_benchmark() {
+    if !require(std::path::Path::new("/usr/include/benchmark/benchmark.h").exists(), "Google Benchmark") {
+        return;
+    }
+    let source = r#"#include <benchmark/benchmark.h>
+        #include <cstdio>
+        #include <cstdlib>
+        #include <unistd.h>
+        template <int MICROSECONDS> void scripted(benchmark::State& s) {
+            for (auto _ : s) s.SetIterationTime(MICROSECONDS * (getenv("COST") ? 3e-6 : 1e-6));
+            s.counters["rate"] = 1.0 / 0.0;
+        }
+        void empty(benchmark::State& s) { for (auto _ : s) benchmark::DoNotOptimize(s.range(0)); }
+        BENCHMARK(scripted<2>)->Name("find (a)")->UseManualTime();
+        BENCHMARK(scripted<5>)->Name("find (a)")->UseManualTime();
+        BENCHMARK(empty)->Arg(1)->MinTime(100)->Repetitions(10);
+        int main(int c, char** v) { printf("loading %d\n", getpid()); benchmark::Initialize(&c, v); benchmark::RunSpecifiedBenchmarks(); }"#;
+    let project = Project::empty("google").file("build/b.cc", source);
+    assert!(project.command("c++", "-O1 build/b.cc -o build/bench -lbenchmark -lpthread").status().unwrap().success());
+    let ran = project.compare(&format!("--env COST=1 --run 'cd build && env A=1 nice ./bench' {GLANCE}")).exits(3);
+    assert_eq!(ran.times("find (a)/manual_time"), [2000.0, 6000.0]);
+    assert_eq!(ran.times("find (a)/manual_time #2"), [5000.0, 15000.0]);
+    assert_eq!(names(&ran).len(), 3);
+}
+
+#[test]
+fn pytest_benchmarks_get_a_row_each_and_other_tests_are_one_program() {
+    let has_plugin = std::process::Command::new("python3").args(["-c", "import pytest_benchmark"]).output();
+    if !require(has_plugin.is_ok_and(|output| output.status.success()), "pytest-benchmark") {
+        return;
+    }
+    // Each fresh page of a mapping faults once, however fast the machine is.
+    let source = "import mmap, os, pytest
+def touch(pages):
+    with mmap.mmap(-1, pages * mmap.PAGESIZE) as memory:
+        for page in range(pages): memory[page * mmap.PAGESIZE] = 1
+    return pages
+@pytest.mark.parametrize('pages', [10])
+def test_hot(benchmark, pages): assert benchmark(touch, pages * (3 if 'COST' in os.environ else 1)) >= 10
+def test_set_up(benchmark): benchmark.pedantic(touch, setup=lambda: ((touch(50) // 10,), {}), rounds=1000000)
+def test_plain(): pass
+";
+    let project = Project::empty("pytest").file("test_speed.py", source);
+    let options = "--env COST=1 --metrics time,page-faults --time-limit 1ms --timeout 60s";
+    let ran = project.compare(&format!("{options} --run 'python3 -m pytest -q'")).exits(3);
+    assert_eq!(ran.values("test_speed.py::test_hot[10]", "page-faults"), [10.0, 30.0]);
+    assert_eq!(ran.values("test_speed.py::test_set_up", "page-faults"), [5.0, 5.0]);
+    let whole = project.compare(&format!("{options} --run 'python3 -m pytest -q -k plain'")).exits(3);
+    assert_eq!(whole.comparison().rows[0].harness.as_deref(), Some("program"));
+}
