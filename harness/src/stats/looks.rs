@@ -38,8 +38,18 @@ pub(super) const MOST_BLOCKS: usize = 540;
 /// The percentages for one more look when the time is up, so that no block is wasted.
 const CLOSING_LOOK: (f64, f64) = (12.0, 13.0);
 
-/// The counts of long blocks at which the rare costs are judged.
-const LONG_LOOKS: [usize; 9] = [1, 2, 3, 5, LONG_BLOCKS_TO_MEASURE, 12, 18, 27, MOST_LONG_BLOCKS];
+/// The counts of long blocks at which the rare costs are judged, each with its percentage of the false passes.
+const LONG_LOOKS: [(usize, f64); 9] = [
+    (1, 35.0),
+    (2, 17.0),
+    (3, 12.0),
+    (5, 10.0),
+    (LONG_BLOCKS_TO_MEASURE, 8.0),
+    (12, 6.0),
+    (18, 4.0),
+    (27, 4.0),
+    (MOST_LONG_BLOCKS, 4.0),
+];
 /// With fewer long blocks than this, a rare cost can widen an interval, and cannot move it.
 pub(super) const LONG_BLOCKS_TO_MEASURE: usize = 8;
 pub(super) const MOST_LONG_BLOCKS: usize = 40;
@@ -92,8 +102,8 @@ impl Look {
 
     /// The last planned look that these long blocks have reached.
     pub fn long(blocks: usize, row: Alpha) -> Option<Look> {
-        let blocks = LONG_LOOKS.into_iter().rfind(|at| *at <= blocks)?;
-        Some(Look::new(blocks, (LONG_LOOK_ALARMS, 100.0 / LONG_LOOKS.len() as f64), row))
+        let (blocks, passes) = LONG_LOOKS.into_iter().rfind(|(at, _)| *at <= blocks)?;
+        Some(Look::new(blocks, (LONG_LOOK_ALARMS, passes), row))
     }
 }
 
@@ -103,9 +113,9 @@ mod tests {
 
     #[test]
     fn the_looks_spend_all_of_each_alpha_and_no_more() {
-        let measuring = LONG_LOOKS.iter().filter(|blocks| **blocks >= LONG_BLOCKS_TO_MEASURE).count() as f64;
+        let measuring = LONG_LOOKS.iter().filter(|look| look.0 >= LONG_BLOCKS_TO_MEASURE).count() as f64;
         let alarms = LOOKS.iter().map(|look| look.1).sum::<f64>() + CLOSING_LOOK.0 + measuring * LONG_LOOK_ALARMS;
         let passes = LOOKS.iter().map(|look| look.2).sum::<f64>() + CLOSING_LOOK.1;
-        assert_eq!([alarms, passes], [100.0; 2]);
+        assert_eq!([alarms, passes, LONG_LOOKS.iter().map(|look| look.1).sum()], [100.0; 3]);
     }
 }

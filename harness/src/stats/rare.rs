@@ -119,6 +119,8 @@ pub(super) struct Rare {
     /// What they show beyond fine batches, and whether that is more than their noise.
     pub beyond_fine: Margins,
     pub is_beyond_noise: bool,
+    /// The largest excess of any one of them, in either direction.
+    pub largest: f64,
     /// Whether enough long blocks agree for the excess to move the interval.
     pub is_measured: bool,
     /// Their own change, with the effect of their layouts.
@@ -155,6 +157,7 @@ impl Rare {
             excess,
             beyond_fine: beyond.map_or(Margins::default(), |estimate| Margins::of(estimate, look)),
             is_beyond_noise: beyond.is_some_and(|estimate| estimate.centre.abs() > BEYOND_NOISE * estimate.error),
+            largest: each(|block| mean(&block.excesses).abs()).into_iter().fold(0.0, f64::max),
             is_measured,
             least_change: median(&each(|block| block.change - BENEFIT * block.change_error)),
             change: if is_measured { of_mean(changes) } else { Margins::at(median(&changes)) },

@@ -20,6 +20,9 @@ const WIDEST_SHARE_OF_COST: f64 = 0.25;
 /// ten at twice the time comes to.
 const UNSEEN_COST: f64 = 0.1;
 
+/// Short blocks are not worth having once the long ones leave this many times as much doubt.
+const LONG_TO_SHORT: f64 = 1.5;
+
 /// What more a row needs to be settled.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Need {
@@ -64,11 +67,11 @@ pub struct Series {
 struct Whole {
     off: f64,
     margins: Margins,
-    /// How much of the margins the long blocks account for.
-    from_long_blocks: f64,
     /// The share of the value with the flag off that only long blocks show, and whether it has been measured.
     excess: f64,
     is_measured: bool,
+    /// Whether any one long block had a large excess. Later ones that have none may only be lucky.
+    was_alarmed: bool,
 }
 
 impl Series {
@@ -138,7 +141,9 @@ impl Series {
         let missing = self.missing(look, blocks, goal).filter(|missing| !is_over || *missing == Caveat::Unwatched);
         let shortfall = goal.shortfall(&reading);
         let is_suspected = !whole.is_measured
-            && (whole.excess.abs() > LARGE_EXCESS || (whole.excess.abs() > NOTABLE_EXCESS && shortfall.is_some()));
+            && (whole.was_alarmed
+                || whole.excess.abs() > LARGE_EXCESS
+                || (whole.excess.abs() > NOTABLE_EXCESS && shortfall.is_some()));
         let status = match shortfall {
             _ if !is_over && (missing.is_some() || blocks.len() < FIRST_FULL_LOOK) => Status::Incomplete,
             _ if is_suspected => Status::Suspect,
@@ -146,11 +151,15 @@ impl Series {
             None => Status::Decided,
         };
         let is_vague = is_over && whole.margins.half_width() > whole.margins.centre.abs() * WIDEST_SHARE_OF_COST;
-        let narrower = if shortfall.is_some() || is_vague { self.to_narrow(steady, &whole) } else { Need::default() };
+        let is_under = goal.limit.is_some_and(|limit| reading.difference < reading.allowed(limit));
+        let is_to_pass = is_under && verdict == Some(Verdict::Unclear);
+        let narrower =
+            if shortfall.is_some() || is_vague { self.to_narrow(steady, &whole, is_to_pass) } else { Need::default() };
         let lacks_blocks = blocks.len() < FIRST_FULL_LOOK || matches!(missing, Some(Caveat::FewRuns(_)));
+        let is_in_doubt = missing.is_some() || (is_suspected && whole.was_alarmed);
         Judged {
             reading,
-            verdict: verdict.map(|verdict| if missing.is_some() { verdict.max(Verdict::Unclear) } else { verdict }),
+            verdict: verdict.map(|verdict| if is_in_doubt { verdict.max(Verdict::Unclear) } else { verdict }),
             status,
             need: Need {
                 blocks: narrower.blocks || (lacks_blocks && !is_over),
@@ -182,7 +191,7 @@ impl Series {
 
     fn with_long_blocks(&self, Steady { scale, off, margins: steady }: Steady, goal: Goal) -> Whole {
         let Some(look) = Look::long(self.long_blocks.len(), goal.alpha) else {
-            return Whole { off, margins: steady, from_long_blocks: 0.0, excess: 0.0, is_measured: false };
+            return Whole { off, margins: steady, excess: 0.0, is_measured: false, was_alarmed: false };
         };
         let rare = Rare::of(&self.long_blocks, look);
         let mut margins = steady.plus(rare.excess).with_noisy(rare.beyond_fine, rare.is_beyond_noise);
@@ -200,25 +209,29 @@ impl Series {
             excess = rare.change.centre - steady.centre;
             margins = if rare.is_measured { rare.change } else { margins.holding(rare.change) };
         }
-        let share = if scale == Scale::Ratio { excess.exp_m1() } else { excess / off.abs().max(f64::MIN_POSITIVE) };
+        let to_share = |excess: f64| {
+            if scale == Scale::Ratio { excess.exp_m1() } else { excess / off.abs().max(f64::MIN_POSITIVE) }
+        };
         // A change of means starts from a mean too.
         let to_mean = rare.is_measured && scale == Scale::Ratio && rare.off_ratio.is_normal();
         Whole {
             off: if to_mean { off * rare.off_ratio } else { off },
             margins: margins.at_least(self.method.floor(scale)),
-            from_long_blocks: rare.excess.half_width().hypot(rare.beyond_fine.half_width() / 2.0)
-                + if rare.is_measured { 0.0 } else { excess.abs() },
-            excess: share,
+            excess: to_share(excess),
             is_measured: rare.is_measured,
+            was_alarmed: to_share(rare.largest) > LARGE_EXCESS,
         }
     }
 
-    /// The kinds of block that would narrow the interval. A long block costs far more, so it must promise more.
-    fn to_narrow(&self, steady: Steady, whole: &Whole) -> Need {
-        let (from_short, from_long) = (steady.margins.half_width(), whole.from_long_blocks);
+    /// The kinds of block that would narrow the interval, or only its upper bound for a row that `is_to_pass`.
+    fn to_narrow(&self, steady: Steady, whole: &Whole, is_to_pass: bool) -> Need {
+        let unmeasured = if whole.is_measured { 0.0 } else { (whole.margins.centre - steady.margins.centre).abs() };
+        let reach = |margins: Margins| if is_to_pass { margins.to_pass } else { margins.half_width() };
+        let from_short = reach(steady.margins);
+        let from_long = ((reach(whole.margins) + unmeasured).powi(2) - from_short.powi(2)).max(0.0).sqrt();
         let can_narrow = self.blocks.len() < MOST_BLOCKS && from_short > self.method.floor(steady.scale);
         Need {
-            blocks: can_narrow && from_short * 3.0 > from_long,
+            blocks: can_narrow && from_short * LONG_TO_SHORT > from_long,
             long_block: from_long > from_short && self.long_blocks.len() < MOST_LONG_BLOCKS,
         }
     }
@@ -227,6 +240,6 @@ impl Series {
 impl Whole {
     fn caveat(&self) -> Option<Caveat> {
         let caveat = if self.is_measured { Caveat::RareCost } else { Caveat::SuspectedRareCost };
-        (self.excess.abs() > NOTABLE_EXCESS).then(|| caveat(self.excess))
+        (self.excess.abs() > NOTABLE_EXCESS || (self.was_alarmed && !self.is_measured)).then(|| caveat(self.excess))
     }
 }

@@ -162,12 +162,12 @@ fn the_promises_are_kept_when_the_noise_changes() {
     assert_steady_noise_is_borne("drift", drifting);
 }
 
-/// A block of a benchmark whose mean change is `truth`, of which `rare` comes in one batch of a hundred. The machine
-/// adds spikes of its own to both sides.
+/// A block of a benchmark whose mean change is `truth`, of which `rare` comes about six times in a long block. The
+/// machine adds spikes of its own to both sides.
 fn spiky_block(rng: &mut Rng, truth: f64, rare: f64, is_long: bool) -> Vec<Sides<f64>> {
     let layout = normal(rng, 0);
     let batch = |rng: &mut Rng, level: f64, rare: f64| {
-        let spikes = f64::from(rng.u32(..100) == 0) * rare * 100.0 + f64::from(rng.u32(..200) == 0) * 0.3;
+        let spikes = f64::from(rng.u32(..50) == 0) * rare * 50.0 + f64::from(rng.u32(..200) == 0) * 0.3;
         100.0 * (level + 2.0 * normal(rng, 0) + spikes)
     };
     // A rare saving is a rare cost of the other side.

@@ -68,7 +68,15 @@ pub fn copy_with_probe(patch: Patch, root: &Path, edition: u32, copy: &Path) -> 
     patch(&mut sources)?;
     sources
         .edit(&["lib.rs"], |text| Ok(format!("{text}\n#[path = \"flagcost/inside/mod.rs\"]\nmod flagcost_probe;\n")))?;
+    let (package, copy) = (copy, &copy.join("src"));
     copy_folder(&sources.folder, copy)?;
+    // Its documentation may include files from beside `src/`, such as the README.
+    for entry in fs::read_dir(sources.folder.join(".."))? {
+        let beside = entry?.path();
+        if beside.is_file() {
+            write_backdated(&package.join(beside.file_name().unwrap_or_default()), &fs::read(&beside)?)?;
+        }
+    }
     for (name, text) in sources.changed {
         write_backdated(&copy.join(name), text.as_bytes())?;
     }
