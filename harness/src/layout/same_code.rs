@@ -46,10 +46,12 @@ fn contents<'a>(file: &object::File<'a>) -> HashMap<&'a str, (u64, &'a [u8])> {
     for symbol in file.symbols().filter(|symbol| symbol.size() > 0) {
         let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
         let is_loaded = |section: &object::Section<'_, '_>| {
-            matches!(section.kind(), SectionKind::Text | SectionKind::Data | SectionKind::ReadOnlyData)
-                && section
-                    .name()
-                    .is_ok_and(|name| [".text", ".rodata", ".data"].iter().any(|kind| name.starts_with(kind)))
+            matches!(
+                section.kind(),
+                SectionKind::Text | SectionKind::Data | SectionKind::ReadOnlyData | SectionKind::ReadOnlyString
+            ) && section
+                .name()
+                .is_ok_and(|name| [".text", ".rodata", ".data"].iter().any(|kind| name.starts_with(kind)))
         };
         let bytes =
             section.filter(is_loaded).and_then(|section| section.data_range(symbol.address(), symbol.size()).ok()?);
