@@ -96,7 +96,9 @@ impl Layouts {
                 .filter_map(|entry| match *entry {
                     Entry::Piece(index, address) => {
                         let piece = &self.images[side].pieces[index];
-                        Some(found.contains(&(piece.symbol.as_str(), address + piece.offset)))
+                        // The linker moves a C compiler's `.L` labels, and then leaves them out of the symbols.
+                        let is_kept = !piece.symbol.starts_with(".L");
+                        is_kept.then(|| found.contains(&(piece.symbol.as_str(), address + piece.offset)))
                     }
                     Entry::Pad(..) => None,
                 })

@@ -30,11 +30,11 @@ fn a_cmake_option_is_measured_as_a_program_and_under_google_benchmark() {
         .compare(&format!("{} --run '{{dir}}/checksum 1' {GLANCE}", cmake("VERIFI")))
         .says("executables are identical");
     // One command compiles and links, from objects that are gone when it ends.
-    project.write("main.c", "int main(void) { return 0 * N; }\n");
+    project.write("main.c", "#include <stdio.h>\nint main(void) { printf(\"%d\", N); printf(\"%f\", 0.5); }\n");
     project.write("part.c", "int part(void) { return N; }\n");
     let built =
         |line: &str| project.compare(&format!("--values 1,2 --build '{line}' --run {{dir}}/a {GLANCE}")).exits(3);
-    built("cc -DN={flag} main.c part.c -o {dir}/a").has_matched_layouts();
+    built("cc -O2 -DN={flag} main.c part.c -o {dir}/a").has_matched_layouts();
     built("cc -DN={flag} -shared -fPIC part.c -o {dir}/libpart.so && cc -DN={flag} main.c part.c {dir}/libpart.so -o {dir}/a").says("one layout");
     if require(std::path::Path::new("/usr/include/benchmark/benchmark.h").exists(), "Google Benchmark") {
         let ran = project
