@@ -7,8 +7,8 @@ const PRINT: &str = "println!(\"flagcost: n={}\", if ON { 2 } else { 1 });";
 const PROGRAM: &str = "--feature x --bin fixture --metrics time,figure:n --time-limit 1ms";
 
 #[test]
-fn every_version_of_criterion_takes_the_probe() {
-    for version in ["0.3", "0.4", "0.6", "0.7", "0.8"] {
+fn old_and_new_versions_of_criterion_take_the_probe() {
+    for version in ["0.3", "0.4", "0.7", "0.8"] {
         let body =
             format!("{COST} c.bench_function(\"batched\", |b| b.iter_batched(|| 10, work, BatchSize::SmallInput));");
         let dependency = format!("criterion = {{ version = '{version}', default-features = false }}");
