@@ -72,11 +72,11 @@ pub enum Values {
     LongPairs(Vec<Sides<f64>>),
     /// A long block of a row whose short blocks have finer batches.
     LongAfterFine {
-        /// A short block, measured first.
+        /// Fine batches, measured first.
         start: Vec<Sides<f64>>,
         pairs: Vec<Sides<f64>>,
-        /// How many of `pairs` take as long as a short block.
-        stretch: usize,
+        /// How many of `start` make a short block.
+        short: usize,
     },
     /// A long block from a harness that gives only summaries.
     LongAverages {

@@ -119,6 +119,8 @@ pub struct BlockRequest<'a> {
     pub benchmarks: &'a [String],
     /// The benchmarks that only one side has.
     pub one_sided: &'a Sides<Vec<String>>,
+    /// Whether earlier long blocks suggest a rare cost in these benchmarks.
+    pub has_rare_cost: bool,
     /// No benchmark is begun after this.
     pub deadline: Option<Instant>,
 }
@@ -203,4 +205,9 @@ pub fn known_name(text: &str) -> Result<String, String> {
 fn in_order<T, E>(leader: Side, mut work: impl FnMut(Side) -> Result<T, E>) -> Result<Sides<T>, E> {
     let (first, second) = (work(leader)?, work(leader.other())?);
     Ok(if leader == Side::Off { Sides { off: first, on: second } } else { Sides { off: second, on: first } })
+}
+
+/// Each side's times, paired in their order.
+fn paired(times: Sides<&[f64]>) -> Vec<Sides<f64>> {
+    times.off.iter().zip(times.on).map(|(&off, &on)| Sides { off, on }).collect()
 }

@@ -4,10 +4,17 @@ use std::process::Command;
 
 use flagcost_reports::model::Machine;
 
-pub use platform::{Pinned, current_core, on_core, without_aslr};
+pub use platform::{Pinned, allowed_cores, current_core, on_core, without_aslr};
 
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+impl Pinned {
+    /// On the core that this thread is on.
+    pub fn together(threads: &[i32]) -> Option<Pinned> {
+        Pinned::on(current_core()?, threads)
+    }
 }
 
 /// Describes this machine, and tries what it allows.
@@ -41,6 +48,19 @@ mod platform {
     pub fn current_core() -> Option<usize> {
         // SAFETY: sched_getcpu takes no argument.
         usize::try_from(unsafe { libc::sched_getcpu() }).ok().filter(|core| *core < libc::CPU_SETSIZE as usize)
+    }
+
+    /// The cores that this thread may run on.
+    pub fn allowed_cores() -> Vec<usize> {
+        let cores = allowed_to(0).unwrap_or_else(no_cores);
+        // SAFETY: every number is within the set.
+        (0..libc::CPU_SETSIZE as usize).filter(|core| unsafe { libc::CPU_ISSET(*core, &cores) }).collect()
+    }
+
+    fn allowed_to(thread: i32) -> Option<libc::cpu_set_t> {
+        let mut cores = no_cores();
+        // SAFETY: the pointer and the size describe `cores`.
+        (unsafe { libc::sched_getaffinity(thread, size_of_val(&cores), &mut cores) } == 0).then_some(cores)
     }
 
     /// Makes `command` run only on `core`, where that is allowed.
@@ -87,16 +107,11 @@ mod platform {
     }
 
     impl Pinned {
-        pub fn together(threads: &[i32]) -> Option<Pinned> {
-            let one = only(current_core()?);
+        pub fn on(core: usize, threads: &[i32]) -> Option<Pinned> {
+            let one = only(core);
             let mut pinned = Pinned { before: Vec::new() };
             for &thread in [0].iter().chain(threads) {
-                let mut before = no_cores();
-                // SAFETY: the pointer and the size describe `before`.
-                let known = unsafe { libc::sched_getaffinity(thread, size_of_val(&before), &mut before) } == 0;
-                if !known || !allow(thread, &one) {
-                    return None;
-                }
+                let before = allowed_to(thread).filter(|_| allow(thread, &one))?;
                 pinned.before.push((thread, before));
             }
             Some(pinned)
@@ -139,6 +154,10 @@ mod platform {
         None
     }
 
+    pub fn allowed_cores() -> Vec<usize> {
+        Vec::new()
+    }
+
     pub fn on_core(_: &mut std::process::Command, _: usize) {}
 
     pub fn can_turn_aslr_off() -> bool {
@@ -150,7 +169,7 @@ mod platform {
     pub struct Pinned;
 
     impl Pinned {
-        pub fn together(_: &[i32]) -> Option<Pinned> {
+        pub fn on(_: usize, _: &[i32]) -> Option<Pinned> {
             None
         }
     }

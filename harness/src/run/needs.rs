@@ -34,6 +34,8 @@ pub struct Needs {
     /// The benchmarks that need short blocks, in their own order.
     pub blocks: Vec<(Urgency, String)>,
     pub long_block: Vec<(Urgency, String)>,
+    /// The benchmarks in which long blocks suggest a rare cost.
+    pub rare_costs: Vec<String>,
     /// How urgently its one-sided benchmarks need blocks.
     pub one_sided: Option<Urgency>,
     pub open_rows: usize,
@@ -63,6 +65,9 @@ impl Needs {
                 continue;
             }
             needs.open_rows += 1;
+            if matches!(judged.caveat, Some(Caveat::SuspectedRareCost(_) | Caveat::RareCost(_))) {
+                needs.rare_costs.push(label.benchmark.clone());
+            }
             let (for_blocks, for_long) = match judged.status {
                 _ if judged.verdict == Some(Verdict::Over) && judged.status != Status::Suspect => {
                     (Urgency::Refine, Urgency::Refine)

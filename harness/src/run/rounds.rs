@@ -69,6 +69,7 @@ pub fn settle(
         let round = Round {
             benchmarks: &benchmarks,
             is_long,
+            has_rare_cost: is_long && benchmarks.iter().any(|name| needs.rare_costs.contains(name)),
             may_repeat: !is_long && urgency == Urgency::Refine,
             with_one_sided: !is_long && urgency != Urgency::Suspects && target.one_sided_are_due(),
             deadline: Some(deadline).filter(|_| is_limited(urgency)),

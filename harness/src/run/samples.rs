@@ -51,8 +51,8 @@ impl Samples {
             Values::LongPairs(pairs) if !pairs.is_empty() => {
                 long.into_iter().for_each(|series| series.add_long_block(pairs))
             }
-            Values::LongAfterFine { start, pairs, stretch } if !start.is_empty() && !pairs.is_empty() => {
-                long.into_iter().for_each(|series| series.add_long_block_after(start, pairs, *stretch))
+            Values::LongAfterFine { start, pairs, short } if !start.is_empty() && !pairs.is_empty() => {
+                long.into_iter().for_each(|series| series.add_long_block_after(start, pairs, *short))
             }
             Values::LongAverages { median, mean } => {
                 long.into_iter().for_each(|series| series.add_averages(*median, *mean))

@@ -56,6 +56,8 @@ pub struct Spent {
 pub struct Round<'a> {
     pub benchmarks: &'a [String],
     pub is_long: bool,
+    /// Whether earlier long blocks suggest a rare cost in these benchmarks.
+    pub has_rare_cost: bool,
     /// Whether a block may launch the sides several times.
     pub may_repeat: bool,
     pub with_one_sided: bool,
@@ -196,7 +198,7 @@ impl Target {
             }
             if !benchmarks.is_empty() || one_sided != Sides::default() {
                 let deadline = if is_first { round.first_deadline } else { round.deadline };
-                let request = BlockRequest { block, benchmarks: &benchmarks, one_sided: &one_sided, deadline };
+                let request = BlockRequest { block, benchmarks: &benchmarks, one_sided: &one_sided, has_rare_cost: round.has_rare_cost, deadline };
                 let observed = self.launch(request, round.may_repeat)?;
                 self.absorb(observed, request, is_late(deadline), criteria);
             }

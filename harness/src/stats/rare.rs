@@ -36,53 +36,60 @@ pub(super) struct LongBlock {
 
 impl LongBlock {
     /// From one or more pairs of batches, of which `short` make a short block. The row's blocks are on `scale`.
-    ///
-    /// Where short blocks have finer batches, `start` is one that was measured just before.
-    pub fn new(
-        method: &Method,
-        scale: Scale,
-        pairs: &[Sides<f64>],
-        short: usize,
-        start: Option<&[Sides<f64>]>,
-    ) -> LongBlock {
-        let sums = means(pairs);
-        let scale_of_sums = scale.suited_to(&[sums]);
-        // A count that is 0 throughout has no ratio. Nothing is then in excess.
-        if scale_of_sums != scale {
-            return LongBlock {
-                excesses: vec![0.0],
-                beyond_fine: None,
-                change: 0.0,
-                change_error: f64::INFINITY,
-                off_ratio: 1.0,
-            };
+    pub fn new(method: &Method, scale: Scale, pairs: &[Sides<f64>], short: usize) -> LongBlock {
+        let Some((block, parts)) = LongBlock::of_sums(scale, pairs, short.max(1)) else { return LongBlock::empty() };
+        let stretches = || pairs.chunks(short.max(1));
+        // The last stretch may be shorter, and weighs less.
+        let weight = |stretch: &[Sides<f64>]| (stretch.len() * stretches().len()) as f64 / pairs.len() as f64;
+        let as_short = |stretch| Some(scale.compare(method.summarise(stretch))).filter(|change| change.is_finite());
+        let seen: Vec<f64> = stretches().map(|stretch| as_short(stretch).unwrap_or(block.change)).collect();
+        let (late, excesses) = (late_cost(&seen), stretches().zip(parts.iter().zip(&seen)));
+        LongBlock {
+            excesses: excesses.map(|(stretch, (part, seen))| weight(stretch) * (part - seen) + late).collect(),
+            ..block
         }
+    }
+
+    /// From `pairs` that followed a `start` of fine batches, of which the first `short` make a short block.
+    pub fn after_fine(scale: Scale, start: &[Sides<f64>], pairs: &[Sides<f64>], short: usize) -> LongBlock {
+        let Some((block, parts)) = LongBlock::of_sums(scale, pairs, 1) else { return LongBlock::empty() };
+        let robust =
+            |pairs: &[Sides<f64>]| winsorised(&pairs.iter().map(|pair| scale.compare(*pair)).collect::<Vec<f64>>());
+        let estimate = |changes: &[f64]| (changes.len() > 1).then(|| Estimate::mean(changes));
+        let less = |a: Option<Estimate>, b: Option<Estimate>| Some(a?.plus(b?.times(-1.0)));
+        let (first, later) = start.split_at(short.clamp(1, start.len()));
+        let step = less((!later.is_empty()).then(|| estimate(&robust(later))).flatten(), estimate(&robust(first)));
+        // A cost that begins within the start is one that short blocks miss.
+        let is_late = step.is_some_and(|step| step.centre.abs() > CLEARLY * step.error);
+        let seen = robust(pairs);
+        LongBlock {
+            excesses: parts.iter().zip(&seen).map(|(part, seen)| part - seen).collect(),
+            beyond_fine: less(estimate(&seen), estimate(&robust(if is_late { first } else { start }))),
+            ..block
+        }
+    }
+
+    /// What the sums of `pairs` show, and the part in that of each stretch of this `length`. `None` if they have no ratio.
+    fn of_sums(scale: Scale, pairs: &[Sides<f64>], length: usize) -> Option<(LongBlock, Vec<f64>)> {
+        let sums = Some(means(pairs)).filter(|sums| scale.suited_to(&[*sums]) == scale)?;
         let change = scale.compare(sums);
         let part = |values: Sides<f64>| match scale {
             Scale::Ratio => change + values.on / sums.on - values.off / sums.off,
             Scale::Difference => scale.compare(values),
         };
-        let stretches = || pairs.chunks(short.max(1));
-        // The last stretch may be shorter, and weighs less.
-        let weight = |stretch: &[Sides<f64>]| (stretch.len() * stretches().len()) as f64 / pairs.len() as f64;
-        let parts: Vec<f64> = stretches().map(|stretch| part(means(stretch))).collect();
-        let as_short = |stretch| Some(scale.compare(method.summarise(stretch))).filter(|change| change.is_finite());
-        let seen: Vec<f64> = stretches().map(|stretch| as_short(stretch).unwrap_or(change)).collect();
-        let beyond_fine = start.filter(|start| start.len() > 1 && seen.len() > 1).map(|start| {
-            let changes: Vec<f64> = start.iter().map(|pair| scale.compare(*pair)).collect();
-            let fine =
-                Estimate { centre: scale.compare(method.summarise(start)), ..Estimate::mean(&winsorised(&changes)) };
-            Estimate::mean(&seen).plus(fine.times(-1.0))
-        });
-        let late = if beyond_fine.is_some() { 0.0 } else { late_cost(&seen) };
-        let excesses = stretches().zip(parts.iter().zip(&seen));
-        LongBlock {
-            excesses: excesses.map(|(stretch, (part, seen))| weight(stretch) * (part - seen) + late).collect(),
-            beyond_fine,
+        let parts: Vec<f64> = pairs.chunks(length).map(|stretch| part(means(stretch))).collect();
+        let block = LongBlock {
             change,
             change_error: if parts.len() > 1 { Estimate::mean(&parts).error } else { f64::INFINITY },
             off_ratio: sums.off / median(&pairs.iter().map(|pair| pair.off).collect::<Vec<_>>()),
-        }
+            ..LongBlock::empty()
+        };
+        Some((block, parts))
+    }
+
+    /// For a count that is 0 throughout. Nothing is then in excess.
+    fn empty() -> LongBlock {
+        LongBlock { excesses: vec![0.0], beyond_fine: None, change: 0.0, change_error: f64::INFINITY, off_ratio: 1.0 }
     }
 
     /// From a harness that tells only each side's median and mean.
@@ -176,12 +183,21 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut noise = || 1.0 + (rng.f64() - 0.5) * 0.01;
         let pairs: Vec<_> = (0..1000).map(|pair| Sides { off: noise(), on: on(pair) * noise() }).collect();
-        mean(&LongBlock::new(&method, Scale::Ratio, &pairs, 12, None).excesses).exp_m1()
+        mean(&LongBlock::new(&method, Scale::Ratio, &pairs, 12).excesses).exp_m1()
     }
 
     #[test]
     fn a_steady_cost_leaves_no_excess() {
         assert!(excess_of(|_| 1.3).abs() < 0.001);
+    }
+
+    #[test]
+    fn a_cost_that_begins_within_the_fine_start_lies_beyond_what_short_blocks_see() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut pair = |at: usize| Sides { off: 1.0 + rng.f64() * 0.01, on: if at < 40 { 1.0 } else { 1.1 } };
+        let pairs: Vec<_> = (0..256).map(&mut pair).collect();
+        let block = LongBlock::after_fine(Scale::Ratio, &pairs[..128], &pairs[128..], 32);
+        assert!((block.beyond_fine.unwrap().centre.exp_m1() - 0.1).abs() < 0.005);
     }
 
     #[test]

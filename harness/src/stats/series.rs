@@ -92,12 +92,12 @@ impl Series {
     pub fn add_long_block(&mut self, pairs: &[Sides<f64>]) {
         // The first block is one launch. Later ones may pool several.
         let short = self.blocks.first().map_or(1, |block| block.pairs);
-        self.long_blocks.push(LongBlock::new(&self.method, self.scale(), pairs, short, None));
+        self.long_blocks.push(LongBlock::new(&self.method, self.scale(), pairs, short));
     }
 
-    /// Adds a long block that followed a `start` of fine batches. A `stretch` of its pairs takes as long as that.
-    pub fn add_long_block_after(&mut self, start: &[Sides<f64>], pairs: &[Sides<f64>], stretch: usize) {
-        self.long_blocks.push(LongBlock::new(&self.method, self.scale(), pairs, stretch, Some(start)));
+    /// Adds a long block that followed a `start` of fine batches. The first `short` of those make a short block.
+    pub fn add_long_block_after(&mut self, start: &[Sides<f64>], pairs: &[Sides<f64>], short: usize) {
+        self.long_blocks.push(LongBlock::after_fine(self.scale(), start, pairs, short));
     }
 
     /// Adds a long block of which only each side's median and mean are known.

@@ -199,9 +199,10 @@ fn the_promises_are_kept_through_the_watch_for_rare_costs() {
 /// bumps of just their size.
 fn with_fine_batches(rng: &mut Rng, truth: f64, hidden: f64, goal: Goal) -> Judged {
     const FINE_PAIRS: usize = 32;
+    const START: usize = 4 * FINE_PAIRS;
     const INTERRUPTS: f64 = 0.07;
     let add = |series: &mut Series, pairs: &[Sides<f64>]| {
-        series.add_long_block_after(&pairs[..FINE_PAIRS], &pairs[FINE_PAIRS..], PAIRS.0)
+        series.add_long_block_after(&pairs[..START], &pairs[START..], FINE_PAIRS)
     };
     let level = (1.0 + INTERRUPTS) * truth.exp() - INTERRUPTS - hidden;
     settle_with(add, WATCHED, Goal { precision: None, ..goal }, rng.usize(FIRST_FULL_LOOK..40), |_, is_long| {
@@ -209,12 +210,12 @@ fn with_fine_batches(rng: &mut Rng, truth: f64, hidden: f64, goal: Goal) -> Judg
         let mut batch = |length: usize, level: f64, bumps: f64| {
             100.0 * (level + normal(rng, 0) + (0..length).filter(|_| rng.f64() < bumps).count() as f64 / length as f64)
         };
-        let lengths = [1; FINE_PAIRS].into_iter().chain(std::iter::repeat_n(5, if is_long { PAIRS.1 } else { 0 }));
+        let lengths = if is_long { [vec![1; START], vec![40; 110]].concat() } else { vec![1; FINE_PAIRS] };
         let pair = |length| Sides {
             off: batch(length, 1.0, INTERRUPTS),
             on: batch(length, level + layout, INTERRUPTS + hidden),
         };
-        lengths.map(pair).collect()
+        lengths.into_iter().map(pair).collect()
     })
 }
 

@@ -1,7 +1,7 @@
 //! Google Benchmark's command line, and the file of results that one launch leaves.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -33,8 +33,8 @@ pub struct Order {
     pub repetitions: usize,
 }
 
-pub enum Outcome {
-    Timed(Repetitions),
+pub enum Outcome<T = Repetitions> {
+    Timed(T),
     Skipped(String),
 }
 
@@ -50,8 +50,10 @@ pub struct Repetitions {
 }
 
 pub struct Launcher {
-    pub scratch: PathBuf,
-    pub timeout: Duration,
+    scratch: PathBuf,
+    timeout: Duration,
+    /// The library that makes the sides take turns, where there is one.
+    turns: Option<PathBuf>,
 }
 
 impl Benchmark {
@@ -74,8 +76,12 @@ impl Benchmark {
 }
 
 impl Launcher {
+    pub fn new(scratch: &Path, timeout: Duration) -> Launcher {
+        Launcher { scratch: scratch.to_owned(), timeout, turns: Library::Turns.install(scratch).ok() }
+    }
+
     pub fn can_take_turns(&self) -> bool {
-        Library::Turns.install(&self.scratch).is_ok() && Pinned::together(&[]).is_some()
+        self.turns.is_some() && Pinned::together(&[]).is_some()
     }
 
     pub fn list(&self, executable: &Executable) -> Result<Vec<Benchmark>> {
@@ -133,9 +139,7 @@ impl Launcher {
 
     fn command(&self, executable: &Executable, side: Side, benchmark: &Benchmark, order: Order) -> Command {
         let mut executable = executable.clone();
-        if let Ok(library) = Library::Turns.install(&self.scratch) {
-            executable.preload(&library);
-        }
+        self.turns.iter().for_each(|library| executable.preload(library));
         let (results, mark) = (self.file(side, "json"), self.file(side, "threads"));
         let _ = (std::fs::remove_file(&results), std::fs::remove_dir(&mark));
         let escaped = |c: char| r"\.^$|()[]{}*+?".contains(c).then_some('\\').into_iter().chain([c]);

@@ -12,7 +12,7 @@ use anyhow::Result;
 use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 
 use self::launch::{Benchmark, Launcher, Order, Outcome, Repetitions};
-use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, in_order};
+use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, in_order, paired};
 use crate::binary::holds;
 use crate::executable::{Executable, Role};
 use crate::fault::{Fault, OnSide};
@@ -30,7 +30,7 @@ pub const HARNESS: Harness = Harness {
     recognises: |executable| executable.role == Role::Program && MARKS.iter().any(|mark| holds(&executable.path, mark)),
     instruments: &[Instrument::Clock],
     open: |randomiser, settings| {
-        let launcher = Launcher { scratch: settings.scratch.clone(), timeout: settings.criteria.timeout };
+        let launcher = Launcher::new(&settings.scratch, settings.criteria.timeout);
         Box::new(Google { randomiser, settings, launcher, surveyed: Sides::default(), paces: HashMap::new() })
     },
 };
@@ -77,21 +77,20 @@ impl Pace {
 }
 
 impl Google {
-    /// `Err` holds the message of a benchmark that skipped itself.
-    fn survey(&self, side: Side, benchmark: Benchmark) -> Result<Result<Surveyed, String>> {
+    fn survey(&self, side: Side, benchmark: Benchmark) -> Result<Outcome<Surveyed>> {
         let timed = |repetitions| -> Result<(Outcome, Duration)> {
             let (started, order) = (Instant::now(), Order { length: SHORTEST, repetitions });
             Ok((self.launcher.alone(&self.randomiser.sides[side], side, &benchmark, order)?, started.elapsed()))
         };
         let (few, took) = match timed(2)? {
-            (Outcome::Skipped(message), _) => return Ok(Err(message)),
+            (Outcome::Skipped(message), _) => return Ok(Outcome::Skipped(message)),
             (Outcome::Timed(repetitions), took) => (repetitions, took),
         };
         // A launch that is quick is mostly start-up, which a second one with more repetitions takes out.
         let each = if took > LONG_BLOCK { took / 4 } else { timed(18)?.1.saturating_sub(took) / 16 };
         let iteration = Duration::from_secs_f64(median(&few.times) / 1e9);
         let set_up = each.saturating_sub(iteration.max(SHORTEST));
-        Ok(Ok(Surveyed { benchmark, iteration, set_up, is_threaded: few.is_threaded }))
+        Ok(Outcome::Timed(Surveyed { benchmark, iteration, set_up, is_threaded: few.is_threaded }))
     }
 
     fn alone(&self, sides: &Sides<Executable>, side: Side, name: &str, order: Order) -> Result<Repetitions> {
@@ -144,7 +143,7 @@ impl Google {
         let Sides { off, on } =
             self.both(draw, name, self.paces[name], if block.is_long() { LONG_BLOCK } else { SHORT_BLOCK })?;
         let label = Label::new(name, Metric::Time);
-        let pairs = off.times.iter().zip(&on.times).map(|(&off, &on)| Sides { off, on }).collect();
+        let pairs = paired(Sides { off: &off.times, on: &on.times });
         observed.push(match (block, off.mean.zip(on.mean)) {
             (Block::Long(_), Some((off_mean, on_mean))) => {
                 let median = Sides { off: off.times[0], on: on.times[0] };
@@ -167,11 +166,11 @@ impl Runner for Google {
             let surveyed = self.survey(side, benchmark);
             process::check_interrupt()?;
             match surveyed {
-                Ok(Ok(surveyed)) => {
+                Ok(Outcome::Timed(surveyed)) => {
                     listing.benchmarks.push(Listed::new(&name, Some(surveyed.iteration.as_secs_f64() * 1e9)));
                     self.surveyed[side].insert(name, surveyed);
                 }
-                Ok(Err(message)) => listing
+                Ok(Outcome::Skipped(message)) => listing
                     .observed
                     .push(Observation::Warning(format!("`{name}` was skipped with the flag {side}: {message}"))),
                 Err(error) => {

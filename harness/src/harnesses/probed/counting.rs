@@ -112,7 +112,7 @@ impl Probed {
             let mut samplers = Sides::try_new(|side| {
                 pair[side].batch(Mode::Time, 0, 1).and_then(|_| Sampler::attach(pair[side].pid()))
             })?;
-            let mut turns = Interleaver::new(pair, self.paces.get(name).is_some_and(|pace| pace.threaded));
+            let mut turns = Interleaver::new(pair, self.paces.get(name).is_some_and(|pace| pace.threaded), None);
             let mut wall = Sides::new(|_| 0.0);
             for side in Side::BOTH.into_iter().cycle().take(2 * SAMPLED_PAIRS) {
                 let batch = turns.batch(side, Mode::Time, 0, iterations)?;

@@ -7,7 +7,7 @@ use flagcost_reports::model::{Side, Sides};
 use super::session::Sessions;
 use crate::harnesses::in_order;
 use crate::probe::protocol::{Batch, Mode};
-use crate::process::system::Pinned;
+use crate::process::system::{Pinned, current_core};
 
 /// Without threads the sides share one core; with threads, the one that waits is stopped.
 pub struct Interleaver<'a> {
@@ -17,8 +17,9 @@ pub struct Interleaver<'a> {
 }
 
 impl<'a> Interleaver<'a> {
-    pub fn new(pair: &'a mut Sessions, threaded: bool) -> Interleaver<'a> {
-        let pinned = (!threaded).then(|| Pinned::together(&Side::BOTH.map(|side| pair[side].pid()))).flatten();
+    pub fn new(pair: &'a mut Sessions, threaded: bool, core: Option<usize>) -> Interleaver<'a> {
+        let core = core.or_else(current_core).filter(|_| !threaded);
+        let pinned = core.and_then(|core| Pinned::on(core, &Side::BOTH.map(|side| pair[side].pid())));
         Interleaver { pair, threaded, _pinned: pinned }
     }
 

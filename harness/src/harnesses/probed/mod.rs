@@ -1,6 +1,7 @@
 //! Drives any harness that has the probe: a living process on each side serves batches of the sizes asked for.
 
 mod apart;
+mod blocks;
 mod counting;
 mod interleave;
 mod pace;
@@ -18,7 +19,6 @@ use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 use self::pace::Pace;
 use self::registry::{Registry, Route};
 use self::session::{Session, Start};
-use self::timing::Timing;
 use super::{BlockRequest, Design, Listing, Prepared, Runner, Settings};
 use crate::executable::{Executable, Role};
 use crate::instruments::counters;
@@ -30,9 +30,6 @@ use crate::stats::Centre;
 /// What the probe can work with.
 pub const INSTRUMENTS: &[Instrument] =
     &[Instrument::Clock, Instrument::Usage, Instrument::Counters, Instrument::Callgrind, Instrument::Heap];
-
-/// Counts that have no budget get this many pairs a block.
-const UNGATED_PAIRS: usize = 2;
 
 pub fn has_probe(executable: &Executable) -> bool {
     executable.role == Role::Bench && crate::binary::holds(&executable.path, protocol::VARIABLE)
@@ -73,71 +70,6 @@ impl Probed {
             observed.extend(whole.map(|metric| caveat(Some(metric), Caveat::IncludesSetUp)));
         }
         observed
-    }
-
-    /// The metrics to count in a block, besides time, and for how many pairs.
-    fn counted(&self, pace: Pace, long: bool) -> (Vec<Metric>, usize) {
-        let is_gated = |metric: &Metric| self.settings.criteria.budgets.gates(metric);
-        let is_wanted = |metric: &Metric| match long {
-            true => is_gated(metric),
-            false => self.settings.wants(metric) || (pace.threaded && *metric == Metric::CpuTime),
-        };
-        let hardware = self.counters.iter().filter(|metric| metric.instrument() == Instrument::Counters).cloned();
-        let counted: Vec<Metric> = Instrument::Usage.metrics().chain(hardware).filter(is_wanted).collect();
-        let pairs = match counted.iter().any(is_gated) {
-            true if long => pace.long_pairs,
-            true => pace.pairs,
-            false => UNGATED_PAIRS.min(pace.pairs.div_ceil(2)),
-        };
-        (counted, pairs)
-    }
-
-    fn time_shared(&mut self, draw: &mut Draw, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
-        let start = Start { counters: &self.counters, ..self.start(draw.heap_seed) };
-        let route =
-            Route { sides: &draw.sides, order: &[draw.first, draw.first.other()], start, deadline: request.deadline };
-        let mut paces = std::mem::take(&mut self.paces);
-        let together: Vec<String> =
-            request.benchmarks.iter().filter(|name| !self.apart.contains(*name)).cloned().collect();
-        let walked = self.registry.walk(route, &together, |pair, name| {
-            let (surveyed, mut observed) = (self.registry.get(name), Vec::new());
-            let mut pace = paces.get(name).copied().map_or_else(|| Pace::choose(pair, &surveyed, false), Ok)?;
-            loop {
-                if paces.insert(name.to_owned(), pace).is_none_or(|before| before.threaded != pace.threaded) {
-                    log::info!("{name} gets {pace:?}");
-                    observed.extend(
-                        pace.threaded.then(|| Observation::caveat(Some(name), Some(Metric::Time), Caveat::Threads)),
-                    );
-                }
-                let (counted, counted_pairs) = self.counted(pace, request.block.is_long());
-                let timing = Timing {
-                    benchmark: name,
-                    pace,
-                    block: request.block,
-                    first: draw.first,
-                    timed: self.settings.wants(&Metric::Time),
-                    counted: &counted,
-                    counted_pairs,
-                    counters: &self.counters,
-                };
-                if let Some(samples) = timing.run(pair, &mut draw.rng)? {
-                    // Threads that were started on one core stay there, so this launch is no good either.
-                    if !observed.iter().any(|observation| matches!(observation, Observation::Restart(_))) {
-                        observed.extend(samples);
-                    }
-                    return Ok(observed);
-                }
-                // What was measured on one core is void now that the benchmark has shown that it uses more.
-                observed.push(Observation::Restart(name.to_owned()));
-                pace = Pace::choose(pair, &surveyed, true)?;
-            }
-        });
-        self.paces = paces;
-        let (mut observed, mut faults) = walked?;
-        observed.extend(self.set_apart(&mut faults));
-        self.registry.give_up(&faults);
-        observed.extend(faults.into_iter().map(Observation::Failure));
-        Ok(observed)
     }
 
     /// Times the benchmarks that only `side` has, on the block's layout and heap.
@@ -194,8 +126,8 @@ impl Runner for Probed {
     }
 
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
-        let mut draw = self.randomiser.draw(request.block)?;
-        let mut observed = self.time_shared(&mut draw, request)?;
+        let draw = self.randomiser.draw(request.block)?;
+        let mut observed = self.time_shared(&draw, request)?;
         observed.extend(self.time_apart(&draw, request)?);
         for side in Side::BOTH {
             observed.extend(self.time_one_sided(&draw, side, request)?);

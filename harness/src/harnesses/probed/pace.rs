@@ -34,8 +34,15 @@ pub struct Pace {
     pub pairs: usize,
     pub long_pairs: usize,
     pub threaded: bool,
-    /// The batches in which short blocks are timed, if they can be finer than these.
-    pub fine: Option<Batches>,
+    pub fine: Option<Fine>,
+}
+
+/// The batches in which time is measured, where a benchmark allows finer ones than its pace has.
+#[derive(Clone, Copy, Debug)]
+pub struct Fine {
+    pub short: Batches,
+    /// A long block keeps every interrupt. Each of these longer batches gets about as many, so they cancel.
+    pub long: Batches,
 }
 
 /// The batches of one side in one block.
@@ -112,14 +119,15 @@ impl Pace {
         // Threads need time to wake up after each stop.
         let lengths = &BATCH_LENGTHS[usize::from(threaded)..];
         let paces: Vec<Pace> = lengths.iter().map(|length| Pace::for_length(*length, &surveyed, threaded)).collect();
-        let mut turns = Interleaver::new(pair, threaded);
+        let mut turns = Interleaver::new(pair, threaded, None);
         let times_itself = surveyed.map(|side| side.style == Style::Custom);
         for (place, two) in paces.windows(2).enumerate() {
             let [short, long] = [two[0].batches(false), two[1].batches(false)];
             if long.iterations == short.iterations || read_alike(&mut turns, [short, long], times_itself)? {
                 let may_be_fine = place == 0 && !threaded && !times_itself.off && !times_itself.on;
                 let fine = match two[0].finer().filter(|_| may_be_fine) {
-                    Some(fine) => read_alike(&mut turns, [fine, short], times_itself)?.then_some(fine),
+                    Some(fine) => read_alike(&mut turns, [fine, short], times_itself)?
+                        .then(|| Fine { short: fine, long: two[1].batches(true) }),
                     None => None,
                 };
                 return Ok(Pace { fine, ..two[0] });

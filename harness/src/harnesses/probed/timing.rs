@@ -17,13 +17,21 @@ use crate::stats::median;
 /// What the probe reads from `getrusage`, in the order of its counts.
 const USAGE: [Metric; 3] = [Metric::CpuTime, Metric::PageFaults, Metric::ContextSwitches];
 
+/// A long block is held against its start, which is this long so that its own error is small.
+const SHORT_BLOCKS_IN_START: usize = 4;
+
 /// One benchmark in one block.
 pub struct Timing<'a> {
     pub benchmark: &'a str,
     pub pace: Pace,
     pub block: Block,
     pub first: Side,
+    /// The core for both sides. `None` leaves it to the scheduler.
+    pub core: Option<usize>,
     pub timed: bool,
+    /// Whether a long block skips a random stretch after its start. One that always covers the same iterations would
+    /// always end at one place between two spikes, and misread their mean.
+    pub shifts_phase: bool,
     /// The metrics to count, and for how many pairs.
     pub counted: &'a [Metric],
     pub counted_pairs: usize,
@@ -46,7 +54,7 @@ impl Timing<'_> {
         for side in [self.first, self.first.other()] {
             pair[side].batch(Mode::Time, 0, 1)?;
         }
-        let mut turns = Interleaver::new(pair, threaded);
+        let mut turns = Interleaver::new(pair, threaded, self.core);
         let time = |turns: &mut Interleaver<'_>, side| turns.batch(side, Mode::Time, lead, iterations);
         if lead > 0 {
             time(&mut turns, self.first)?;
@@ -64,21 +72,30 @@ impl Timing<'_> {
     }
 
     fn time(&self, turns: &mut Interleaver<'_>, rng: &mut Rng) -> Result<Option<Values>> {
-        let mut run = |batches| self.timed_pairs(batches, turns, rng);
-        let short = self.pace.fine.unwrap_or(self.pace.batches(false));
+        let short = self.pace.fine.map_or(self.pace.batches(false), |fine| fine.short);
         let times = |pairs: Vec<Sides<Batch>>| -> Vec<Sides<f64>> {
             pairs.iter().map(|pair| pair.map(|batch| per_iteration(batch, short.iterations))).collect()
         };
-        Ok(match (self.block, self.pace.fine) {
-            (Block::Short(_), _) => run(short)?.map(times).map(Values::Pairs),
-            (Block::Long(_), None) => {
-                run(self.pace.batches(true))?.map(|long| Values::LongPairs(self.long_times(&long)))
-            }
-            // Switching sides so often would make a long block far longer, so only its start is in fine batches.
-            (Block::Long(_), Some(_)) => run(short)?.zip(run(self.pace.batches(true))?).map(|(start, long)| {
-                Values::LongAfterFine { start: times(start), pairs: self.long_times(&long), stretch: self.pace.pairs }
-            }),
-        })
+        if !self.block.is_long() {
+            return Ok(self.timed_pairs(short, turns, rng)?.map(times).map(Values::Pairs));
+        }
+        let (long, first) = match self.pace.fine {
+            Some(fine) => (fine.long, Batches { pairs: short.pairs * SHORT_BLOCKS_IN_START, ..short }),
+            None => (self.pace.batches(true), short),
+        };
+        let Some(mut start) = self.timed_pairs(first, turns, rng)? else { return Ok(None) };
+        if self.shifts_phase {
+            let iterations = rng.u64(1..=(long.iterations + long.lead) * long.pairs as u64);
+            Sides::try_new(|side| turns.batch(side, Mode::Time, 0, iterations))?;
+        }
+        let rest = if self.pace.fine.is_some() { long.pairs } else { long.pairs.saturating_sub(start.len()).max(1) };
+        let Some(pairs) = self.timed_pairs(Batches { pairs: rest, ..long }, turns, rng)? else { return Ok(None) };
+        Ok(Some(if self.pace.fine.is_some() {
+            Values::LongAfterFine { start: times(start), pairs: self.long_times(&pairs, long), short: short.pairs }
+        } else {
+            start.extend(pairs);
+            Values::LongPairs(self.long_times(&start, long))
+        }))
     }
 
     /// `None` if threads turned up where none were expected.
@@ -101,13 +118,13 @@ impl Timing<'_> {
     }
 
     /// Every iteration counts here, the lead's too, less the time that the machine took from the benchmark.
-    fn long_times(&self, batches: &[Sides<Batch>]) -> Vec<Sides<f64>> {
+    fn long_times(&self, batches: &[Sides<Batch>], size: Batches) -> Vec<Sides<f64>> {
         let whole = |batch: &Batch| (batch.timed + batch.lead).max(1) as f64;
         let usual = Sides::new(|side| median(&batches.iter().map(|pair| whole(&pair[side])).collect::<Vec<_>>()));
         let own = |batch: &Batch, side: Side| {
             // With threads, waiting for a core may be the flag's own doing. Time lost during set-up was never in the sum.
             let lost = if self.pace.threaded { 0.0 } else { batch.lost as f64 };
-            (whole(batch) - lost).max(whole(batch).min(usual[side])) / (self.pace.iterations + self.pace.lead) as f64
+            (whole(batch) - lost).max(whole(batch).min(usual[side])) / (size.iterations + size.lead) as f64
         };
         batches.iter().map(|pair| Sides::new(|side| own(&pair[side], side))).collect()
     }

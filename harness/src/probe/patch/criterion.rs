@@ -24,17 +24,17 @@ fn analysis(text: &str) -> Result<String> {
 ///
 /// The routine keeps its single call site, so it is inlined as it is without the probe.
 fn bencher(text: &str) -> Result<String> {
-    let body = Regex::new(r"(?s)\b(self|b)\.iterated = true;(.*?\.elapsed_time = time_start\.elapsed\(\);)")?;
+    // CodSpeed's fork reads a clock first, and reports it after the body, so that stays outside the loop.
+    let body = Regex::new(
+        r"(?s)\b(self|b)\.iterated = true;(\s*let bench_start = [^;]*;)?(.*?\.elapsed_time = time_start\.elapsed\(\);)",
+    )?;
     let start = Regex::new(r"let start(: [^=]+)? = \w+\.measurement\.start\(\);")?;
     let end = Regex::new(r"\w+\.measurement\.end\(start\)")?;
     let custom = Regex::new(r"\w+\.value = routine\(\w+\.iters\)(\.await)?;")?;
-    // CodSpeed's fork reads a clock inside the body, and reports it after the body.
-    let reported_after = Regex::new(r"(?s)(let bench_start = [^;]*;)(\s*let time_start = )")?;
-    let text = reported_after.replace_all(text, "$1 /* flagcost */ $2");
     let mut methods = 0;
-    let looped = body.replace_all(&text, |found: &Captures<'_>| {
+    let looped = body.replace_all(text, |found: &Captures<'_>| {
         let bencher = &found[1];
-        let (before, body) = found[2].split_once("/* flagcost */").unwrap_or(("", &found[2]));
+        let (before, body) = (found.get(2).map_or("", |clock| clock.as_str()), &found[3]);
         methods += 1;
         let style = match (custom.is_match(body), start.find_iter(body).count()) {
             (true, _) => "CUSTOM",
@@ -49,8 +49,8 @@ fn bencher(text: &str) -> Result<String> {
     ensure!(
         methods > 0
             && methods == text.matches(".iterated = true;").count()
-            && start.find_iter(&text).count() == end.find_iter(&text).count()
-            && start.is_match(&text),
+            && start.find_iter(text).count() == end.find_iter(text).count()
+            && start.is_match(text),
         "criterion's `iter` methods are of an unknown form"
     );
     let marked = start.replace_all(&looped, "$0 crate::flagcost_probe::enter();");
