@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use flagcost_reports::model::{Side, Sides};
 
 use crate::layout::link::Record;
+use crate::process::os;
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
@@ -16,7 +16,7 @@ pub type Environment = BTreeMap<OsString, OsString>;
 pub const COPY_MARK: &str = ".flagcost-";
 
 /// The variable that lists the folders in which the loader looks for shared libraries.
-pub const LIBRARY_PATH: &str = if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
+pub const LIBRARY_PATH: &str = if cfg!(windows) { "PATH" } else if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
 /// What an executable was asked for as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,7 +47,7 @@ pub struct Executable {
 /// This process's environment, without what `cargo run` set for flagcost itself.
 pub fn inherited() -> Environment {
     let own = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") || name == "OUT_DIR";
-    std::env::vars_os().filter(|(name, _)| !name.to_str().is_some_and(own)).collect()
+    std::env::vars_os().map(|(name, value)| (os::variable_name(&name), value)).filter(|(name, _)| !name.to_str().is_some_and(own)).collect()
 }
 
 /// The file that a shell in `directory` would run for `program`.
@@ -62,14 +62,14 @@ pub fn on_path(program: &str) -> Option<PathBuf> {
 
 impl Executable {
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
-        self.environment.insert(name.into(), value.into());
+        self.environment.insert(os::variable_name(name.as_ref()), value.into());
     }
 
     /// Puts `item` at the front of a list such as PATH.
     pub fn prepend(&mut self, name: &str, item: impl AsRef<OsStr>) {
         let mut list = item.as_ref().to_owned();
         if let Some(rest) = self.environment.get(OsStr::new(name)).filter(|rest| !rest.is_empty()) {
-            list.push(":");
+            list.push(os::PATH_SEPARATOR);
             list.push(rest);
         }
         self.set(name, list);
@@ -112,10 +112,8 @@ impl Executable {
 
     pub fn command(&self) -> Command {
         let started = self.outermost();
-        let mut command = Command::new(&started.path);
+        let mut command = os::command(&started.path, &started.own_name(), &started.arguments);
         command
-            .arg0(started.own_name())
-            .args(&started.arguments)
             .current_dir(&self.directory)
             .env_clear()
             .envs(&self.environment);

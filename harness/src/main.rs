@@ -28,6 +28,7 @@ use std::process::ExitCode;
 
 use crate::build::{native, wrapper};
 use crate::harnesses::program::launcher;
+#[cfg(unix)]
 use crate::process::reaper;
 
 fn main() -> ExitCode {
@@ -35,6 +36,7 @@ fn main() -> ExitCode {
     let ended = native::stand_in().unwrap_or_else(|| match (&arguments[..], std::env::var(wrapper::VARIABLE)) {
         (_, Ok(orders)) => wrapper::main(&orders),
         ([part, file], _) if part == launcher::ARGUMENT => launcher::main(file.as_ref()).map(|()| ExitCode::SUCCESS),
+        #[cfg(unix)]
         ([part], _) if part == reaper::ARGUMENT => {
             reaper::main();
             Ok(ExitCode::SUCCESS)

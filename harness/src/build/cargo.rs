@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs;
 use std::io::BufReader;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -15,7 +14,7 @@ use super::features::Selection;
 use super::workspace::{self, Workspace};
 use super::wrapper::{self, Orders};
 use crate::fault::Fault;
-use crate::layout::link::Record;
+use crate::layout::link::{Caller, Record};
 use crate::plan::Build;
 use crate::{binary, executable, process};
 
@@ -160,7 +159,7 @@ impl<'a> Cargo<'a> {
         let command = crate::layout::link::parse(&text).ok()?;
         let mut objects = command.words.iter().filter(|word| word.ends_with(".o") && word.starts_with('/'));
         let objects_remain = objects.all(|word| Path::new(word).exists());
-        objects_remain.then(|| Record { command, directory: self.workspace.root().to_owned(), lld: lld(toolchain) })
+        objects_remain.then(|| Record { command, caller: Caller::Rustc, directory: self.workspace.root().to_owned(), lld: lld(toolchain) })
     }
 }
 
@@ -187,11 +186,11 @@ pub fn compiled_file(executable: &Path) -> Option<PathBuf> {
     let recorded =
         files.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|ending| ending == wrapper::RECORD));
     let compiled: Vec<(PathBuf, fs::Metadata)> = recorded
-        .map(|record| record.with_extension(""))
+        .map(|record| record.with_extension(executable.extension().unwrap_or_default()))
         .filter_map(|path| path.metadata().ok().map(|file| (path, file)))
         .collect();
     // Another build may have the same bytes, so those count only where cargo could not make a hard link.
-    let linked = compiled.iter().find(|(_, file)| file.ino() == reported.ino());
+    let linked = compiled.iter().find(|(path, _)| same_file::is_same_file(path, executable).unwrap_or(false));
     let is_copy = |(path, file): &&(PathBuf, fs::Metadata)| {
         file.len() == reported.len() && binary::digest(path).ok() == binary::digest(executable).ok()
     };

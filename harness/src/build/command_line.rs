@@ -37,7 +37,7 @@ pub fn without_shell(shell: &Executable, line: &str) -> Option<Executable> {
     Some(found)
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
 

@@ -1,7 +1,6 @@
 //! The user's own commands: the one that builds a side, and those that are measured.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::Result;
 
@@ -40,7 +39,7 @@ pub fn build(
         (fill(line, variant, &folder), with_own_target_directory(executable::inherited(), variant, directory));
     links.iter().try_for_each(|links| native::record_in(links, &mut environment))?;
     let output = process::run(
-        Command::new("sh").args(["-c", &line]).current_dir(directory).env_clear().envs(environment),
+        process::shell(&line).current_dir(directory).env_clear().envs(environment),
         None,
     )?;
     if !output.exit.success() {
@@ -61,12 +60,13 @@ pub fn executable(
 ) -> Executable {
     let (folder, filled) = (&built.folder, fill(line, variant, &built.folder));
     let environment = programs.first().map_or_else(executable::inherited, |first| first.environment.clone());
+    let (path, arguments) = process::os::shell(&format!("{filled} {}", process::shell_line(&program.arguments)));
     let mut executable = Executable {
         name: program.name.clone(),
         role: Role::Shell,
         launcher: Vec::new(),
-        path: "/bin/sh".into(),
-        arguments: vec!["-c".into(), format!("{filled} {}", process::shell_line(&program.arguments)).into()],
+        path,
+        arguments,
         directory: directory.to_owned(),
         environment: with_own_target_directory(environment, variant, directory),
         link: None,

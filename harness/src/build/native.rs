@@ -11,7 +11,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 
 use crate::executable::{self, Environment};
-use crate::layout::link::{Parsed, Record};
+use crate::layout::link::{Caller, Parsed, Record};
 use crate::{binary, digest, process};
 
 /// Holds the folder of the stand-ins and their records.
@@ -30,7 +30,7 @@ pub fn record_in(folder: &Path, environment: &mut Environment) -> Result<()> {
     fs::create_dir_all(&tools)?;
     for name in COMPILERS.iter().chain(&LINKERS) {
         let _ = fs::remove_file(tools.join(name));
-        std::os::unix::fs::symlink(std::env::current_exe()?, tools.join(name))?;
+        process::os::symlink(std::env::current_exe()?, tools.join(name))?;
     }
     let mut add = |name: &str, mut value: OsString, separator: &str| {
         if let Some(own) = environment.get(std::ffi::OsStr::new(name)) {
@@ -48,7 +48,7 @@ pub fn record_in(folder: &Path, environment: &mut Environment) -> Result<()> {
 /// How `executable` was linked, if a build recorded that in `folder`.
 pub fn link_record(folder: &Path, executable: &Path) -> Option<Record> {
     let (directory, words) = serde_json::from_slice(&fs::read(record_file(folder, executable).ok()?).ok()?).ok()?;
-    Some(Record { command: Parsed { variables: Vec::new(), words }, directory, lld: super::lld() })
+    Some(Record { command: Parsed { variables: Vec::new(), words }, caller: Caller::Linker, directory, lld: super::lld() })
 }
 
 /// A record goes by the executable's bytes, since a build may copy or install it.
@@ -114,7 +114,6 @@ fn record(folder: &Path, arguments: Vec<OsString>) -> Option<()> {
             *word = copy.display().to_string();
         }
     }
-    let words = [&["ld", "-flavor", "gnu"].map(String::from)[..], &words].concat();
     let text = serde_json::to_vec(&(std::env::current_dir().ok()?, words)).ok()?;
     flagcost_reports::write_atomically(&record_file(folder, &output).ok()?, &text).ok()
 }

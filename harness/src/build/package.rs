@@ -163,6 +163,7 @@ fn keep(
         _ => "examples",
     };
     let path = folder.join(place).join(if role == Role::Bench { wanted.name } else { &wanted.target.name });
+    let path = compiled.extension().map_or(path.clone(), |ending| path.with_extension(ending));
     super::link_or_copy(&compiled, &path)?;
     let versions = messages.artifacts.iter().map(|artifact| name_and_version(&artifact.package_id));
     let mut executable = Executable {

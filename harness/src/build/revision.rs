@@ -1,6 +1,6 @@
 //! Git revisions, copied out of the repository without touching its checkout, index or references.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -155,7 +155,7 @@ impl Checkout {
         // Cargo reads its home wherever it runs, and would read a link to it a second time.
         let link = |original: PathBuf, copy: PathBuf| {
             if original.exists() && Some(&original) != cargo_home.as_ref() {
-                let _ = std::os::unix::fs::symlink(original, copy);
+                let _ = process::os::symlink(original, copy);
             }
         };
         for (original, copy) in self.repository.ancestors().zip(tree.ancestors()).skip(1) {
@@ -172,10 +172,11 @@ impl Checkout {
 
     /// Where `path`, which is in the working tree, is in this revision.
     pub fn locate(&self, path: &Path) -> Result<PathBuf> {
-        let path = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
+        let path = dunce::canonicalize(path).with_context(|| format!("cannot read {}", path.display()))?;
         ensure!(path.starts_with(&self.repository), "{} is outside the git repository", path.display());
         // The copy keeps the whole path, so that each folder above the repository has a place in it.
-        Ok(self.folder.path().canonicalize()?.join("tree").join(path.strip_prefix("/")?))
+        let folders = path.components().filter(|part| matches!(part, Component::Normal(_)));
+        Ok(dunce::canonicalize(self.folder.path())?.join("tree").join(PathBuf::from_iter(folders)))
     }
 
     fn extract(&self, repository: &Path, commit: &str, to: &Path) -> Result<()> {

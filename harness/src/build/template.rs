@@ -1,6 +1,6 @@
 //! Fills `{flag}` and `{dir}` into a user's shell command, so that each stays one piece of text.
 
-use crate::process::shell_line;
+use crate::process::{os, shell_line};
 
 /// The command with its placeholders filled, quoted to suit the quotes that they stand in.
 pub fn fill(command: &str, placeholders: &[(&str, &str)]) -> String {
@@ -14,10 +14,11 @@ pub fn fill(command: &str, placeholders: &[(&str, &str)]) -> String {
             rest = &rest[name.len()..];
             continue;
         }
-        let escapes = c == '\\' && quote != Some('\'');
+        let escapes = cfg!(unix) && c == '\\' && quote != Some('\'');
         let length = rest.chars().take(1 + usize::from(escapes)).map(char::len_utf8).sum();
         match (c, quote) {
-            ('"' | '\'', None) => quote = Some(c),
+            ('"', None) => quote = Some(c),
+            ('\'', None) if cfg!(unix) => quote = Some(c),
             (c, Some(open)) if c == open => quote = None,
             _ => {}
         }
@@ -29,11 +30,11 @@ pub fn fill(command: &str, placeholders: &[(&str, &str)]) -> String {
 
 /// The words of a command that needs no shell: one without expansions, redirections or further commands.
 pub fn plain_words(command: &str) -> Option<Vec<String>> {
-    let needs_shell = command.contains(|c| "|&;<>()$`*?[~#\n".contains(c));
-    shlex::split(command).filter(|words| !needs_shell && !words.is_empty())
+    let needs_shell = command.contains(|c| os::SHELL_SYNTAX.contains(c));
+    os::words(command).filter(|words| !needs_shell && !words.is_empty())
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
 

@@ -54,8 +54,7 @@ pub fn cargo(manifest: &Path, subcommand: &str) -> Command {
 
 impl Workspace {
     pub fn load(manifest: &Path) -> Result<Workspace> {
-        let manifest = manifest
-            .canonicalize()
+        let manifest = dunce::canonicalize(manifest)
             .with_context(|| format!("cannot read {}; check --manifest-path", manifest.display()))?;
         let text = process::read(
             cargo(&manifest, "metadata").args(["--no-deps", "--format-version=1", "--manifest-path"]).arg(&manifest),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use flagcost_reports::model::{Metric, Row};
+use flagcost_reports::model::{Instrument, Metric, Row};
 
 use super::arguments::Doctor;
 use crate::home::{self, Home};
@@ -25,7 +25,6 @@ pub fn doctor(arguments: &Doctor) -> Result<String> {
     let has_lld = crate::build::has_lld();
     let checks = [
         ("time, cpu-time, page-faults, context-switches, max-rss", None),
-        ("cycles, hw-instructions, branch-misses, cache-misses", counters::obstacle(&Metric::Cycles).map(String::from)),
         ("instructions", callgrind::valgrind().err().map(String::from)),
         (
             "allocations, allocated-bytes, peak-heap",
@@ -48,6 +47,13 @@ pub fn doctor(arguments: &Doctor) -> Result<String> {
         ("--base", needs(executable::on_path("git").is_some(), "install git")),
     ];
     let mut text = format!("{}, {} cores, {}\n\n", machine.cpu, machine.cores, machine.system);
+    let events = |is_there: bool| {
+        let metrics: Vec<Metric> = Instrument::Counters.metrics().filter(|metric| counters::obstacle(metric).is_none() == is_there).collect();
+        let names = metrics.iter().map(Metric::to_string).collect::<Vec<_>>().join(", ");
+        metrics.first().map(|first| (names, counters::obstacle(first)))
+    };
+    let mut checks = checks.map(|(what, obstacle)| (what.to_owned(), obstacle)).to_vec();
+    checks.splice(1..1, [true, false].into_iter().filter_map(events));
     for (what, obstacle) in checks {
         text += &obstacle.map_or(format!("yes  {what}\n"), |obstacle| format!("no   {what}\n       {obstacle}\n"));
     }

@@ -33,6 +33,7 @@ pub fn main() -> Result<ExitCode> {
     if verbose {
         log_to_stderr();
     }
+    #[cfg(unix)]
     process::reaper::start()?;
     let measure =
         |job: Result<run::Job>| job.and_then(|job| process::catch_interrupts().and_then(|()| run::execute(&job)));

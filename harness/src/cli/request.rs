@@ -29,7 +29,7 @@ impl Request {
             .map(|path| if path.is_dir() { path.join("Cargo.toml") } else { path });
         let manifest_path = manifest_path
             .map(|path| {
-                path.canonicalize().with_context(|| format!("cannot read {}; check --manifest-path", path.display()))
+                dunce::canonicalize(&path).with_context(|| format!("cannot read {}; check --manifest-path", path.display()))
             })
             .transpose()?;
         let start = manifest_path.as_deref().and_then(Path::parent).unwrap_or(&here);

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -113,7 +112,7 @@ impl Iai {
             &script,
             format!("#!/bin/sh\nexec {} \"$@\"\n", process::shell_line(words)).as_bytes(),
         )?;
-        std::fs::set_permissions(&script, std::fs::Permissions::from_mode(0o755))?;
+        process::os::make_executable(&script)?;
         Ok(script.with_file_name(""))
     }
 

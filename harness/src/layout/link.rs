@@ -7,15 +7,24 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::process;
 
-/// How rustc linked an executable.
+/// How an executable was linked.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
-    /// As `--print link-args` wrote it.
     pub command: Parsed,
+    pub caller: Caller,
     /// Where the command ran.
     pub directory: PathBuf,
     /// An lld to link with again, if there is one.
     pub lld: Option<PathBuf>,
+}
+
+/// What a record's words are.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Caller {
+    /// A program and its arguments, as rustc's `--print link-args` wrote them: a C compiler, or lld itself.
+    Rustc,
+    /// The arguments that the linker got.
+    Linker,
 }
 
 /// A command as Rust's `Debug` writes it: variables, then the program and its arguments.
@@ -92,7 +101,9 @@ impl Linker {
         ensure!(cfg!(target_os = "linux"), "relinking needs Linux");
         let lld = record.lld.clone().context("there is no lld in the Rust toolchain or on PATH; install lld")?;
         let Parsed { variables, words } = record.command.clone();
-        let words = if words.get(1).is_some_and(|word| word == "-flavor") {
+        let words = if record.caller == Caller::Linker {
+            words
+        } else if words.get(1).is_some_and(|word| word == "-flavor") {
             words.into_iter().skip(3).collect()
         } else {
             let mut driver = Command::new(&words[0]);

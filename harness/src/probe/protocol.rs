@@ -4,7 +4,7 @@
 
 use std::io::{self, Read, Write};
 
-/// Holds the heap's seed, the socket's descriptor and the counters' descriptors, separated by commas.
+/// Holds the heap's seed, the socket's descriptor or port, and the counters' descriptors, separated by commas.
 pub const VARIABLE: &str = "FLAGCOST_PROBE_1";
 /// The most bytes in one message, which bounds the length of a benchmark's name.
 pub const LONGEST: usize = 1 << 16;
@@ -51,6 +51,8 @@ pub enum Request {
     Batch { mode: Mode, lead: u64, iterations: u64 },
     /// Let the closure end, and answer `Ran`.
     Leave,
+    /// From now on, switch only the counters that have a bit here. There is no answer.
+    Select { counters: u64 },
 }
 
 /// What a batch took. Times are nanoseconds.
@@ -66,6 +68,8 @@ pub struct Batch {
     pub lost: u64,
     /// The CPU time of all other threads and children since the process began.
     pub others: u64,
+    /// Not 0 if a child process ended during the batch.
+    pub children: u64,
     pub regions: u64,
     /// For `Usage`: CPU time, faults, switches. For `Heap`: allocations, bytes, peak, and blind spots.
     pub counts: [u64; 4],
@@ -133,6 +137,7 @@ impl Request {
             Request::Enter { call } => send(to, &[2, call], ""),
             Request::Batch { mode, lead, iterations } => send(to, &[3, mode as u64, lead, iterations], ""),
             Request::Leave => send(to, &[4], ""),
+            Request::Select { counters } => send(to, &[5, counters], ""),
         }
     }
 
@@ -146,6 +151,7 @@ impl Request {
                 Request::Batch { mode: *MODES.get(n[1] as usize).ok_or_else(malformed)?, lead: n[2], iterations: n[3] }
             }
             4 => Request::Leave,
+            5 => Request::Select { counters: n[1] },
             _ => return Err(malformed()),
         })
     }
@@ -159,7 +165,7 @@ impl Reply {
             Reply::Ran { calls, style } => send(to, &[1, *calls, *style as u64], ""),
             Reply::Batch(b) => {
                 let c = b.counts;
-                send(to, &[2, b.timed, b.lead, b.wall, b.lost, b.others, b.regions, c[0], c[1], c[2], c[3]], "")
+                send(to, &[2, b.timed, b.lead, b.wall, b.lost, b.others, b.regions, c[0], c[1], c[2], c[3], b.children], "")
             }
         }
     }
@@ -178,6 +184,7 @@ impl Reply {
                     lost: n[4],
                     others: n[5],
                     regions: n[6],
+                    children: n[11],
                     counts,
                 })
             }

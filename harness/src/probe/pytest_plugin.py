@@ -23,7 +23,7 @@ import pytest
 MESSAGE = struct.Struct("<I12Q")
 PERF_ENABLE, PERF_DISABLE = 0x2400, 0x2401
 
-Request = IntEnum("Request", "SKIP ONCE ENTER BATCH LEAVE", start=0)
+Request = IntEnum("Request", "SKIP ONCE ENTER BATCH LEAVE SELECT", start=0)
 Reply = IntEnum("Reply", "ARRIVED RAN BATCH", start=0)
 Mode = IntEnum("Mode", "TIME USAGE BLANK", start=0)
 Style = IntEnum("Style", "PLAIN BATCHED", start=0)
@@ -120,6 +120,7 @@ class Probe:
         seed, descriptor, *self.counters = map(int, settings.split(","))
         for inherited in [descriptor, *self.counters]:
             os.set_inheritable(inherited, False)
+        self.selected = self.counters
         self.socket = socket.socket(fileno=descriptor)
         # The heap is stirred as a compiled benchmark's is: chunks of many sizes, of which half stay.
         draw = random.Random(seed)
@@ -143,15 +144,18 @@ class Probe:
             collects = gc.isenabled()
             if without_gc:
                 gc.disable()
-            while request == Request.ENTER and (order := self.listen())[0] == Request.BATCH:
-                self.batch(work, *order[1:4])
+            while request == Request.ENTER and (order := self.listen())[0] != Request.LEAVE:
+                if order[0] == Request.SELECT:
+                    self.selected = [counter for bit, counter in enumerate(self.counters) if order[1] >> bit & 1]
+                else:
+                    self.batch(work, *order[1:4])
             if collects:
                 gc.enable()
             self.tell(Reply.RAN, 1, work.style())
         return result
 
     def batch(self, work: Work, mode: int, lead: int, iterations: int) -> None:
-        began, regions = Clocks.read(), Regions(mode, self.counters)
+        began, regions = Clocks.read(), Regions(mode, self.selected)
         led = work.batch(Regions(Mode.TIME, []), lead)
         if mode == Mode.BLANK:
             for _ in range(iterations):

@@ -2,16 +2,13 @@
 //!
 //! Where the system does not tell, the answer is `None` or empty.
 
-use std::io;
 use std::ops::Range;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 
 use serde::{Deserialize, Serialize};
 
-use super::Exit;
+use super::os;
 use platform::children;
-pub use platform::{bytes_written, is_waiting, main_thread, mappings, resident_bytes, threads};
+pub use platform::{bytes_written, is_waiting, main_thread, mappings, resident_bytes, so_far, threads};
 
 /// What a process used, with the children that it waited for. Times are nanoseconds.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -39,41 +36,19 @@ pub struct Mapping {
     pub path: String,
 }
 
-/// Whether a child of this process has ended, waiting for that if `block`. Its accounts can still be read afterwards.
-pub fn has_ended(pid: i32, block: bool) -> io::Result<bool> {
-    // SAFETY: a siginfo_t is plain data, for which zeros are valid.
-    let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
-    let options = libc::WEXITED | libc::WNOWAIT | if block { 0 } else { libc::WNOHANG };
-    // SAFETY: the pointer is to a local of the right type.
-    match unsafe { libc::waitid(libc::P_PID, pid as libc::id_t, &mut info, options) } {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(info.si_signo != 0),
-    }
-}
-
-/// Waits for a child of this process, and closes its accounts.
-pub fn reap(pid: i32) -> io::Result<(Exit, Resources)> {
-    let mut status = 0;
-    // SAFETY: a rusage is all integers.
-    let mut used: libc::rusage = unsafe { std::mem::zeroed() };
-    // SAFETY: both pointers are to locals of the right types.
-    if unsafe { libc::wait4(pid, &mut status, 0, &mut used) } == -1 {
-        return Err(io::Error::last_os_error());
-    }
-    let nanoseconds = |time: libc::timeval| time.tv_sec as f64 * 1e9 + time.tv_usec as f64 * 1e3;
-    let resources = Resources {
-        cpu: nanoseconds(used.ru_utime) + nanoseconds(used.ru_stime),
-        page_faults: (used.ru_minflt + used.ru_majflt) as f64,
-        yields: used.ru_nvcsw as f64,
-        preemptions: used.ru_nivcsw as f64,
-        max_rss: used.ru_maxrss as f64 * if cfg!(target_os = "macos") { 1.0 } else { 1024.0 },
-    };
-    Ok((ExitStatus::from_raw(status).into(), resources))
-}
-
 /// A process and all its descendants, whatever their process groups, each before its children.
 pub fn family(pid: i32) -> Vec<i32> {
     [pid].into_iter().chain(children(pid).into_iter().flat_map(family)).collect()
+}
+
+/// What a living process and all its descendants have used.
+pub fn family_so_far(pid: i32) -> Option<Resources> {
+    family(pid).into_iter().filter_map(so_far).reduce(|sum, more| Resources {
+        cpu: sum.cpu + more.cpu,
+        page_faults: sum.page_faults + more.page_faults,
+        max_rss: sum.max_rss + more.max_rss,
+        ..sum
+    })
 }
 
 /// Processes that are stopped until this is dropped.
@@ -81,27 +56,22 @@ pub struct Stopped(Vec<i32>);
 
 impl Stopped {
     pub fn new(pids: Vec<i32>) -> Stopped {
-        pids.iter().for_each(|pid| signal(*pid, libc::SIGSTOP));
+        pids.iter().for_each(|pid| os::set_stopped(*pid, true));
         Stopped(pids)
     }
 }
 
 impl Drop for Stopped {
     fn drop(&mut self) {
-        self.0.iter().for_each(|pid| signal(*pid, libc::SIGCONT));
+        self.0.iter().for_each(|pid| os::set_stopped(*pid, false));
     }
-}
-
-fn signal(pid: i32, signal: i32) {
-    // SAFETY: kill takes no pointer.
-    unsafe { libc::kill(pid, signal) };
 }
 
 #[cfg(target_os = "linux")]
 mod platform {
     use procfs::process::{MMapPath, Process, Task};
 
-    use super::{Mapping, Scheduled};
+    use super::{Mapping, Resources, Scheduled};
 
     fn tasks(pid: i32) -> impl Iterator<Item = Task> {
         Process::new(pid).and_then(|process| process.tasks()).into_iter().flatten().flatten()
@@ -120,6 +90,22 @@ mod platform {
         // A kernel that keeps no such account writes zeros.
         (account.sum_exec_runtime > 0)
             .then_some(Scheduled { running: account.sum_exec_runtime as f64, queued: account.run_delay as f64 })
+    }
+
+    /// What a living process has used, with the children that it waited for. Switches are not known.
+    pub fn so_far(pid: i32) -> Option<Resources> {
+        let process = Process::new(pid).ok()?;
+        let (stat, mut clock, mut time) = (process.stat().ok()?, 0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // The process's own clock is exact, where /proc counts in ticks.
+        // SAFETY: both pointers are to locals of the right types.
+        let is_read = unsafe { libc::clock_getcpuclockid(pid, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0 };
+        let children = (stat.cutime + stat.cstime) as f64 / procfs::ticks_per_second() as f64;
+        is_read.then_some(Resources {
+            cpu: (time.tv_sec as f64 + children) * 1e9 + time.tv_nsec as f64,
+            page_faults: (stat.minflt + stat.majflt + stat.cminflt + stat.cmajflt) as f64,
+            max_rss: process.status().ok()?.vmhwm.unwrap_or(0) as f64 * 1024.0,
+            ..Resources::default()
+        })
     }
 
     /// Whether all its threads are asleep or waiting for a device.
@@ -154,12 +140,19 @@ mod platform {
 
 #[cfg(not(target_os = "linux"))]
 mod platform {
-    use super::{Mapping, Scheduled};
+    #[cfg(windows)]
+    pub use super::os::{children, resident_bytes};
+    use super::{Mapping, Resources, Scheduled};
+
+    pub fn so_far(_: i32) -> Option<Resources> {
+        None
+    }
 
     pub fn threads(_: i32) -> Vec<i32> {
         Vec::new()
     }
 
+    #[cfg(unix)]
     pub fn children(_: i32) -> Vec<i32> {
         Vec::new()
     }
@@ -172,6 +165,7 @@ mod platform {
         false
     }
 
+    #[cfg(unix)]
     pub fn resident_bytes(_: i32) -> Option<f64> {
         None
     }

@@ -1,17 +1,21 @@
-//! Every child process starts, is waited for and is ended here. Each has a process group of its own.
+//! Every child process starts, is waited for and is ended here. Each has a group of its own.
 
 pub mod accounts;
+#[cfg(windows)]
+mod affinity;
+pub mod os;
+#[cfg(unix)]
 pub mod reaper;
 pub mod system;
 pub mod watch;
 
+use std::cell::Cell;
 use std::fmt;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
@@ -28,7 +32,7 @@ static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// Turns Ctrl-C and SIGTERM into an error from the next wait, so that finished rows can be saved.
 pub fn catch_interrupts() -> Result<()> {
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+    for signal in os::INTERRUPTS {
         signal_hook::flag::register(signal, Arc::clone(&INTERRUPTED))?;
     }
     Ok(())
@@ -60,15 +64,11 @@ impl Exit {
     }
 }
 
-impl From<ExitStatus> for Exit {
-    fn from(status: ExitStatus) -> Exit {
-        status.code().map_or(Exit::Signal(status.signal().unwrap_or(0)), Exit::Code)
-    }
-}
-
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            // Windows reports a crash as one of these.
+            Exit::Code(code @ ..-1) => write!(f, "crashed with status {code:#010x}"),
             Exit::Code(code) => write!(f, "exited with code {code}"),
             Exit::Signal(signal) => {
                 write!(f, "was killed by {}", signal_hook::low_level::signal_name(*signal).unwrap_or("a signal"))
@@ -83,39 +83,38 @@ impl fmt::Display for Exit {
 /// A running child. Dropping it kills its whole group.
 pub struct Child {
     pid: i32,
+    group: Option<os::Group>,
+    is_paused: Cell<bool>,
     status: Receiver<std::io::Result<ExitStatus>>,
+    exit: Option<Exit>,
 }
 
 impl Child {
     /// Starts `command` with no standard input.
     pub fn spawn(command: &mut Command) -> Result<Child> {
         check_interrupt()?;
-        reaper::enrol(command.stdin(Stdio::null()).process_group(0));
         let program = command.get_program().display().to_string();
         log::info!("running {}", shell_line([command.get_program()].into_iter().chain(command.get_args())));
-        let mut child = command
-            .spawn()
-            .inspect_err(|_| reaper::release_the_gone())
+        let (mut child, group) = os::Group::spawn(command.stdin(Stdio::null()))
             .with_context(|| format!("cannot start `{program}`; check that it is installed and executable"))?;
         let pid = child.id() as i32;
         // A thread waits, so that a wait can have a limit and still return at once.
         let (sender, status) = mpsc::channel();
         std::thread::spawn(move || sender.send(child.wait()));
-        Ok(Child { pid, status })
+        Ok(Child { pid, group: Some(group), is_paused: Cell::new(false), status, exit: None })
     }
 
     pub fn pid(&self) -> i32 {
         self.pid
     }
 
-    /// How the child ended, if it does within `patience`. Call it no more once it has.
+    /// How the child ended, if it does within `patience`.
     pub fn poll(&mut self, patience: Duration) -> Result<Option<Exit>> {
         check_interrupt()?;
-        match self.status.recv_timeout(patience) {
-            Ok(status) => Ok(Some(status?.into())),
-            Err(RecvTimeoutError::Timeout) => Ok(None),
-            Err(RecvTimeoutError::Disconnected) => bail!("process {} was already waited for", self.pid),
+        if self.exit.is_none() {
+            self.exit = self.status.recv_timeout(patience).ok().transpose()?.map(os::exit);
         }
+        Ok(self.exit)
     }
 
     pub fn wait(&mut self, limit: Option<Duration>) -> Result<Exit> {
@@ -132,27 +131,27 @@ impl Child {
 
     /// Stops every thread of the group until [`Child::resume`].
     pub fn pause(&self) {
-        signal_group(self.pid, libc::SIGSTOP);
+        self.set_paused(true);
     }
 
     pub fn resume(&self) {
-        signal_group(self.pid, libc::SIGCONT);
+        self.set_paused(false);
+    }
+
+    fn set_paused(&self, paused: bool) {
+        // Windows counts how often a process was suspended.
+        if self.is_paused.replace(paused) != paused {
+            self.group.iter().for_each(|group| group.set_stopped(paused));
+        }
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        signal_group(self.pid, libc::SIGKILL);
+        self.group = None;
         // Its memory and its core must be free before anything else is timed.
         let _ = self.status.recv_timeout(Duration::from_secs(5));
-        reaper::release(self.pid);
     }
-}
-
-/// Returns whether the group is still there.
-fn signal_group(group: i32, signal: i32) -> bool {
-    // SAFETY: killpg takes no pointer.
-    unsafe { libc::killpg(group, signal) == 0 }
 }
 
 /// A nameless file for a child's output. Unlike a pipe it needs no reader, which would disturb a timing.
@@ -236,10 +235,17 @@ pub fn read(command: &mut Command) -> Result<String> {
 pub fn shell_line<S: AsRef<std::ffi::OsStr>>(words: impl IntoIterator<Item = S>) -> String {
     let quote = |word: S| {
         let word = word.as_ref().to_string_lossy().into_owned();
-        let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=/.,:%+@".contains(c));
-        if plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_=/.,:%+@".contains(c) && !os::SHELL_SYNTAX.contains(c);
+        let plain = !word.is_empty() && word.chars().all(is_plain);
+        if plain { word } else { os::quoted(&word) }
     };
     words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
+}
+
+/// The command that has the system's shell run `line`.
+pub fn shell(line: &str) -> Command {
+    let (shell, arguments) = os::shell(line);
+    os::command(&shell, shell.as_os_str(), &arguments)
 }
 
 /// `command` as a shell line.
@@ -267,12 +273,12 @@ pub fn on_both_sides<R: Send>(work: impl Fn(Side) -> Result<R> + Sync) -> Result
     Sides::try_new(|_| done.remove(0))
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
 
     fn shell(script: &str, limit: Option<Duration>) -> Output {
-        run(Command::new("sh").args(["-c", script]), limit).unwrap()
+        run(&mut super::shell(script), limit).unwrap()
     }
 
     #[test]

@@ -56,12 +56,12 @@ pub fn main() {
     let mut bytes = [0; 4];
     while std::io::stdin().read_exact(&mut bytes).is_ok() {
         match i32::from_ne_bytes(bytes) {
-            0 => groups.retain(|group| super::signal_group(*group, 0)),
+            0 => groups.retain(|group| super::os::signal_group(*group, 0)),
             group @ 2.. => _ = groups.insert(group),
             ended => _ = groups.remove(&ended.wrapping_neg()),
         }
     }
     for group in groups {
-        super::signal_group(group, libc::SIGKILL);
+        super::os::signal_group(group, libc::SIGKILL);
     }
 }

@@ -146,10 +146,14 @@ mod platform {
 
 #[cfg(not(target_os = "linux"))]
 mod platform {
+    #[cfg(windows)]
+    pub use crate::process::affinity::{Pinned, current_core};
+
     pub fn processor() -> Option<String> {
-        None
+        std::env::var("PROCESSOR_IDENTIFIER").ok()
     }
 
+    #[cfg(unix)]
     pub fn current_core() -> Option<usize> {
         None
     }
@@ -166,8 +170,10 @@ mod platform {
 
     pub fn without_aslr(_: &mut std::process::Command) {}
 
+    #[cfg(unix)]
     pub struct Pinned;
 
+    #[cfg(unix)]
     impl Pinned {
         pub fn on(_: usize, _: &[i32]) -> Option<Pinned> {
             None

@@ -217,11 +217,12 @@ impl Underway<'_> {
     }
 
     fn explain(&mut self, context: &mut Context<'_>) -> Result<()> {
+        let rows = all_rows(&self.plan.criteria, &self.targets, context.alpha);
+        self.targets.iter_mut().for_each(|target| explain::by_counters(target, &rows));
         if !self.plan.criteria.metrics.wants(&Metric::Instructions) {
             return Ok(());
         }
         self.save(context, Stage::Unfinished)?;
-        let rows = all_rows(&self.plan.criteria, &self.targets, context.alpha);
         for target in &mut self.targets {
             context.progress.show(&format!("sampling {}", target.name));
             explain::explain(target, &rows)?;

@@ -6,6 +6,7 @@ use anyhow::Result;
 use flagcost_reports::model::{Caveat, Direction, Evidence, Metric, Row};
 
 use super::target::Target;
+use super::work_or_speed;
 use crate::instruments::{attribution, sampling};
 use crate::observation::Observation;
 
@@ -16,6 +17,18 @@ const MOST_SAMPLED: usize = 6;
 const EXPLAINS: f64 = 0.5;
 /// A smaller change in instructions explains nothing.
 const NOTABLE: f64 = 0.001;
+
+/// Adds what the hardware counters say of each change. `rows` are those of the whole comparison.
+pub fn by_counters(target: &mut Target, rows: &[Row]) {
+    let mut benchmarks: HashMap<&String, HashMap<&Metric, &Row>> = HashMap::new();
+    for row in rows.iter().filter(|row| row.target == target.name) {
+        benchmarks.entry(&row.benchmark).or_default().insert(&row.metric, row);
+    }
+    for (benchmark, rows) in benchmarks {
+        let evidence = Evidence { benchmark: benchmark.clone(), findings: work_or_speed::sentences(&rows), ..Evidence::default() };
+        target.record.extend((!evidence.findings.is_empty()).then_some(Observation::Evidence(evidence)));
+    }
+}
 
 /// `rows` are those of the whole comparison.
 pub fn explain(target: &mut Target, rows: &[Row]) -> Result<()> {

@@ -22,6 +22,7 @@ mod sweep;
 mod target;
 #[cfg(test)]
 mod tests;
+mod work_or_speed;
 
 use std::path::PathBuf;
 use std::time::SystemTime;

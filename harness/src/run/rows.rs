@@ -76,9 +76,13 @@ pub fn untimed(target: &str, label: &Label, times: Sides<f64>, is_identical: boo
     row
 }
 
-/// An amount of work that runs to the clock says nothing of the flag, so it cannot pass.
+/// An amount of work that runs to the clock says nothing of the flag, so it cannot pass. Nor can part of a count.
 pub fn withhold_pass(row: &mut Row) {
     if row.has_caveat(&Caveat::RunsToTheClock) {
         row.verdict = row.verdict.max(row.verdict.and(Some(Verdict::Unclear)));
+    }
+    // The rest of the count could also outweigh a rise in the part.
+    if row.has_caveat(&Caveat::Partial) {
+        (row.verdict, row.exact) = (row.verdict.and(Some(Verdict::Unclear)), false);
     }
 }

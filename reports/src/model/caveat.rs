@@ -40,7 +40,15 @@ pub enum Caveat {
     Threads,
     /// A counter shared its register.
     Multiplexed,
-    /// The counts cover all of `iter_custom`.
+    /// A counter ran in the program's own code only.
+    UserMode,
+    /// A counter ran in the kernel too.
+    UserAndKernelMode,
+    /// The count leaves out what child processes did.
+    Partial,
+    /// A server's amounts are those of one request.
+    PerRequest,
+    /// The counts cover the benchmark's set-up too.
     IncludesSetUp,
     /// The benchmark has a measurement of its own, and the wall time of the same region is used.
     OwnMeasurement,
@@ -91,6 +99,10 @@ pub enum NoTurns {
     Clash,
     /// Turns changed its speed.
     Disturbed,
+    /// A command prepares each run, and the sides could undo each other's.
+    Prepared,
+    /// The guards on turns need Linux.
+    NeedsLinux,
 }
 
 impl Caveat {
@@ -150,9 +162,13 @@ impl fmt::Display for Caveat {
             Caveat::OneLayout(cause) => &format!("Measured on one layout, so open to layout bias: {cause}."),
             Caveat::Threads => "It uses threads or child processes, so it ran on all cores. See cpu-time too.",
             Caveat::Multiplexed => {
-                "The counter was multiplexed, so its count is scaled up. Ask for fewer counters with --metrics."
+                "The counter was multiplexed, as other programs use the registers too, so its count is scaled up, or is from the batches in which it ran."
             }
-            Caveat::IncludesSetUp => "It covers the whole of `iter_custom`, with any set-up inside.",
+            Caveat::IncludesSetUp => "It covers the benchmark's set-up too, such as any inside `iter_custom`.",
+            Caveat::UserMode => "Only user mode was counted. `sysctl kernel.perf_event_paranoid=1` adds the kernel.",
+            Caveat::UserAndKernelMode => "User mode and kernel mode were counted.",
+            Caveat::Partial => "The count is partial: it leaves out what child processes did, so it cannot decide. Gate on time or cpu-time.",
+            Caveat::PerRequest => "It is for one request, since the load may send more or fewer of them.",
             Caveat::OwnMeasurement => "Its own measurement is not used. This is the wall time of the same region.",
             Caveat::SameInstructions => {
                 "Both sides run the same functions, with the same instruction counts: the benchmark does not reach the flag's code."
@@ -192,6 +208,8 @@ impl fmt::Display for Caveat {
                     NoTurns::Writes => "it writes to files or sockets",
                     NoTurns::Clash => "two copies cannot run at once",
                     NoTurns::Disturbed => "turns changed its speed",
+                    NoTurns::Prepared => "each run is prepared",
+                    NoTurns::NeedsLinux => "turns need Linux",
                 }
             ),
             Caveat::Unlinked => {

@@ -30,8 +30,20 @@ pub enum Metric {
     HwInstructions,
     /// Mispredicted branches, by hardware counter.
     BranchMisses,
-    /// Last-level cache misses, by hardware counter.
+    /// Cache misses, at the level that the processor's maker chose, by hardware counter.
     CacheMisses,
+    /// Branches, by hardware counter.
+    Branches,
+    /// Reads that miss the first-level data cache, by hardware counter.
+    L1dMisses,
+    /// Fetches that miss the first-level instruction cache, by hardware counter.
+    L1iMisses,
+    /// Reads that miss the last-level cache, by hardware counter.
+    LlcMisses,
+    /// Reads that miss the data TLB, by hardware counter.
+    DtlbMisses,
+    /// Fetches that miss the instruction TLB, by hardware counter.
+    ItlbMisses,
     /// Instructions, by Callgrind.
     Instructions,
     /// Calls to the allocator.
@@ -150,6 +162,12 @@ impl Metric {
             Metric::HwInstructions => ("hw-instructions", Count, Counters, Proportional, Lower, Work),
             Metric::BranchMisses => ("branch-misses", Count, Counters, Sparse, Lower, Speed),
             Metric::CacheMisses => ("cache-misses", Count, Counters, Sparse, Lower, Speed),
+            Metric::Branches => ("branches", Count, Counters, Proportional, Lower, Work),
+            Metric::L1dMisses => ("l1d-misses", Count, Counters, Sparse, Lower, Speed),
+            Metric::L1iMisses => ("l1i-misses", Count, Counters, Sparse, Lower, Speed),
+            Metric::LlcMisses => ("llc-misses", Count, Counters, Sparse, Lower, Speed),
+            Metric::DtlbMisses => ("dtlb-misses", Count, Counters, Sparse, Lower, Speed),
+            Metric::ItlbMisses => ("itlb-misses", Count, Counters, Sparse, Lower, Speed),
             Metric::Instructions => ("instructions", Count, Callgrind, Exact, Lower, Work),
             Metric::Allocations => ("allocations", Count, Heap, Exact, Lower, Work),
             Metric::AllocatedBytes => ("allocated-bytes", Bytes, Heap, Exact, Lower, Work),

@@ -1,7 +1,7 @@
 //! What is counted or sampled through the probe in launches of its own: instructions, the heap, and time by function.
 
 use anyhow::Result;
-use flagcost_reports::model::{Instrument, Metric, Side, Sides};
+use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 
 use super::Probed;
 use super::interleave::Interleaver;
@@ -9,12 +9,13 @@ use super::registry::Route;
 use super::session::{Sessions, Start};
 use super::survey::Surveyed;
 use crate::instruments::attribution::{self, Amounts};
-use crate::instruments::callgrind::{self, Callgrind};
+use crate::instruments::callgrind::{self, Callgrind, Reach};
 use crate::instruments::heap::{self, Heap};
 use crate::instruments::repeat;
 use crate::instruments::sampling::{self, Sampler};
 use crate::observation::{Block, Observation};
 use crate::probe::protocol::{Mode, Style};
+use crate::process::accounts;
 
 /// By default, Callgrind is spared the benchmarks that take more nanoseconds an iteration than this.
 const SLOWEST_BY_DEFAULT: f64 = 2e6;
@@ -37,6 +38,35 @@ fn slower(surveyed: &Sides<Surveyed>) -> f64 {
     surveyed.off.rough.wall.max(surveyed.on.rough.wall)
 }
 
+fn starts_children(surveyed: &Sides<Surveyed>) -> bool {
+    surveyed.off.rough.starts_children || surveyed.on.rough.starts_children
+}
+
+/// The descendants that outlive a batch, each with its CPU time. What they do is in no count.
+struct Elsewhere(Vec<(i32, f64)>);
+
+impl Elsewhere {
+    /// Runs an iteration first, so that the benchmark has started what it starts.
+    fn watch(pair: &mut Sessions) -> Result<Elsewhere> {
+        Sides::try_new(|side| pair[side].batch(Mode::Time, 0, 1))?;
+        Ok(Elsewhere::now(pair))
+    }
+
+    fn now(pair: &Sessions) -> Elsewhere {
+        let living = Side::BOTH.into_iter().flat_map(|side| accounts::family(pair[side].pid()).split_off(1));
+        Elsewhere(living.map(|pid| (pid, accounts::so_far(pid).map_or(0.0, |used| used.cpu))).collect())
+    }
+
+    fn has_worked(&self, pair: &Sessions) -> bool {
+        Elsewhere::now(pair).0 != self.0
+    }
+}
+
+fn partial(name: &str, metrics: impl IntoIterator<Item = Metric>, is_partial: bool) -> Vec<Observation> {
+    let metrics = metrics.into_iter().filter(|_| is_partial);
+    metrics.map(|metric| Observation::caveat(Some(name), Some(metric), Caveat::Partial)).collect()
+}
+
 impl Probed {
     pub(super) fn count_instructions(&self, benchmarks: &[String]) -> Result<Vec<Observation>> {
         if !self.settings.wants(&Metric::Instructions) {
@@ -50,21 +80,31 @@ impl Probed {
             slower(&self.registry.get(name)) <= SLOWEST_BY_DEFAULT
                 || callgrind::is_asked_for(&self.settings.criteria, name)
         });
+        let (parents, single): (Vec<String>, Vec<String>) =
+            affordable.into_iter().partition(|name| starts_children(&self.registry.get(name)));
         let plain = self.randomiser.for_counting(&self.settings.scratch);
-        let sides = Sides::new(|side| callgrind.on_request(&plain[side], side));
         let start = Start::plain(self.settings.criteria.timeout * callgrind::SLOWDOWN);
-        let route = Route { sides: &sides, order: &Side::BOTH, start, deadline: None };
-        let mut observed = repeat::until_settled(&affordable, |launch, open| {
-            let (mut observed, faults) = self.registry.walk(route, open, |pair, name| {
-                let stacks = instructions(pair, &self.registry.get(name), &callgrind)?;
-                Ok(attribution::instructions(name, &stacks, launch == 0, self.settings.one_codegen_unit))
-            })?;
-            let unavailable = faults
-                .iter()
-                .map(|fault| callgrind::unavailable(fault.0.benchmark.as_deref(), callgrind::explain(fault)));
-            observed.extend(unavailable);
-            Ok(observed)
-        })?;
+        let mut observed = Vec::new();
+        for (benchmarks, reach) in [(single, Reach::Process), (parents, Reach::Descendants)] {
+            let sides = Sides::new(|side| callgrind.around(&plain[side], side, reach));
+            let route = Route { sides: &sides, order: &Side::BOTH, start, deadline: None };
+            observed.extend(repeat::until_settled(&benchmarks, |launch, open| {
+                let (mut observed, faults) = self.registry.walk(route, open, |pair, name| {
+                    let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::watch(pair)?);
+                    let stacks = instructions(pair, &surveyed, &callgrind, reach)?;
+                    let mut observed = attribution::instructions(name, &stacks, launch == 0, self.settings.one_codegen_unit);
+                    let has_set_up = reach == Reach::Descendants && surveyed.on.style == Style::Batched;
+                    observed.extend(partial(name, [Metric::Instructions], elsewhere.has_worked(pair)));
+                    observed.extend(has_set_up.then(|| Observation::caveat(Some(name), Some(Metric::Instructions), Caveat::IncludesSetUp)));
+                    Ok(observed)
+                })?;
+                let unavailable = faults
+                    .iter()
+                    .map(|fault| callgrind::unavailable(fault.0.benchmark.as_deref(), callgrind::explain(fault)));
+                observed.extend(unavailable);
+                Ok(observed)
+            })?);
+        }
         observed.extend(slow.iter().map(|name| callgrind::unavailable(Some(name), callgrind::TOO_SLOW)));
         Ok(observed)
     }
@@ -83,10 +123,11 @@ impl Probed {
         let route = Route { sides: &sides, order: &Side::BOTH, start: self.start(0), deadline: None };
         repeat::until_settled(benchmarks, |launch, open| {
             let (mut observed, faults) = self.registry.walk(route, open, |pair, name| {
-                let surveyed = self.registry.get(name);
+                let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::watch(pair)?);
                 let iterations = round_down(HEAP_BATCH / slower(&surveyed));
                 let counts = Sides::try_new(|side| allocations(pair, side, surveyed[side].style, iterations))?;
                 let mut observed = heap.observe(name, counts);
+                observed.extend(partial(name, Instrument::Heap.metrics(), starts_children(&surveyed) || elsewhere.has_worked(pair)));
                 if launch == 0 && heap::differs(counts) {
                     let iterations = iterations.min(MOST_SITE_ITERATIONS);
                     let sites = Sides::try_new(|side| -> Result<Amounts> {
@@ -127,15 +168,17 @@ impl Probed {
 }
 
 /// Instructions an iteration by call stack: the slope between two batches, which leaves out the harness's share.
-fn instructions(pair: &mut Sessions, surveyed: &Sides<Surveyed>, callgrind: &Callgrind) -> Result<Sides<Amounts>> {
+fn instructions(pair: &mut Sessions, surveyed: &Sides<Surveyed>, callgrind: &Callgrind, reach: Reach) -> Result<Sides<Amounts>> {
     // Nothing is timed, so both sides run at once.
     let mut batch = |iterations: u64| -> Result<Sides<Amounts>> {
         Sides::try_new(|side| pair[side].begin_batch(Mode::Callgrind, 0, iterations))?;
         Sides::try_new(|side| {
             let regions = pair[side].end_batch()?.regions;
-            callgrind
-                .take_dumps(side, pair[side].pid(), regions)
-                .map_err(|error| pair[side].fault(format!("was not counted: {error:#}")))
+            let stacks = match reach {
+                Reach::Process => callgrind.take_dumps(side, pair[side].pid(), regions),
+                Reach::Descendants => callgrind.take_all(side),
+            };
+            stacks.map_err(|error| pair[side].fault(format!("was not counted: {error:#}")))
         })
     };
     batch(1)?;

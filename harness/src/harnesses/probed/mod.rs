@@ -32,7 +32,9 @@ pub const INSTRUMENTS: &[Instrument] =
     &[Instrument::Clock, Instrument::Usage, Instrument::Counters, Instrument::Callgrind, Instrument::Heap];
 
 pub fn has_probe(executable: &Executable) -> bool {
-    executable.role == Role::Bench && crate::binary::holds(&executable.path, protocol::VARIABLE)
+    // One that `cargo flagcost build` made elsewhere comes as a command.
+    let is_bench = executable.role == Role::Bench || executable.arguments.iter().any(|word| word == "--bench");
+    is_bench && crate::binary::holds(&executable.path, protocol::VARIABLE)
 }
 
 pub fn open(randomiser: Randomiser, settings: Settings) -> Box<dyn Runner> {
@@ -105,6 +107,10 @@ impl Runner for Probed {
     fn prepare(&mut self, benchmarks: &[String]) -> Result<Prepared> {
         let (hardware, mut observed) = counters::available(self.settings.wanted(Instrument::Counters));
         observed.extend(benchmarks.iter().flat_map(|name| self.style_caveats(name)));
+        if cfg!(windows) {
+            let reason = "Windows does not count it finely enough for a batch";
+            observed.push(Observation::unavailable(None, self.settings.wanted(Instrument::Usage), reason));
+        }
         if !self.settings.wants(&Metric::Time)
             && self.settings.wanted(Instrument::Usage).is_empty()
             && hardware.is_empty()

@@ -2,23 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use flagcost_reports::model::{Metric, Side};
 
 use crate::executable::Executable;
 use crate::fault::Fault;
-use crate::instruments::counters::{Counters, Tally};
+use crate::instruments::counters::{Counted, Tally};
 use crate::probe::protocol::{Batch, Mode, Reply, Request, Style, VARIABLE};
+use crate::process::os::{self, Channel};
 use crate::process::{self, Child, Exit, Log};
-
-/// The probe's descriptors start here: clear of ours, and the same on both sides.
-const FIRST_DESCRIPTOR: RawFd = 200;
 
 /// How a process is started.
 #[derive(Clone, Copy)]
@@ -38,15 +32,12 @@ impl Start<'static> {
 
 pub struct Session {
     side: Side,
-    child: Child,
+    started: Counted,
     /// The process that has the probe: the child, or one that it started.
     process: i32,
-    socket: UnixStream,
+    socket: Channel,
     log: Log,
     timeout: Duration,
-    counters: Counters,
-    /// The thread that opened the counters must live as long as they are read. It ends when this is dropped.
-    _keeper: mpsc::Sender<()>,
     /// How often each id has arrived.
     seen: HashMap<String, usize>,
     /// The benchmark that the process is at, or was at last.
@@ -80,41 +71,36 @@ pub struct Arrival {
 
 impl Session {
     pub fn start(executable: &Executable, side: Side, start: Start<'_>) -> Result<Session> {
-        let (socket, theirs) = UnixStream::pair()?;
-        socket.set_read_timeout(Some(process::HEARTBEAT))?;
-        let log = Log::new()?;
+        let ((listener, invitation), log) = (os::channel()?, Log::new()?);
         let mut command = executable.command();
         command.stdout(log.stdio()?).stderr(log.stdio()?);
-        let descriptors =
-            (FIRST_DESCRIPTOR..).take(1 + start.counters.len()).map(|descriptor| format!(",{descriptor}"));
-        command.env(VARIABLE, format!("{}{}", start.heap_seed, descriptors.collect::<String>()));
         process::system::without_aslr(&mut command);
-
-        // Counters are inherited from the thread that opens them, so each process is started by a thread of its own.
-        let metrics = start.counters.to_vec();
-        let spawn = move || -> Result<(Child, Counters)> {
-            let counters = Counters::open(&metrics, false).context("cannot open the counters")?;
-            pass(&mut command, [theirs.as_raw_fd()].into_iter().chain(counters.descriptors()).collect());
-            let child = Child::spawn(&mut command)?;
-            // Only once this copy is closed does the end of the process show as the end of the socket.
-            drop(theirs);
-            Ok((child, counters))
+        let seed = start.heap_seed;
+        let mut started = Counted::spawn(start.counters, false, move |counters| {
+            let numbers = invitation.give_to(&mut command, counters.descriptors());
+            command.env(VARIABLE, numbers.iter().fold(seed.to_string(), |text, number| format!("{text},{number}")));
+            command
+        })?;
+        let deadline = Instant::now() + start.timeout;
+        let socket = loop {
+            if let Some(socket) = listener.accept()? {
+                break socket;
+            }
+            let exit = started.child.poll(Duration::from_millis(1))?;
+            if let Some(exit) = exit.or((Instant::now() > deadline).then_some(Exit::TimedOut(start.timeout))) {
+                // It may have connected just before it ended.
+                let fault = || Fault::new(format!("the process {exit} before its first benchmark"), log.tail()).on(side);
+                break listener.accept()?.ok_or_else(fault)?;
+            }
         };
-        let ((started, wait_for_start), (keeper, kept)) = (mpsc::channel(), mpsc::channel::<()>());
-        std::thread::spawn(move || {
-            let _ = started.send(spawn());
-            let _ = kept.recv();
-        });
-        let (child, counters) = wait_for_start.recv()??;
+        socket.set_read_timeout(Some(process::HEARTBEAT))?;
         Ok(Session {
             side,
-            process: child.pid(),
-            child,
+            process: started.child.pid(),
+            started,
             socket,
             log,
             timeout: start.timeout,
-            counters,
-            _keeper: keeper,
             seen: HashMap::new(),
             current: None,
             is_at_benchmark: false,
@@ -122,15 +108,20 @@ impl Session {
     }
 
     pub fn child(&self) -> &Child {
-        &self.child
+        &self.started.child
     }
 
     pub fn pid(&self) -> i32 {
         self.process
     }
 
-    pub fn tallies(&mut self) -> Result<Vec<Tally>> {
-        Ok(self.counters.read()?)
+    pub fn tallies(&self) -> Result<Vec<Tally>> {
+        Ok(self.started.counters.read()?)
+    }
+
+    /// Makes the batches that follow run only the counters of these metrics.
+    pub fn select_counters(&mut self, metrics: &[Metric]) -> Result<()> {
+        self.ask(Request::Select { counters: self.started.counters.selection(metrics) })
     }
 
     /// Goes on to the next benchmark; `None` once the process has ended well.
@@ -231,7 +222,7 @@ impl Session {
         match error.kind() {
             io::ErrorKind::TimedOut => Ok(Exit::TimedOut(self.timeout)),
             io::ErrorKind::InvalidData => Err(self.fault("sent a malformed message, or a name of more than 64 KB")),
-            _ => self.child.wait(Some(self.timeout)),
+            _ => self.started.child.wait(Some(self.timeout)),
         }
     }
 
@@ -245,24 +236,9 @@ impl Session {
     }
 }
 
-/// Makes the child find `descriptors` at [`FIRST_DESCRIPTOR`] and after.
-fn pass(command: &mut std::process::Command, descriptors: Vec<RawFd>) {
-    let place = move || {
-        for (from, to) in descriptors.iter().zip(FIRST_DESCRIPTOR..) {
-            // SAFETY: dup2 takes no pointer.
-            if unsafe { libc::dup2(*from, to) } < 0 {
-                return Err(io::Error::last_os_error());
-            }
-        }
-        Ok(())
-    };
-    // SAFETY: the closure calls only dup2, which may be called between fork and exec.
-    unsafe { command.pre_exec(place) };
-}
-
 /// Reads until a deadline, and gives up early on Ctrl-C.
 struct UntilDeadline<'a> {
-    socket: &'a UnixStream,
+    socket: &'a Channel,
     deadline: Instant,
 }
 

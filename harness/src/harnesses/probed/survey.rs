@@ -33,6 +33,7 @@ pub struct Rough {
     /// With set-up.
     pub wall: f64,
     pub threaded: bool,
+    pub starts_children: bool,
 }
 
 /// Whether threads or children ran during `batches`, which came one after the other from one process.
@@ -59,5 +60,5 @@ pub fn rough(session: &mut Session) -> Result<Rough> {
         last.push(session.batch(Mode::Time, 0, iterations)?);
     }
     let least = |time: fn(&Batch) -> u64| last.iter().map(time).min().unwrap_or(0) as f64 / iterations as f64;
-    Ok(Rough { timed: least(|batch| batch.timed), wall: least(|batch| batch.wall), threaded: uses_threads(&last) })
+    Ok(Rough { timed: least(|batch| batch.timed), wall: least(|batch| batch.wall), threaded: uses_threads(&last), starts_children: last.iter().any(|batch| batch.children > 0) })
 }

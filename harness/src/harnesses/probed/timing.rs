@@ -8,7 +8,7 @@ use super::interleave::Interleaver;
 use super::pace::{Batches, Pace};
 use super::session::{Session, Sessions};
 use super::survey::uses_threads;
-use crate::instruments::counters::{self, Tally};
+use crate::instruments::counters::{self, Count};
 use crate::observation::{Block, Label, Observation, Values};
 use crate::probe::protocol::{Batch, Mode};
 use crate::process::system::Pinned;
@@ -17,6 +17,8 @@ use crate::stats::median;
 /// What the probe reads from `getrusage`, in the order of its counts.
 const USAGE: [Metric; 3] = [Metric::CpuTime, Metric::PageFaults, Metric::ContextSwitches];
 
+/// How often a batch is run for a counter that other programs keep from its register.
+const MOST_TRIES: usize = 64;
 /// A long block is held against its start, which is this long so that its own error is small.
 const SHORT_BLOCKS_IN_START: usize = 4;
 
@@ -37,13 +39,6 @@ pub struct Timing<'a> {
     pub counted_pairs: usize,
     /// The metrics of the sessions' counters, in their order.
     pub counters: &'a [Metric],
-}
-
-/// One metric's count in a batch, and in as many empty regions: the share of the counting itself.
-#[derive(Clone, Copy)]
-struct Counted {
-    tally: Tally,
-    blank: u64,
 }
 
 impl Timing<'_> {
@@ -130,28 +125,37 @@ impl Timing<'_> {
     }
 
     fn count(&self, turns: &mut Interleaver<'_>, rng: &mut Rng) -> Result<Vec<Observation>> {
-        let pairs = turns.pairs(self.counted_pairs, rng, |turns, side| self.count_batch(turns, side))?;
+        let mut sets = counters::turns(self.counted);
+        sets.resize(sets.len().max(1), Vec::new());
+        sets[0].extend(self.counted.iter().filter(|metric| USAGE.contains(metric)).cloned());
         let mut observed = Vec::new();
-        for (at, metric) in self.counted.iter().enumerate() {
-            let tallies: Vec<_> = pairs.iter().map(|pair| pair.map(|counted| counted[at].tally)).collect();
-            observed.extend(counters::caveat(self.benchmark, metric, &tallies));
-            let value = |Counted { tally, blank }: Counted| {
-                // Faults and switches during the blank are chance, and not a share of the counting.
-                let is_chance = metric.description().noise == Noise::Sparse && USAGE.contains(metric);
-                Some(
-                    (tally.value()? - if is_chance { 0.0 } else { blank as f64 }).max(0.0)
-                        / self.pace.iterations as f64,
-                )
-            };
-            let values = pairs.iter().map(|pair| Some(Sides { off: value(pair.off[at])?, on: value(pair.on[at])? }));
-            let values: Option<Vec<_>> = values.collect();
-            observed.extend(values.map(|values| self.block.pairs(Label::new(self.benchmark, metric.clone()), values)));
+        for metrics in sets {
+            Sides::try_new(|side| turns.pair[side].select_counters(&metrics))?;
+            let pairs = turns.pairs(self.counted_pairs, rng, |turns, side| self.count_each(turns, side, &metrics))?;
+            for (at, metric) in metrics.into_iter().enumerate() {
+                let counts: Vec<_> = pairs.iter().map(|pair| pair.map(|counts| counts[at])).collect();
+                observed.extend(counters::observe(self.block, Label::new(self.benchmark, metric), &counts));
+            }
         }
         Ok(observed)
     }
 
-    /// One batch's count of each metric.
-    fn count_batch(&self, turns: &mut Interleaver<'_>, side: Side) -> Result<Vec<Counted>> {
+    /// Repeats a batch until each counter has had a register for one.
+    fn count_each(&self, turns: &mut Interleaver<'_>, side: Side, metrics: &[Metric]) -> Result<Vec<Count>> {
+        let mut counts = self.count_batch(turns, side, metrics)?;
+        for _ in 1..MOST_TRIES {
+            if counts.iter().all(|count| count.value.is_some()) {
+                break;
+            }
+            for (count, again) in counts.iter_mut().zip(self.count_batch(turns, side, metrics)?) {
+                count.value = count.value.or(again.value);
+            }
+        }
+        Ok(counts)
+    }
+
+    /// One batch's count of each metric an iteration, less that of as many empty regions: the counting's own share.
+    fn count_batch(&self, turns: &mut Interleaver<'_>, side: Side, metrics: &[Metric]) -> Result<Vec<Count>> {
         // A lead is not counted, so in a long block it could hide a cost that comes round at its beat.
         let lead = if self.block.is_long() { 0 } else { self.pace.lead };
         let before = turns.pair[side].tallies()?;
@@ -159,16 +163,20 @@ impl Timing<'_> {
         let between = turns.pair[side].tallies()?;
         let blank = turns.batch(side, Mode::Blank, 0, batch.regions)?;
         let after = turns.pair[side].tallies()?;
-        let counted = |metric: &Metric| match self.counters.iter().position(|counter| counter == metric) {
+        let each = |all: f64, own: f64| (all - own).max(0.0) / self.pace.iterations as f64;
+        let count = |metric: &Metric| match self.counters.iter().position(|counter| counter == metric) {
             Some(at) => {
-                Some(Counted { tally: between[at].since(before[at]), blank: after[at].since(between[at]).count })
+                let (all, own) = (Count::from(between[at].since(before[at])), after[at].since(between[at]).value());
+                let value = all.value.zip(own).map(|(all, own)| each(all, own));
+                Some(Count { value, is_scaled: all.is_scaled || value.is_none() })
             }
-            None => USAGE.iter().position(|usage| usage == metric).map(|at| Counted {
-                tally: Tally { count: batch.counts[at], enabled: 1, running: 1 },
-                blank: blank.counts[at],
+            None => USAGE.iter().position(|usage| usage == metric).map(|at| {
+                // Faults and switches during the blank are chance, and not a share of the counting.
+                let own = if metric.description().noise == Noise::Sparse { 0 } else { blank.counts[at] };
+                Count { value: Some(each(batch.counts[at] as f64, own as f64)), is_scaled: false }
             }),
         };
-        Ok(self.counted.iter().filter_map(counted).collect())
+        Ok(metrics.iter().filter_map(count).collect())
     }
 }
 

@@ -112,18 +112,17 @@ impl Program {
 
     /// Counters get runs of their own, so that they never disturb a time.
     fn hardware_samples(&mut self, block: Block, schedule: Schedule) -> Result<Vec<Observation>> {
-        let mut pairs = Vec::new();
-        for _ in 0..if self.hardware.is_empty() { 0 } else { self.pairs_in_block() } {
-            let draw = self.draw(block)?;
-            pairs.push(self.one_after_the_other(&draw, schedule, &self.hardware)?);
-        }
         let mut observed = Vec::new();
-        for (at, metric) in self.hardware.iter().enumerate() {
-            let tallies: Vec<_> = pairs.iter().map(|pair| pair.map(|run| run.usage.tallies[at])).collect();
-            let values: Option<Vec<_>> =
-                tallies.iter().map(|pair| Some(Sides { off: pair.off.value()?, on: pair.on.value()? })).collect();
-            observed.extend(counters::caveat(&self.name, metric, &tallies));
-            observed.extend(values.map(|values| block.pairs(Label::new(&self.name, metric.clone()), values)));
+        for metrics in counters::turns(&self.hardware) {
+            let mut pairs = Vec::new();
+            for _ in 0..self.pairs_in_block() {
+                let draw = self.draw(block)?;
+                pairs.push(self.one_after_the_other(&draw, schedule, &metrics)?);
+            }
+            for (at, metric) in metrics.into_iter().enumerate() {
+                let counts: Vec<_> = pairs.iter().map(|pair| pair.map(|run| run.usage.tallies[at].into())).collect();
+                observed.extend(counters::observe(block, Label::new(&self.name, metric), &counts));
+            }
         }
         Ok(observed)
     }

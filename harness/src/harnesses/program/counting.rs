@@ -10,12 +10,12 @@ use super::Program;
 use crate::binary::symbols::Traits;
 use crate::executable::{Executable, Role};
 use crate::fault::Fault;
-use crate::instruments::callgrind::{self, Callgrind};
+use crate::instruments::callgrind::{self, Callgrind, Reach};
 use crate::instruments::heap::{self, Heap};
 use crate::instruments::sampling::{self, Sampler};
 use crate::instruments::{attribution, repeat};
 use crate::observation::Observation;
-use crate::process::{self, Child, Exit};
+use crate::process::{self, Child, Exit, accounts};
 
 /// By default, Callgrind is spared the programs that take more nanoseconds than this.
 const SLOWEST_BY_DEFAULT: f64 = 50e6;
@@ -63,7 +63,7 @@ impl Program {
             return Ok(unavailable(callgrind::TOO_SLOW));
         }
         let plain = self.randomiser.for_counting(&self.settings.scratch);
-        let sides = Sides::new(|side| callgrind.throughout(&plain[side], side));
+        let sides = Sides::new(|side| callgrind.around(&plain[side], side, Reach::Descendants));
         let limit = if is_asked_for { self.counting_timeout() } else { PATIENCE };
         repeat::until_settled(std::slice::from_ref(&self.name), |launch, _| {
             Ok(match run_both(&sides, limit, |side| callgrind.take_all(side))? {
@@ -126,15 +126,17 @@ impl Program {
         }
         let mut wall = Sides::new(|_| 0.0);
         let samplers = Sides::try_new(|side| -> Result<Sampler> {
-            let started = Instant::now();
             let mut child =
                 Child::spawn(self.randomiser.sides[side].command().stdout(Stdio::null()).stderr(Stdio::null()))?;
             let mut sampler = Sampler::attach(child.pid())?;
+            let (started, mut queued) = (Instant::now(), 0.0);
             while child.poll(Duration::from_millis(10))?.is_none() {
                 ensure!(started.elapsed() < self.settings.criteria.timeout, "it timed out");
                 sampler.collect();
+                queued = accounts::main_thread(child.pid()).map_or(queued, |main| main.queued);
             }
-            wall[side] = started.elapsed().as_nanos() as f64;
+            // Waiting for a core is the machine's doing, and no part of the program's time.
+            wall[side] = started.elapsed().as_nanos() as f64 - queued;
             sampler.collect();
             Ok(sampler)
         });

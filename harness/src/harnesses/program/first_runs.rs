@@ -3,7 +3,9 @@
 use flagcost_reports::model::{Caveat, Evidence, MemoryOverTime, Metric, Side, Sides};
 
 use super::printed::Printed;
+use crate::harnesses::Settings;
 use crate::observation::Observation;
+use crate::process::accounts::Resources;
 
 /// A run of fewer seconds is mostly start-up, in which memory grows anyway.
 const LONGER_THAN_START_UP: f64 = 0.1;
@@ -28,6 +30,20 @@ pub fn results(name: &str, first: Sides<&Printed>, second: Sides<&Printed>) -> V
         observed.push(Observation::unavailable(Some(name), alone.cloned().map(Metric::Figure), reason));
     }
     observed
+}
+
+/// Names the wanted metrics that the system left at 0 in a run, which would read as no change.
+pub fn untold(name: &str, used: Sides<Resources>, settings: &Settings) -> Option<Observation> {
+    let is_zero = |value: fn(&Resources) -> f64| value(&used.off) == 0.0 || value(&used.on) == 0.0;
+    let untold = [
+        (Metric::CpuTime, is_zero(|used| used.cpu)),
+        (Metric::PageFaults, is_zero(|used| used.page_faults)),
+        (Metric::MaxRss, is_zero(|used| used.max_rss)),
+        (Metric::ContextSwitches, cfg!(windows)),
+    ];
+    let metrics: Vec<Metric> =
+        untold.into_iter().filter(|(metric, is_untold)| *is_untold && settings.wants(metric)).map(|(metric, _)| metric).collect();
+    (!metrics.is_empty()).then(|| Observation::unavailable(Some(name), metrics, "this system does not count it for this program"))
 }
 
 /// The sides' memory as evidence, with a warning if it keeps growing.

@@ -5,7 +5,6 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -16,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::supervise::{self, Mode, Usage};
 use crate::executable::Executable;
 use crate::fault::Fault;
-use crate::process::{self, Log, Output, system};
+use crate::process::{self, Log, Output, os, system};
 
 /// The first argument that makes this program the launcher.
 pub const ARGUMENT: &str = "__launch";
@@ -92,9 +91,8 @@ pub fn main(file: &Path) -> Result<()> {
     let Order { programs, mode, pinned } = serde_json::from_slice(&std::fs::read(file)?)?;
     let core = system::current_core().filter(|_| pinned);
     let command = |start: Start| -> Result<Command> {
-        let mut command = Command::new(&start.path);
-        command.arg0(&start.own_name).args(&start.arguments).current_dir(&start.directory);
-        command.env_clear().envs(start.environment);
+        let mut command = os::command(Path::new(&start.path), &start.own_name, &start.arguments);
+        command.current_dir(&start.directory).env_clear().envs(start.environment);
         let log = |path: &Path| File::options().write(true).open(path).context("cannot open a log");
         command.stdout(log(&start.stdout)?).stderr(log(&start.stderr)?);
         system::without_aslr(&mut command);

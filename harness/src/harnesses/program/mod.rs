@@ -138,6 +138,7 @@ impl Program {
             observed.push(Observation::caveat(None, None, Caveat::UnknownHarness));
         }
 
+        observed.extend(first_runs::untold(name, second.map(|run| run.usage.resources), &self.settings));
         let amounts = Metric::built_in().filter(|metric| metric.description().extent != Extent::Level);
         let amounts: Vec<Metric> = amounts.filter(|metric| self.settings.wants(metric)).collect();
         let mut ends_by_the_clock = false;

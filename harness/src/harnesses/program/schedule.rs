@@ -165,6 +165,7 @@ impl Schedule {
         match self {
             Schedule::Turns(turn) => Some(Caveat::TookTurns(turn)),
             Schedule::Pinned(reason) => reason.map(Caveat::OneAfterTheOther),
+            Schedule::Free if !cfg!(target_os = "linux") => Some(Caveat::OneAfterTheOther(NoTurns::NeedsLinux)),
             Schedule::Free => Some(Caveat::OneAfterTheOther(NoTurns::Threads)),
         }
     }

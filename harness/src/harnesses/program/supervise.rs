@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::instruments::counters::{Counters, Tally};
 use crate::process::Exit;
 use crate::process::accounts::{self, Resources, Scheduled, Stopped};
+use crate::process::os::Accounted;
 
 const MOST_MEMORY_POINTS: usize = 240;
 
@@ -51,7 +52,7 @@ pub struct Watched {
 }
 
 struct Running {
-    pid: i32,
+    child: Accounted,
     started: Instant,
     /// When it was last looked at.
     seen: Instant,
@@ -60,7 +61,7 @@ struct Running {
 
 /// Runs the commands to their ends.
 pub fn run(mut commands: Vec<Command>, mode: Mode) -> Result<Vec<Usage>> {
-    let mut counters = Counters::open(if let Mode::Alone(counters) = &mode { counters } else { &[] }, true)?;
+    let counters = Counters::open(if let Mode::Alone(counters) = &mode { counters } else { &[] }, true)?;
     let mut first = Running::start(&mut commands[0])?;
     match mode {
         Mode::Alone(_) => {}
@@ -100,24 +101,24 @@ fn take_turns(mut first: Running, second: &mut Command, turn: Duration) -> Resul
 impl Running {
     fn start(command: &mut Command) -> Result<Running> {
         let started = Instant::now();
-        let child = command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
-        Ok(Running { pid: child.id() as i32, started, seen: started, watched: Watched::default() })
+        let child = Accounted::spawn(command).with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        Ok(Running { child, started, seen: started, watched: Watched::default() })
     }
 
     fn ends_within(&self, time: Duration) -> Result<bool> {
         sleep(time);
-        Ok(accounts::has_ended(self.pid, false)?)
+        Ok(self.child.has_ended(false)?)
     }
 
     fn stop(&mut self) -> Stopped {
         self.watched.stops += 1;
-        Stopped::new(accounts::family(self.pid))
+        Stopped::new(accounts::family(self.child.pid()))
     }
 
     /// A sleep goes on while its process is stopped, so one that is seen stands for all the time since the last look.
     fn note_waiting(&mut self) {
         let since = std::mem::replace(&mut self.seen, Instant::now()).elapsed();
-        if accounts::family(self.pid).into_iter().all(accounts::is_waiting) {
+        if accounts::family(self.child.pid()).into_iter().all(accounts::is_waiting) {
             self.watched.waits += 1;
             self.watched.waited += since.as_nanos() as f64;
         }
@@ -126,7 +127,7 @@ impl Running {
     fn watch_memory(&mut self) -> Result<()> {
         let mut pause = Duration::from_millis(1);
         while !self.ends_within(pause)? {
-            let (family, memory) = (accounts::family(self.pid), &mut self.watched.memory);
+            let (family, memory) = (accounts::family(self.child.pid()), &mut self.watched.memory);
             let bytes = family.into_iter().filter_map(accounts::resident_bytes).reduce(|sum, bytes| sum + bytes);
             memory.extend(bytes.map(|bytes| [self.started.elapsed().as_secs_f64(), bytes]));
             if memory.len() == MOST_MEMORY_POINTS {
@@ -138,10 +139,10 @@ impl Running {
     }
 
     fn finish(self) -> Result<Usage> {
-        accounts::has_ended(self.pid, true)?;
+        self.child.has_ended(true)?;
         let wall = self.started.elapsed().as_nanos() as f64;
-        let (main_thread, before) = (accounts::main_thread(self.pid), accounts::bytes_written());
-        let (exit, resources) = accounts::reap(self.pid)?;
+        let (main_thread, before) = (accounts::main_thread(self.child.pid()), accounts::bytes_written());
+        let (exit, resources) = self.child.reap()?;
         let written = accounts::bytes_written().zip(before).map(|(after, before)| after - before);
         Ok(Usage { exit, wall, resources, main_thread, written, watched: self.watched, tallies: Vec::new() })
     }

@@ -20,6 +20,18 @@ use crate::plan::Criteria;
 pub const SLOWDOWN: u32 = 20;
 pub const TOO_SLOW: &str = "too slow under Callgrind to count by default. Name `instructions` in --metrics";
 
+/// A forked child begins with its parent's count, and `exec` loses its own. A dump before each starts from 0 again.
+const STARTS_A_PROCESS: [&str; 7] = ["fork", "_Fork", "vfork", "__vfork", "posix_spawn*", "daemon", "execve"];
+
+/// What Callgrind counts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// One process, and only when its probe asks.
+    Process,
+    /// A process from its start, and each descendant that has ended.
+    Descendants,
+}
+
 pub struct Callgrind {
     valgrind: PathBuf,
     folder: PathBuf,
@@ -67,7 +79,7 @@ impl Callgrind {
         format!("callgrind-{}.", side as usize)
     }
 
-    fn under(&self, executable: &Executable, side: Side, option: &str) -> Executable {
+    fn under(&self, executable: &Executable, side: Side, more: Vec<String>) -> Executable {
         let folder = self.folder.to_string_lossy().replace('%', "%%");
         let file = format!("--callgrind-out-file={folder}/{}%p", Callgrind::prefix(side));
         let options = [
@@ -82,18 +94,19 @@ impl Callgrind {
         ];
         executable.under(
             &self.valgrind,
-            options.into_iter().chain(["--vgdb=no", "--fair-sched=try", option, &file]).map(OsString::from),
+            options.into_iter().chain(["--vgdb=no", "--fair-sched=try", &file]).map(OsString::from).chain(more.into_iter().map(OsString::from)),
         )
     }
 
-    /// The executable under Callgrind, which counts only when the probe asks.
-    pub fn on_request(&self, executable: &Executable, side: Side) -> Executable {
-        self.under(executable, side, "--instr-atstart=no")
-    }
-
-    /// The executable under Callgrind, which counts all of it and its children.
-    pub fn throughout(&self, executable: &Executable, side: Side) -> Executable {
-        self.under(executable, side, "--trace-children=yes")
+    /// The executable under Callgrind.
+    pub fn around(&self, executable: &Executable, side: Side, reach: Reach) -> Executable {
+        match reach {
+            Reach::Process => self.under(executable, side, vec!["--instr-atstart=no".into()]),
+            Reach::Descendants => {
+                let dumps = STARTS_A_PROCESS.map(|function| format!("--dump-before={function}"));
+                self.under(executable, side, [&dumps[..], &["--trace-children=yes".into()]].concat())
+            }
+        }
     }
 
     /// Reads and removes the `expected` dumps that the probe in process `pid` has asked for.
@@ -103,7 +116,7 @@ impl Callgrind {
         Ok(stacks)
     }
 
-    /// Reads and removes what all processes of a side wrote as they ended.
+    /// Reads and removes what all processes of a side have written.
     pub fn take_all(&self, side: Side) -> Result<Amounts> {
         Ok(self.take(&Callgrind::prefix(side))?.0)
     }

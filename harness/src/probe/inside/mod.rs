@@ -6,17 +6,17 @@
 
 #![allow(dead_code, missing_docs)]
 
+mod callgrind;
 pub mod names;
 #[path = "../protocol.rs"]
 mod protocol;
 mod regions;
 #[path = "../preload/stirring.rs"]
 mod stirring;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
-use std::fs::File;
-use std::mem::ManuallyDrop;
-use std::os::unix::io::FromRawFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 
@@ -35,6 +35,7 @@ static STYLE: AtomicU64 = AtomicU64::new(0);
 #[used]
 #[cfg_attr(target_os = "linux", link_section = ".init_array")]
 #[cfg_attr(target_os = "macos", link_section = "__DATA,__mod_init_func")]
+#[cfg_attr(windows, link_section = ".CRT$XCU")]
 static BEFORE_MAIN: extern "C" fn() = before_main;
 
 extern "C" fn before_main() {
@@ -43,7 +44,7 @@ extern "C" fn before_main() {
     if let (Some(seed), Some(socket)) = (numbers.next(), numbers.next()) {
         // The benchmark's own children are not to talk to flagcost.
         std::env::remove_var(VARIABLE);
-        SOCKET.store(system::keep_from_children(socket as i32), Relaxed);
+        SOCKET.store(system::connect(socket), Relaxed);
         regions::use_counters(numbers.map(|counter| system::keep_from_children(counter as i32)));
         if seed != 0 {
             stir(seed);
@@ -59,17 +60,12 @@ fn stir(seed: u64) {
     stirring::stir(seed, allocate, free);
 }
 
-fn socket() -> ManuallyDrop<File> {
-    // SAFETY: flagcost passed this descriptor for the probe alone, and it is never closed.
-    ManuallyDrop::new(unsafe { File::from_raw_fd(SOCKET.load(Relaxed)) })
-}
-
 fn tell(reply: &Reply) {
-    reply.send(&*socket()).unwrap_or_else(|_| flagcost_is_gone());
+    reply.send(&*system::channel(SOCKET.load(Relaxed))).unwrap_or_else(|_| flagcost_is_gone());
 }
 
 fn listen() -> Request {
-    Request::receive(&*socket()).unwrap_or_else(|_| flagcost_is_gone())
+    Request::receive(&*system::channel(SOCKET.load(Relaxed))).unwrap_or_else(|_| flagcost_is_gone())
 }
 
 fn flagcost_is_gone() -> ! {
@@ -145,6 +141,10 @@ impl BatchLoop {
                 Turn::Ended => return false,
                 Turn::Lead { mode, iterations } => (Turn::Batch { mode }, iterations),
                 Turn::Waiting | Turn::Batch { .. } => match listen() {
+                    Request::Select { counters } => {
+                        regions::select_counters(counters);
+                        continue;
+                    }
                     Request::Batch { mode: Mode::Blank, iterations, .. } => {
                         tell(&Reply::Batch(regions::blank(iterations)));
                         continue;
@@ -178,7 +178,8 @@ impl BatchLoop {
             Turn::Batch { .. } => {
                 let now = Clocks::read();
                 let (wall, lost) = (now.wall - self.began.wall, now.lost_since(&self.began));
-                tell(&Reply::Batch(Batch { timed, lead: self.batch.lead, wall, lost, others: now.others, ..found }));
+                let (others, children) = (now.others, now.children - self.began.children);
+                tell(&Reply::Batch(Batch { timed, lead: self.batch.lead, wall, lost, others, children, ..found }));
             }
             _ => {}
         }

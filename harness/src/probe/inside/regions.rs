@@ -3,8 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 
+use super::callgrind::{Callgrind, callgrind};
 use super::protocol::{Batch, MODES, Mode};
-use super::system::{self, Callgrind};
+use super::system;
 
 #[allow(clippy::declare_interior_mutable_const)] // It only fills the arrays below.
 const ZERO: AtomicU64 = AtomicU64::new(0);
@@ -18,7 +19,9 @@ static SERVING_THREAD: AtomicUsize = AtomicUsize::new(0);
 static REGIONS: AtomicU64 = ZERO;
 static TIMED: AtomicU64 = ZERO;
 static COUNTS: [AtomicU64; 4] = [ZERO; 4];
-static COUNTERS: [AtomicI32; 8] = [NONE; 8];
+static COUNTERS: [AtomicI32; 32] = [NONE; 32];
+/// A bit for each counter that is to run.
+static SELECTED: AtomicU64 = AtomicU64::new(u64::MAX);
 static HEAP_HOOK: AtomicUsize = AtomicUsize::new(0);
 
 /// `flagcost_heap` in the heap library: takes an order, and fills in the counts since the start.
@@ -34,6 +37,10 @@ pub fn use_counters(descriptors: impl Iterator<Item = i32>) {
     for (place, descriptor) in COUNTERS.iter().zip(descriptors) {
         place.store(descriptor, Relaxed);
     }
+}
+
+pub fn select_counters(selection: u64) {
+    SELECTED.store(selection, Relaxed);
 }
 
 /// Marks the start of a timed region. In a timed batch this is one load and one branch.
@@ -57,7 +64,7 @@ pub fn begin(mode: Mode, own_clock: bool) {
         total.store(0, Relaxed);
     }
     match mode {
-        Mode::Callgrind => system::callgrind(Callgrind::Instrument),
+        Mode::Callgrind => callgrind(Callgrind::Instrument),
         Mode::Heap | Mode::HeapSites if HEAP_HOOK.load(Relaxed) == 0 => {
             HEAP_HOOK.store(system::find(b"flagcost_heap\0"), Relaxed)
         }
@@ -98,7 +105,8 @@ fn mode() -> Mode {
 
 fn switch_counters(on: bool) {
     let open = COUNTERS.iter().map(|counter| counter.load(Relaxed)).take_while(|counter| *counter >= 0);
-    open.for_each(|counter| system::switch_counter(counter, on));
+    let selected = open.enumerate().filter(|(bit, _)| SELECTED.load(Relaxed) >> bit & 1 == 1);
+    selected.for_each(|(_, counter)| system::switch_counter(counter, on));
 }
 
 #[cold]
@@ -116,7 +124,7 @@ fn flagcost_region_start() {
             }
             switch_counters(true);
         }
-        Mode::Callgrind => system::callgrind(Callgrind::Zero),
+        Mode::Callgrind => callgrind(Callgrind::Zero),
         Mode::Heap => _ = heap(HEAP_START),
         Mode::HeapSites => _ = heap(HEAP_START_WITH_SITES),
     }
@@ -136,7 +144,7 @@ fn flagcost_region_end() {
                 total.fetch_add(used, Relaxed);
             }
         }
-        Mode::Callgrind => system::callgrind(Callgrind::Dump),
+        Mode::Callgrind => callgrind(Callgrind::Dump),
         Mode::Heap | Mode::HeapSites => {
             let [allocations, bytes, peak, blind] = heap(HEAP_STOP);
             COUNTS[0].fetch_add(allocations, Relaxed);

@@ -11,18 +11,22 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 
 /// The probe's files, at their places under the copy's `src/flagcost/`.
-const FILES: [(&str, &str); 7] = [
+const FILES: [(&str, &str); 9] = [
+    ("inside/callgrind.rs", include_str!("../inside/callgrind.rs")),
     ("inside/mod.rs", include_str!("../inside/mod.rs")),
     ("inside/names.rs", include_str!("../inside/names.rs")),
     ("inside/regions.rs", include_str!("../inside/regions.rs")),
-    ("inside/system.rs", include_str!("../inside/system.rs")),
+    ("inside/unix.rs", include_str!("../inside/unix.rs")),
+    ("inside/windows.rs", include_str!("../inside/windows.rs")),
     ("preload/stirring.rs", include_str!("../preload/stirring.rs")),
     ("protocol.rs", include_str!("../protocol.rs")),
     ("libtest.rs", include_str!("../libtest.rs")),
 ];
 
 /// What the 2024 edition wants marked as unsafe. Compilers from before it refuse the marks.
-const UNSAFE_SINCE_2024: [(&str, &str); 4] = [
+const UNSAFE_SINCE_2024: [(&str, &str); 6] = [
+    ("\nextern \"system\" {", "\nunsafe extern \"system\" {"),
+    ("link_section = \".CRT$XCU\"", "unsafe(link_section = \".CRT$XCU\")"),
     ("\nextern \"C\" {", "\nunsafe extern \"C\" {"),
     ("link_section = \".init_array\"", "unsafe(link_section = \".init_array\")"),
     ("link_section = \"__DATA,__mod_init_func\"", "unsafe(link_section = \"__DATA,__mod_init_func\")"),

@@ -9,7 +9,7 @@ mod ledger;
 
 use core::ffi::{c_char, c_int, c_long, c_void};
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize};
 
 #[link(name = "c")]
 unsafe extern "C" {
@@ -27,6 +27,8 @@ unsafe extern "C" {
         owner: *mut c_void,
     ) -> c_int;
     safe fn abort() -> !;
+    safe fn getpid() -> c_int;
+    safe fn _Exit(status: c_int) -> !;
 }
 
 const STOP: u32 = 0;
@@ -42,6 +44,8 @@ static STATE: AtomicU32 = AtomicU32::new(STOP);
 /// Whether the program has mapped memory itself, as every allocator other than malloc does.
 static MAPS_MEMORY: AtomicBool = AtomicBool::new(false);
 static WHOLE: AtomicBool = AtomicBool::new(false);
+/// The process that the counts are of. A child of `vfork` shares them with its parent.
+static OWNER: AtomicI32 = AtomicI32::new(0);
 
 fn counted(chunk: *mut c_void, size: usize) -> *mut c_void {
     let state = STATE.load(Relaxed);
@@ -170,9 +174,10 @@ static AFTER_MAIN: extern "C" fn() = after_main;
 
 extern "C" fn before_main() {
     ledger::prepare();
+    OWNER.store(getpid(), Relaxed);
     // SAFETY: the handlers live as long as the process.
     unsafe {
-        __register_atfork(ledger::before_fork, ledger::after_fork, ledger::in_forked_child, core::ptr::null_mut())
+        __register_atfork(ledger::before_fork, ledger::after_fork, in_forked_child, core::ptr::null_mut())
     };
     // SAFETY: the name is a C string.
     let whole = unsafe { getenv(c"FLAGCOST_HEAP_WHOLE".as_ptr()) };
@@ -183,8 +188,20 @@ extern "C" fn before_main() {
     }
 }
 
+extern "C" fn in_forked_child() {
+    OWNER.store(getpid(), Relaxed);
+    ledger::in_forked_child();
+}
+
+/// Forked children usually end this way, which runs no exit handler.
+#[unsafe(no_mangle)]
+extern "C" fn _exit(status: c_int) -> ! {
+    after_main();
+    _Exit(status)
+}
+
 extern "C" fn after_main() {
-    if WHOLE.load(Relaxed) {
+    if OWNER.load(Relaxed) == getpid() && WHOLE.swap(false, Relaxed) {
         flagcost_heap(u32::MAX, &mut [0; 4]);
     }
 }

@@ -1,4 +1,4 @@
-//! What the probe needs of the system: clocks, usage, counters and Callgrind's client requests.
+//! What the probe needs of Unix: a channel, clocks, usage and counters.
 
 use std::fs::File;
 use std::mem::ManuallyDrop;
@@ -54,6 +54,16 @@ fn cpu_time(usage: &Usage) -> u64 {
     usage[..4].chunks(2).map(|time| time[0] as u64 * 1_000_000_000 + u64::from(time[1] as u32) * 1000).sum()
 }
 
+/// flagcost has passed the channel as this descriptor.
+pub fn connect(descriptor: u64) -> i32 {
+    keep_from_children(descriptor as i32)
+}
+
+pub fn channel(descriptor: i32) -> ManuallyDrop<File> {
+    // SAFETY: flagcost passed this descriptor for the probe alone, and it is never closed.
+    ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) })
+}
+
 pub fn thread() -> usize {
     // SAFETY: it takes nothing, and cannot fail.
     unsafe { pthread_self() }
@@ -76,6 +86,8 @@ pub struct Clocks {
     pub wall: u64,
     /// The CPU time of other threads and of children.
     pub others: u64,
+    /// The page faults of the children that have ended, of which each has some.
+    pub children: u64,
     running: u64,
     queued: u64,
     yields: c_long,
@@ -85,9 +97,11 @@ impl Clocks {
     pub fn read() -> Clocks {
         let process = clock(CLOCK_PROCESS);
         let running = clock(CLOCK_THREAD);
+        let children = rusage(USAGE_CHILDREN);
         Clocks {
             wall: now(),
-            others: process.saturating_sub(running) + cpu_time(&rusage(USAGE_CHILDREN)),
+            others: process.saturating_sub(running) + cpu_time(&children),
+            children: children[FAULTS[0]] as u64,
             running,
             queued: run_queue_wait(),
             yields: rusage(if LINUX { USAGE_THREAD } else { USAGE_SELF })[YIELDS],
@@ -142,33 +156,3 @@ pub fn find(name: &[u8]) -> usize {
     unsafe { dlsym(std::ptr::null_mut(), name.as_ptr().cast()) as usize }
 }
 
-pub enum Callgrind {
-    Instrument,
-    Zero,
-    Dump,
-}
-
-/// Makes a client request: a sequence that does nothing on a processor, and that Valgrind recognises.
-#[inline(always)]
-pub fn callgrind(request: Callgrind) {
-    const BASE: u64 = (b'C' as u64) << 24 | (b'T' as u64) << 16;
-    let code = match request {
-        Callgrind::Dump => BASE,
-        Callgrind::Zero => BASE + 1,
-        Callgrind::Instrument => BASE + 4,
-    };
-    let arguments = [code, 0, 0, 0, 0, 0];
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: the rotations add up to 128 bits and the exchange is with itself, so no register changes.
-    unsafe {
-        std::arch::asm!("rol rdi, 3", "rol rdi, 13", "rol rdi, 61", "rol rdi, 51", "xchg rbx, rbx",
-            in("rax") arguments.as_ptr(), inout("rdx") 0u64 => _, options(nostack));
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: the rotations add up to 128 bits and the `orr` is with itself, so no register changes.
-    unsafe {
-        std::arch::asm!("ror x12, x12, #3", "ror x12, x12, #13", "ror x12, x12, #51", "ror x12, x12, #61", "orr x10, x10, x10",
-            in("x4") arguments.as_ptr(), inout("x3") 0u64 => _, options(nostack));
-    }
-    let _ = arguments;
-}

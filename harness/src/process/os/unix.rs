@@ -1,0 +1,181 @@
+//! Processes on Unix: each child leads a process group.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+pub use std::os::unix::fs::symlink;
+pub use std::os::unix::net::UnixStream as Channel;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::process::accounts::Resources;
+use crate::process::{Exit, reaper};
+
+pub const INTERRUPTS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
+pub const PATH_SEPARATOR: &str = ":";
+/// The characters that give a command line more meaning than its words.
+pub const SHELL_SYNTAX: &str = "|&;<>()$`*?[~#\n";
+/// The probe's descriptors start here: clear of ours, and the same on both sides.
+const FIRST_DESCRIPTOR: i32 = 200;
+
+/// A child and all that it starts. Dropping it kills them.
+pub struct Group(i32);
+
+impl Group {
+    pub fn spawn(command: &mut Command) -> io::Result<(std::process::Child, Group)> {
+        reaper::enrol(command.process_group(0));
+        let child = command.spawn().inspect_err(|_| reaper::release_the_gone())?;
+        let group = Group(child.id() as i32);
+        Ok((child, group))
+    }
+
+    pub fn set_stopped(&self, stopped: bool) {
+        signal_group(self.0, if stopped { libc::SIGSTOP } else { libc::SIGCONT });
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        signal_group(self.0, libc::SIGKILL);
+        reaper::release(self.0);
+    }
+}
+
+/// Returns whether the group is still there.
+pub fn signal_group(group: i32, signal: i32) -> bool {
+    // SAFETY: killpg takes no pointer.
+    unsafe { libc::killpg(group, signal) == 0 }
+}
+
+fn signal(pid: i32, signal: i32) {
+    // SAFETY: kill takes no pointer.
+    unsafe { libc::kill(pid, signal) };
+}
+
+pub fn set_stopped(pid: i32, stopped: bool) {
+    signal(pid, if stopped { libc::SIGSTOP } else { libc::SIGCONT });
+}
+
+pub fn kill(pid: i32) {
+    signal(pid, libc::SIGKILL);
+}
+
+pub fn exit(status: ExitStatus) -> Exit {
+    status.code().map_or(Exit::Signal(status.signal().unwrap_or(0)), Exit::Code)
+}
+
+/// A child whose use of the machine is read when it ends.
+pub struct Accounted(i32);
+
+impl Accounted {
+    pub fn spawn(command: &mut Command) -> io::Result<Accounted> {
+        Ok(Accounted(command.spawn()?.id() as i32))
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.0
+    }
+
+    /// Whether it has ended, waiting for that if `block`. Its accounts can still be read afterwards.
+    pub fn has_ended(&self, block: bool) -> io::Result<bool> {
+        // SAFETY: a siginfo_t is plain data, for which zeros are valid.
+        let mut info: libc::siginfo_t = unsafe { std::mem::zeroed() };
+        let options = libc::WEXITED | libc::WNOWAIT | if block { 0 } else { libc::WNOHANG };
+        // SAFETY: the pointer is to a local of the right type.
+        match unsafe { libc::waitid(libc::P_PID, self.0 as libc::id_t, &mut info, options) } {
+            -1 => Err(io::Error::last_os_error()),
+            _ => Ok(info.si_signo != 0),
+        }
+    }
+
+    /// Waits for it, and closes its accounts.
+    pub fn reap(self) -> io::Result<(Exit, Resources)> {
+        let mut status = 0;
+        // SAFETY: a rusage is all integers.
+        let mut used: libc::rusage = unsafe { std::mem::zeroed() };
+        // SAFETY: both pointers are to locals of the right types.
+        if unsafe { libc::wait4(self.0, &mut status, 0, &mut used) } == -1 {
+            return Err(io::Error::last_os_error());
+        }
+        let nanoseconds = |time: libc::timeval| time.tv_sec as f64 * 1e9 + time.tv_usec as f64 * 1e3;
+        let resources = Resources {
+            cpu: nanoseconds(used.ru_utime) + nanoseconds(used.ru_stime),
+            page_faults: (used.ru_minflt + used.ru_majflt) as f64,
+            yields: used.ru_nvcsw as f64,
+            preemptions: used.ru_nivcsw as f64,
+            max_rss: used.ru_maxrss as f64 * if cfg!(target_os = "macos") { 1.0 } else { 1024.0 },
+        };
+        Ok((exit(ExitStatus::from_raw(status)), resources))
+    }
+}
+
+/// The command for a program that sees `own_name` as its name.
+pub fn command(program: &Path, own_name: &OsStr, arguments: &[OsString]) -> Command {
+    let mut command = Command::new(program);
+    command.arg0(own_name).args(arguments);
+    command
+}
+
+/// The shell, and the arguments that make it run `line`.
+pub fn shell(line: &str) -> (PathBuf, Vec<OsString>) {
+    ("/bin/sh".into(), vec!["-c".into(), line.into()])
+}
+
+/// `word` as the shell reads it back, whatever is in it.
+pub fn quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+pub fn words(line: &str) -> Option<Vec<String>> {
+    shlex::split(line)
+}
+
+/// The one spelling of a variable's name.
+pub fn variable_name(name: &OsStr) -> OsString {
+    name.to_owned()
+}
+
+pub fn make_executable(path: &Path) -> io::Result<()> {
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755))
+}
+
+/// Our end of the probe's channel, until the probe is there.
+pub struct Listener(Channel);
+
+/// The probe's end, until its process is started.
+pub struct Invitation(Channel);
+
+pub fn channel() -> io::Result<(Listener, Invitation)> {
+    Channel::pair().map(|(ours, theirs)| (Listener(ours), Invitation(theirs)))
+}
+
+impl Listener {
+    /// The channel, once the probe has taken it.
+    pub fn accept(&self) -> io::Result<Option<Channel>> {
+        self.0.try_clone().map(Some)
+    }
+}
+
+impl Invitation {
+    /// Gives it to `command`, with the `counters`' descriptors. Returns the numbers by which the probe finds them.
+    pub fn give_to(self, command: &mut Command, counters: Vec<i32>) -> Vec<i32> {
+        let numbers: Vec<i32> = (FIRST_DESCRIPTOR..).take(1 + counters.len()).collect();
+        // The command owns this end, and closes it when it is dropped. The end of the process then ends the channel.
+        let place = move || {
+            for (from, to) in [self.0.as_raw_fd()].iter().chain(&counters).zip(FIRST_DESCRIPTOR..) {
+                // SAFETY: dup2 takes no pointer.
+                if unsafe { libc::dup2(*from, to) } < 0 {
+                    return Err(io::Error::last_os_error());
+                }
+            }
+            Ok(())
+        };
+        // SAFETY: the closure calls only dup2, which may be called between fork and exec.
+        unsafe { command.pre_exec(place) };
+        numbers
+    }
+}
