@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
+use anyhow::{Result, ensure};
 use flagcost_reports::model::{Side, Sides};
 
+use crate::fault::Fault;
 use crate::layout::link::Record;
-use crate::process::os;
+use crate::process::{self, os};
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
@@ -16,7 +19,13 @@ pub type Environment = BTreeMap<OsString, OsString>;
 pub const COPY_MARK: &str = ".flagcost-";
 
 /// The variable that lists the folders in which the loader looks for shared libraries.
-pub const LIBRARY_PATH: &str = if cfg!(windows) { "PATH" } else if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
+pub const LIBRARY_PATH: &str = if cfg!(windows) {
+    "PATH"
+} else if cfg!(target_os = "macos") {
+    "DYLD_FALLBACK_LIBRARY_PATH"
+} else {
+    "LD_LIBRARY_PATH"
+};
 
 /// What an executable was asked for as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,12 +51,28 @@ pub struct Executable {
     pub link: Option<Record>,
     /// The version of each package in its build.
     pub libraries: BTreeMap<String, String>,
+    pub companions: Companions,
 }
+
+/// The user's commands that go with a program, and that are not measured as part of it.
+#[derive(Clone, Debug, Default)]
+pub struct Companions {
+    pub prepare: Option<Box<Executable>>,
+    /// What makes the program a server.
+    pub load: Option<Box<Executable>>,
+    pub ready: Option<Box<Executable>>,
+}
+
+/// Stands for a free loopback port in a server's commands.
+pub const PORT: &str = "{port}";
 
 /// This process's environment, without what `cargo run` set for flagcost itself.
 pub fn inherited() -> Environment {
     let own = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") || name == "OUT_DIR";
-    std::env::vars_os().map(|(name, value)| (os::variable_name(&name), value)).filter(|(name, _)| !name.to_str().is_some_and(own)).collect()
+    std::env::vars_os()
+        .map(|(name, value)| (os::variable_name(&name), value))
+        .filter(|(name, _)| !name.to_str().is_some_and(own))
+        .collect()
 }
 
 /// The file that a shell in `directory` would run for `program`.
@@ -92,6 +117,25 @@ impl Executable {
         Executable { path: path.to_owned(), link: None, ..self.clone() }
     }
 
+    /// The same launch, with `port` in place of its placeholder.
+    pub fn on_port(&self, port: u16) -> Executable {
+        let mut filled = self.clone();
+        for word in filled.arguments.iter_mut().chain(filled.environment.values_mut()) {
+            if let Some(text) = word.to_str() {
+                *word = text.replace(PORT, &port.to_string()).into();
+            }
+        }
+        filled
+    }
+
+    /// Runs the user's command that comes before each run, if there is one.
+    pub fn prepare(&self, timeout: Duration) -> Result<()> {
+        let Some(prepare) = &self.companions.prepare else { return Ok(()) };
+        let output = process::run(&mut prepare.command(), Some(timeout))?;
+        ensure!(output.exit.success(), Fault::new(format!("the command of --prepare {}", output.exit), output.tail()));
+        Ok(())
+    }
+
     /// The same launch under a tool, such as Valgrind.
     pub fn under(&self, tool: &Path, options: impl IntoIterator<Item = OsString>) -> Executable {
         let arguments = options.into_iter().chain([self.path.clone().into()]).chain(self.arguments.iter().cloned());
@@ -113,10 +157,7 @@ impl Executable {
     pub fn command(&self) -> Command {
         let started = self.outermost();
         let mut command = os::command(&started.path, &started.own_name(), &started.arguments);
-        command
-            .current_dir(&self.directory)
-            .env_clear()
-            .envs(&self.environment);
+        command.current_dir(&self.directory).env_clear().envs(&self.environment);
         command
     }
 
@@ -165,6 +206,7 @@ mod tests {
             environment: Environment::new(),
             link: None,
             libraries: BTreeMap::new(),
+            companions: Companions::default(),
         });
         sides.on.set("A", "1");
         sides.on.set("MUCH_LONGER", "value".repeat(20));

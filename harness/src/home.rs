@@ -43,6 +43,11 @@ impl Home {
         Ok(folder)
     }
 
+    /// The folder for the points of histories. They are results, and so are never removed.
+    pub fn history(&self) -> PathBuf {
+        self.root.join("history")
+    }
+
     /// A new folder that is removed after the run.
     pub fn scratch(&self) -> Result<PathBuf> {
         let parent = self.root.join("scratch");

@@ -18,6 +18,7 @@ mod observation;
 mod plan;
 mod probe;
 mod process;
+mod progress;
 mod quantity;
 mod run;
 mod stats;

@@ -17,7 +17,7 @@ pub fn junit(results: &Results) -> String {
     }
     if !errors.is_empty() {
         let mut run = TestSuite::new("run");
-        run.add_test_cases(errors.iter().map(|error| broken("run", error, "")));
+        run.add_test_cases(errors.iter().map(|error| in_class(broken("run", error, ""), "flagcost", "run")));
         report.add_test_suite(run);
     }
     report.to_string().expect("writing XML to memory cannot fail")
@@ -27,19 +27,24 @@ fn suite(comparison: &Comparison) -> TestSuite {
     let mut suite = TestSuite::new(line(&comparison.flag));
     for row in &comparison.rows {
         if let Some(verdict) = row.verdict {
-            let mut case = gated(row, verdict);
-            case.set_classname(line(&format!("{}.{}", comparison.flag, row.target)));
-            suite.add_test_case(case);
+            suite.add_test_case(in_class(gated(row, verdict), &comparison.flag, &row.target));
         }
     }
     for failure in &comparison.failed {
         let name = failure.benchmark.as_ref().or(failure.target.as_ref()).map_or("comparison", String::as_str);
-        suite.add_test_case(broken(name, &words::failure(failure), &failure.output));
+        let case = broken(name, &words::failure(comparison, failure), &failure.output);
+        suite.add_test_case(in_class(case, &comparison.flag, failure.target.as_deref().unwrap_or("comparison")));
     }
     if !comparison.warnings.is_empty() {
         suite.set_system_err(lines(&comparison.warnings.join("\n")));
     }
     suite
+}
+
+/// Viewers group by the parts of a class name between its dots, so a name's own dots must go.
+fn in_class(mut case: TestCase, flag: &str, target: &str) -> TestCase {
+    case.set_classname([flag, target].map(|name| line(name).replace('.', "_")).join("."));
+    case
 }
 
 fn gated(row: &Row, verdict: Verdict) -> TestCase {

@@ -2,12 +2,16 @@
 //!
 //! This crate decides nothing: every verdict and interval that it shows is read from [`model::Results`].
 
+mod grid;
 mod html;
 mod junit;
 mod markdown;
 pub mod model;
 mod numbers;
+mod prices;
+mod revisions;
 mod store;
+mod summary;
 mod table;
 mod terminal;
 mod text;
@@ -17,5 +21,6 @@ pub use html::html;
 pub use junit::junit;
 pub use markdown::markdown;
 pub use store::{StoreError, json, load, save, save_reports, schema, write_atomically};
-pub use terminal::{Colour, terminal};
+pub use terminal::{Colour, terminal, terminal_in_full};
 pub use text::terminal_text;
+pub use words::row_in_brief;

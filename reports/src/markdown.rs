@@ -1,137 +1,128 @@
-//! The summary for a pull-request comment: the verdict, the changed rows, and the rest folded away.
+//! The summary for a pull-request comment: the answer, and the rest folded away. Also a price list for a README.
 
-use crate::model::{Comparison, Metric, Outcome, Results, Row, Verdict};
-use crate::table::{self, COLUMNS, Footnotes, Labels, RANKED};
+use crate::grid::{Grid, Tone};
+use crate::model::{Comparison, Outcome, Results};
+use crate::summary::{Room, Summary};
+use crate::table::{self, Footnotes, Labels};
 use crate::text::{line, lines, shortened, without_commands};
-use crate::words;
+use crate::{prices, revisions, words};
 
 /// GitHub refuses a comment of more than 65,536 characters. The rest is room for a marker and a link.
 const LARGEST_BYTES: usize = 60_000;
 const LONGEST_TEXT: usize = 600;
+const ROOM: Room = Room([8, 3, 3, 3, 0]);
+/// The most entries of a list before the first fold.
+const MOST_UNFOLDED: usize = 3;
+const MOST_REVISIONS: usize = 12;
 
 /// The report as GitHub-flavoured Markdown, short enough for one comment.
 pub fn markdown(results: &Results) -> String {
     // Each attempt shows fewer entries of every list. The last shows none, and so always fits.
-    let attempts = [2000, 400, 200, 100, 50, 20, 10, 5, 2, 1, 0].into_iter();
-    attempts.map(|most| Summary::write(results, most)).find(|text| text.len() <= LARGEST_BYTES).unwrap_or_default()
+    let attempts = [400, 100, 50, 20, 10, 5, 2, 1, 0].into_iter();
+    attempts.map(|most| Document::write(results, most)).find(|text| text.len() <= LARGEST_BYTES).unwrap_or_default()
 }
 
-struct Summary {
+/// A sweep's price list by itself, to paste elsewhere. `None` for another kind of run.
+pub(crate) fn price_list(results: &Results) -> Option<String> {
+    let mut document = Document { text: String::new(), most: usize::MAX };
+    document.grid(&prices::grid(results)?);
+    let machine =
+        results.run.machines.first().map(|machine| format!("Measured on {}, {}.", machine.cpu, machine.system));
+    for note in [prices::LEGEND.to_owned()].into_iter().chain(results.notes.iter().cloned()).chain(machine) {
+        document.text += &format!("{}\n\n", escaped(&note));
+    }
+    document.code(&results.run.command);
+    Some(document.text)
+}
+
+struct Document {
     text: String,
     /// The most entries that any one list or table may show.
     most: usize,
 }
 
-impl Summary {
+impl Document {
     fn write(results: &Results, most: usize) -> String {
-        let mut summary = Summary { text: String::new(), most };
-        summary.text += &format!(
-            "## {} {}\n\n{}\n\n",
-            mark(results.verdict),
-            escaped(&words::headline(results)),
-            words::advice(results)
-        );
-        summary.list("Errors", results.errors.iter().cloned());
-        for ranking in table::rankings(results).into_iter().take(most) {
-            let header = [ranking.benchmark].into_iter().chain(RANKED.iter().map(Metric::to_string));
-            let rows = ranking
-                .places
-                .iter()
-                .map(|place| [place.name.clone(), place.cell(0), place.cell(1), place.cell(2)].to_vec());
-            summary.table(header.collect(), rows.take(most).collect(), ranking.places.len());
-        }
-        summary.list("Interactions", results.interactions.iter().map(words::interaction));
+        let headline = escaped(&words::headline(results));
+        let text = format!("## {} {headline}\n\n{}\n\n", mark(results.verdict), words::advice(results));
+        let mut document = Document { text, most };
+        let overview = prices::grid(results).or_else(|| revisions::history_grid(results, most, MOST_REVISIONS));
+        overview.iter().for_each(|grid| document.grid(grid));
+        let summary = Summary::of(results, ROOM);
+        document.grid(&summary.grid(None));
+        summary.rest.iter().for_each(|rest| document.text += &format!("{}\n\n", escaped(rest)));
 
-        let mut comparisons: Vec<&Comparison> = results.comparisons.iter().collect();
-        comparisons.sort_by_key(|comparison| std::cmp::Reverse(comparison.verdict));
+        document.most = most.min(MOST_UNFOLDED);
+        let causes = |comparison: &Comparison| {
+            comparison.failed.iter().map(|failure| words::cause(comparison, failure)).collect()
+        };
+        document.list("Failed", &[results.errors.clone(), words::of_each(results, causes)].concat());
+        document.list("Warnings", &words::of_each(results, |comparison| comparison.warnings.clone()));
+        document.most = most;
+        revisions::lists(results).iter().for_each(|(heading, items)| document.list(heading, items));
+        document.list("Interactions", &results.interactions.iter().map(words::interaction).collect::<Vec<_>>());
+
+        document.folded("Rankings", |document| {
+            table::rankings(results).iter().take(most).for_each(|ranking| document.grid(&ranking.grid()))
+        });
+        let comparisons = words::worst_first(results);
         for comparison in comparisons.iter().take(most * 10) {
-            if comparisons.len() > 1 {
-                summary.text += &format!(
-                    "### {} {}\n\n",
-                    mark(comparison.verdict),
-                    escaped(&words::comparison_headline(comparison))
-                );
-            }
-            summary.comparison(comparison);
+            let title = format!("{} {}", mark(comparison.verdict), in_html(&words::comparison_headline(comparison)));
+            let title = if comparisons.len() > 1 { &title } else { "Every row, the evidence and the notes" };
+            document.folded(title, |document| document.comparison(comparison));
         }
-        summary.rest(comparisons.len(), most * 10);
-        summary.list("Notes on the run", results.notes.iter().cloned());
-        if !results.run.command.is_empty() {
-            summary.text += "To repeat the run:\n\n";
-            summary.code(&results.run.command);
-        }
-        summary.text
+        document.rest(comparisons.len(), most * 10);
+        document.folded("The run", |document| {
+            document.list("Notes", &results.notes);
+            [&results.run.command]
+                .into_iter()
+                .filter(|command| !command.is_empty())
+                .for_each(|command| document.code(command));
+        });
+        document.text
     }
 
     fn comparison(&mut self, comparison: &Comparison) {
-        self.list("Warnings", comparison.warnings.iter().cloned());
+        self.list("Warnings", &comparison.warnings);
         for failure in comparison.failed.iter().take(self.most) {
-            self.text += "**Failed**\n\n";
-            self.code(format!("{}\n{}", words::failure(failure), failure.output).trim_end());
+            self.code(format!("{}\n{}", words::failure(comparison, failure), failure.output).trim_end());
         }
         self.rest(comparison.failed.len(), self.most);
-
-        let labels = Labels::new(&comparison.rows);
-        let mut footnotes = Footnotes::default();
-        let (mut changed, quiet): (Vec<&Row>, Vec<&Row>) =
-            comparison.rows.iter().partition(|row| table::stands_out(row));
-        changed.sort_by_key(|row| (std::cmp::Reverse(row.verdict), &row.metric));
-        // Where something is gated, ungated changes are detail.
-        let gates = comparison.rows.iter().any(|row| row.verdict.is_some());
-        let (first, other): (Vec<&Row>, Vec<&Row>) =
-            changed.into_iter().partition(|row| !gates || row.verdict.is_some());
-        self.rows(&first, &labels, &mut footnotes);
-        for (rows, what) in [(other, "changed without a budget"), (quiet, "with no change shown")] {
-            if !rows.is_empty() {
-                self.folded(&format!("{} {what}", words::counted(rows.len(), "row")), |summary| {
-                    summary.rows(&rows, &labels, &mut footnotes)
-                });
-            }
+        let (labels, mut footnotes) = (Labels::new(&comparison.rows), Footnotes::default());
+        for (heading, mut rows) in table::by_metric(comparison) {
+            // Of a metric without a budget, only what changed is worth a comment's room.
+            rows.retain(|row| row.verdict.is_some() || table::stands_out(row));
+            rows.sort_by_key(|row| (std::cmp::Reverse(row.verdict), !table::stands_out(row)));
+            self.grid(&table::in_full(
+                comparison,
+                &heading,
+                &rows[..rows.len().min(self.most)],
+                &labels,
+                &mut footnotes,
+            ));
+            self.rest(rows.len(), self.most);
         }
-        self.list("On one side only", comparison.one_sided.iter().map(words::one_sided));
-        self.folded("Evidence and notes", |summary| {
-            let findings = comparison.evidence.iter().flat_map(|evidence| {
-                let label = labels.of(&evidence.target, &evidence.benchmark);
-                evidence.findings.iter().map(move |finding| format!("{label}: {finding}"))
-            });
-            summary.list("Where it comes from", findings);
-            summary.list("Unavailable", words::unavailable(comparison).into_iter());
-            summary.list("The builds differ in", comparison.features.iter().map(words::feature_change));
-            let numbered = footnotes.notes.iter().zip(1..).map(|(note, number)| format!("[{number}] {note}"));
-            summary.list("Notes", numbered.chain(comparison.notes.iter().cloned()));
-        });
+        words::details(comparison, &labels, &footnotes).iter().for_each(|(heading, items)| self.list(heading, items));
     }
 
-    fn rows<'a>(&mut self, rows: &[&'a Row], labels: &Labels<'_>, footnotes: &mut Footnotes<'a>) {
-        let header = ["benchmark", "metric"].into_iter().chain(COLUMNS).map(String::from).collect();
-        let shown = rows.iter().take(self.most).map(|row| {
-            let mut cells = vec![labels.of(&row.target, &row.benchmark), row.metric.to_string()];
-            cells.extend(table::cells(row));
-            let sign =
-                row.verdict.filter(|verdict| *verdict != Verdict::Within).map_or("", |verdict| mark(verdict.into()));
-            let last = cells.len() - 1;
-            cells[last] = format!("{sign} {}{}", cells[last], footnotes.marks(row)).trim().to_owned();
-            cells
-        });
-        let shown = shown.collect();
-        self.table(header, shown, rows.len());
-    }
-
-    fn table(&mut self, header: Vec<String>, rows: Vec<Vec<String>>, total: usize) {
-        if !rows.is_empty() {
-            let row = |cells: &[String]| {
-                format!("| {} |\n", cells.iter().map(|cell| escaped(cell)).collect::<Vec<_>>().join(" | "))
-            };
-            self.text += &row(&header);
-            self.text += &format!("|:--{}|\n", "|--:".repeat(header.len() - 1));
-            self.text.extend(rows.iter().map(|cells| row(cells)));
+    fn grid(&mut self, grid: &Grid) {
+        let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+        if !grid.lines.is_empty() && self.most > 0 {
+            self.text += &row(grid.columns.iter().map(|column| escaped(&column.heading)).collect());
+            self.text +=
+                &row(grid.columns.iter().map(|column| if column.is_numeric { "--:" } else { ":--" }.into()).collect());
+            for cells in grid.lines.iter().take(self.most) {
+                let stressed = |tone: Tone, text: String| {
+                    if tone == Tone::Over && !text.is_empty() { format!("**{text}**") } else { text }
+                };
+                self.text += &row(cells.iter().map(|cell| stressed(cell.tone, escaped(&cell.text))).collect());
+            }
             self.text.push('\n');
         }
-        self.rest(total, rows.len());
+        self.rest(grid.lines.len(), self.most);
     }
 
-    fn list(&mut self, heading: &str, items: impl Iterator<Item = String>) {
-        let items: Vec<String> = items.collect();
+    fn list(&mut self, heading: &str, items: &[String]) {
         if !items.is_empty() {
             self.text += &format!("**{heading}**\n\n");
             self.text.extend(items.iter().take(self.most).map(|item| format!("- {}\n", escaped(item))));
@@ -177,20 +168,33 @@ fn mark(outcome: Outcome) -> &'static str {
     }
 }
 
-/// Text that Markdown shows as it is, and in which GitHub finds no mention, reference or link.
+/// Text that Markdown shows as it is, and in which GitHub finds no mention, reference, link or emoji.
 fn escaped(text: &str) -> String {
+    escaped_with(text, |c| format!("\\{c}"))
+}
+
+/// The same inside an HTML tag, where a backslash escapes nothing.
+fn in_html(text: &str) -> String {
+    escaped_with(text, |c| format!("&#{};", u32::from(c)))
+}
+
+fn escaped_with(text: &str, literal: fn(char) -> String) -> String {
     let text = shortened(&line(text), LONGEST_TEXT);
     let mut safe = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
         let starts_link = text[at..].starts_with("://") || (c == '.' && text[..at].ends_with("www"));
+        let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_+-".contains(c);
+        let starts_emoji = c == ':'
+            && text[at + 1..].split_once(':').is_some_and(|(name, _)| !name.is_empty() && name.chars().all(is_in_name));
         match c {
+            _ if starts_emoji => safe += ":&#8288;",
             '<' => safe += "&lt;",
             '>' => safe += "&gt;",
             '&' => safe += "&amp;",
             // An entity alone would still become a mention; the word joiner after it prevents that.
             '@' | '#' => safe += &format!("&#{};&#8288;", u32::from(c)),
             _ if starts_link => safe += &format!("&#8288;{c}"),
-            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '!' => safe.extend(['\\', c]),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '!' => safe += &literal(c),
             _ => safe.push(c),
         }
     }

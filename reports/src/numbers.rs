@@ -68,31 +68,49 @@ fn decimals(row: &Row) -> usize {
     }
 }
 
+/// A cost as the reader sees it. Where higher is better, a cost is a fall.
+fn as_seen(row: &Row, cost: f64) -> f64 {
+    if row.higher_is_better { 1.0 / (1.0 + cost).max(1e-9) - 1.0 } else { cost }
+}
+
+/// On less off.
+pub(crate) fn row_difference(row: &Row) -> String {
+    difference(&row.unit, if row.higher_is_better { -row.difference } else { row.difference })
+}
+
 /// A row's change.
 pub(crate) fn change(row: &Row) -> String {
     match row.change {
-        Some(change) => percent(change, decimals(row)),
+        Some(change) => percent(as_seen(row, change), decimals(row)),
         None if row.difference == 0.0 => "none".into(),
         None if row.off == 0.0 => "from 0".into(),
-        None => "n/a".into(),
+        None => "to 0".into(),
     }
+}
+
+/// A row's change, or its difference where there is no ratio.
+pub(crate) fn change_or_difference(row: &Row) -> String {
+    if row.change.is_some() { change(row) } else { row_difference(row) }
 }
 
 /// A row's interval: relative, or in its unit where there is no ratio.
 pub(crate) fn interval(row: &Row) -> String {
-    let bounds = match (row.interval, row.difference_interval) {
+    let sign = if row.higher_is_better { -1.0 } else { 1.0 };
+    let [low, high] = match (row.interval, row.difference_interval) {
         _ if row.exact => return "exact".into(),
-        (Some(bounds), _) => bounds.map(|bound| percent(bound, decimals(row))),
-        (None, Some(bounds)) => bounds.map(|bound| difference(&row.unit, bound)),
+        (Some(bounds), _) => bounds.map(|bound| percent(as_seen(row, bound), decimals(row))),
+        (None, Some(bounds)) => bounds.map(|bound| difference(&row.unit, sign * bound)),
         (None, None) => return "unknown".into(),
     };
-    format!("[{}, {}]", bounds[0], bounds[1])
+    if row.higher_is_better { format!("[{high}, {low}]") } else { format!("[{low}, {high}]") }
 }
 
-/// A row's budget as it was given; empty if there is none.
+/// A row's budget as it was given, or as the fall that it allows; empty if there is none.
 pub(crate) fn budget(row: &Row) -> String {
     match (row.absolute_budget, row.budget) {
+        (Some(limit), _) if row.higher_is_better => difference(&row.unit, -limit),
         (Some(limit), _) => amount(&row.unit, limit),
+        (None, Some(limit)) if row.higher_is_better => percent(as_seen(row, limit), 1),
         (None, Some(limit)) => format!("{}%", (limit * 1e8).round() / 1e6),
         (None, None) => String::new(),
     }
@@ -109,6 +127,26 @@ mod tests {
         assert_eq!(difference(&Unit::Bytes, 8.0), "+8 B");
         assert_eq!(difference(&Unit::Nanoseconds, -1260.0), "-1.3 µs");
         assert_eq!(amount(&Unit::Count, 16385.0), "16385");
+    }
+
+    #[test]
+    fn a_rate_that_fell_reads_as_a_fall() {
+        let (change, interval) = (Some(8627.0 / 3691.0 - 1.0), Some([1.0, 1.5]));
+        let row = Row {
+            off: 8627.0,
+            on: 3691.0,
+            change,
+            interval,
+            difference: 4936.0,
+            budget: Some(0.25),
+            unit: Unit::Count,
+            higher_is_better: true,
+            ..Row::default()
+        };
+        assert_eq!(
+            [super::change(&row), super::interval(&row), row_difference(&row), budget(&row)],
+            ["-57%", "[-60%, -50%]", "-4936", "-20.0%"]
+        );
     }
 
     #[test]

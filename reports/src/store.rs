@@ -3,7 +3,8 @@
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::model::{FORMAT, Results};
 
@@ -55,14 +56,25 @@ pub fn load(path: &Path) -> Result<Results, StoreError> {
     serde_json::from_str(text).map_err(malformed)
 }
 
+/// Everything that one run of flagcost found.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Results")]
+struct Saved<'a> {
+    #[serde(flatten)]
+    results: &'a Results,
+    /// The full hash of the one commit that `bisect` found. Null if there is none, or more than one.
+    culprit: Option<&'a str>,
+}
+
 /// The text of `results.json`.
 pub fn json(results: &Results) -> String {
-    serde_json::to_string_pretty(results).expect("the model has only string keys") + "\n"
+    let culprit = results.run.bisection.as_ref().and_then(|found| Some(found.culprit()?.hash.as_str()));
+    serde_json::to_string_pretty(&Saved { results, culprit }).expect("the model has only string keys") + "\n"
 }
 
 /// The JSON schema of `results.json`.
 pub fn schema() -> String {
-    format!("{:#}\n", schemars::schema_for!(Results).as_value())
+    format!("{:#}\n", schemars::schema_for!(Saved<'_>).as_value())
 }
 
 /// Writes `results.json` into `folder`.
@@ -70,9 +82,12 @@ pub fn save(folder: &Path, results: &Results) -> Result<(), StoreError> {
     write_atomically(&folder.join(RESULTS), json(results).as_bytes())
 }
 
-/// Writes `report.html`, `summary.md` and `junit.xml` into `folder`.
+/// Writes `report.html`, `summary.md` and `junit.xml` into `folder`, and for a sweep `prices.md`.
 pub fn save_reports(folder: &Path, results: &Results) -> Result<(), StoreError> {
     write_atomically(&folder.join("report.html"), crate::html(results).as_bytes())?;
+    if let Some(prices) = crate::markdown::price_list(results) {
+        write_atomically(&folder.join("prices.md"), prices.as_bytes())?;
+    }
     write_atomically(&folder.join("summary.md"), crate::markdown(results).as_bytes())?;
     write_atomically(&folder.join("junit.xml"), crate::junit(results).as_bytes())
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use crate::grid::{Cell, Column, Grid, Tone};
 use crate::model::{Comparison, Direction, Metric, Results, Row, RunKind, Verdict};
 use crate::text::line;
 use crate::{numbers, words};
@@ -11,14 +12,19 @@ pub(crate) const COLUMNS: [&str; 7] = ["off", "on", "change", "interval", "diffe
 /// The cells of a row under [`COLUMNS`].
 pub(crate) fn cells(row: &Row) -> [String; 7] {
     let [off, on] = numbers::off_and_on(row);
-    let difference = numbers::difference(&row.unit, row.difference);
+    let difference = numbers::row_difference(row);
     [off, on, numbers::change(row), numbers::interval(row), difference, numbers::budget(row), words::judgement(row)]
         .map(|cell| line(&cell))
 }
 
+/// A smaller change would be written as 0.0%.
+const SMALLEST_CHANGE: f64 = 0.0005;
+
 /// Whether a row shows a change, or fails to show that it is within budget.
 pub(crate) fn stands_out(row: &Row) -> bool {
-    row.direction != Direction::None || matches!(row.verdict, Some(Verdict::Over | Verdict::Unclear))
+    let has_changed =
+        row.direction != Direction::None && row.change.is_none_or(|change| change.abs() >= SMALLEST_CHANGE);
+    has_changed || matches!(row.verdict, Some(Verdict::Over | Verdict::Unclear))
 }
 
 /// A comparison's rows under a heading for each metric, in the metrics' order. Programs' own figures share one.
@@ -59,11 +65,16 @@ impl<'a> Labels<'a> {
 /// Numbers the rows' notes, so that a note which many rows share is written once.
 #[derive(Default)]
 pub(crate) struct Footnotes<'a> {
-    pub notes: Vec<&'a str>,
+    notes: Vec<&'a str>,
     numbers: HashMap<&'a str, usize>,
 }
 
 impl<'a> Footnotes<'a> {
+    /// The notes so far, each with its number.
+    pub fn numbered(&self) -> Vec<String> {
+        self.notes.iter().zip(1..).map(|(note, number)| format!("[{number}] {note}")).collect()
+    }
+
     /// The marks for a row, such as ` [1][3]`.
     pub fn marks(&mut self, row: &'a Row) -> String {
         let mut marks = String::new();
@@ -108,6 +119,42 @@ impl Place<'_> {
             Some(row) => format!("{} {}", numbers::change(row), numbers::interval(row)),
         }
     }
+}
+
+impl Ranking<'_> {
+    pub fn grid(&self) -> Grid {
+        let metrics = RANKED.iter().map(|metric| Column::numeric(&metric.to_string()));
+        let line = |(place, number): (&Place<'_>, usize)| {
+            let cells = (0..RANKED.len()).map(|column| place.cell(column));
+            [format!("{number}. {}", place.name)].into_iter().chain(cells).map(Cell::from).collect()
+        };
+        let columns = [Column::text(&self.benchmark)].into_iter().chain(metrics).collect();
+        Grid::new(columns, self.places.iter().zip(1..).map(line).collect())
+    }
+}
+
+/// A table of all these rows of `comparison`, under `heading`.
+pub(crate) fn in_full<'a>(
+    comparison: &Comparison,
+    heading: &str,
+    rows: &[&'a Row],
+    labels: &Labels<'_>,
+    footnotes: &mut Footnotes<'a>,
+) -> Grid {
+    let [off, on] = words::side_labels(comparison);
+    let mut columns = vec![Column::text(heading)];
+    columns.extend(
+        [off.as_str(), &on, if on == "change" { "by" } else { COLUMNS[2] }, COLUMNS[3], COLUMNS[4], COLUMNS[5]]
+            .map(Column::numeric),
+    );
+    columns.push(Column::text(COLUMNS[6]));
+    let line = |row: &&'a Row| {
+        let [figures @ .., verdict] = cells(row);
+        let verdict =
+            Cell { text: format!("{verdict}{}", footnotes.marks(row)).trim().to_owned(), tone: Tone::of(row) };
+        [labels.under_heading(row)].into_iter().chain(figures).map(Cell::from).chain([verdict]).collect()
+    };
+    Grid::new(columns, rows.iter().map(line).collect())
 }
 
 /// A ranking for each timed benchmark of a sweep; none for another kind of run.

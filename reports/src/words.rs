@@ -1,85 +1,168 @@
 //! The sentences that every report shares, derived from the same values as the rows.
 
+use std::collections::HashMap;
+
 use crate::model::{
-    Comparison, Direction, Failure, FeatureChange, Interaction, Metric, OneSided, Outcome, Results, Row, Unit, Verdict,
+    Comparison, Direction, Failure, FeatureChange, Interaction, Metric, OneSided, Outcome, Results, Row, Side, Unit,
+    Verdict,
 };
-use crate::numbers;
+use crate::table::{Footnotes, Labels};
 use crate::text::{line, shortened};
+use crate::{numbers, revisions, summary};
 
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// The verdict on the whole run, in a sentence.
+/// The answer of the whole run, in a sentence or two. What was found comes before what went wrong.
 pub(crate) fn headline(results: &Results) -> String {
-    if results.incomplete {
-        return "The run is incomplete, so there is no verdict.".into();
-    }
-    if let Some(error) = results.errors.first() {
-        return format!("No verdict: {}", first_line(error));
-    }
-    if let [only] = results.comparisons.as_slice() {
-        return comparison_headline(only);
-    }
-    let total = counted(results.comparisons.len(), "comparison");
-    let named: Vec<String> = results.comparisons.iter().filter(|c| c.verdict == results.verdict).map(flag).collect();
-    let share = format!("{} of {total}", named.len());
-    let names = shortened(&named.join(", "), 200);
-    match results.verdict {
-        Outcome::Within if results.comparisons.iter().all(|c| gated(c) == 0) => {
-            format!("{total} measured; no row has a budget.")
+    let all = &results.comparisons[..];
+    let failed: Vec<&Comparison> = all.iter().filter(|comparison| !comparison.failed.is_empty()).collect();
+    let trouble = match (results.errors.first(), &failed[..]) {
+        _ if results.incomplete => Some("the run is incomplete.".to_owned()),
+        (Some(error), _) => Some(first_line(error)),
+        (None, []) => (results.verdict == Outcome::Error).then(|| "it was not measured to the end.".into()),
+        (None, [only]) if all.len() == 1 => Some(cause(only, &only.failed[0])),
+        (None, _) => {
+            Some(format!("{} of {} failed: {}.", failed.len(), counted(all.len(), "comparison"), names(&failed)))
         }
-        Outcome::Within => format!("All {total} are within budget."),
-        Outcome::Unclear => format!("Nothing is shown to be over budget, but {share} could not be decided: {names}."),
-        Outcome::Over => format!("Over budget in {share}: {names}."),
-        Outcome::Error => format!("No verdict: {share} failed: {names}."),
+    };
+    let found = revisions::headline(results).or_else(|| findings(all, trouble.is_none()));
+    match (found, trouble, all) {
+        (Some(found), None, _) => found,
+        (Some(found), Some(trouble), _) => format!("{found} But {trouble}"),
+        (None, trouble, [only]) if results.errors.is_empty() => {
+            format!("No verdict on {}: {}", flag(only), trouble.unwrap_or_default())
+        }
+        (None, trouble, _) => format!("No verdict: {}", trouble.unwrap_or_default()),
     }
 }
 
-/// The verdict on one comparison, in a sentence.
+/// The answer of one comparison, in a sentence or two.
 pub(crate) fn comparison_headline(comparison: &Comparison) -> String {
-    let flag = flag(comparison);
-    let gated = gated(comparison);
-    let rows = counted(gated, "gated row");
-    let with = |verdict| comparison.rows.iter().filter(move |row| row.verdict == Some(verdict));
-    match comparison.verdict {
-        Outcome::Error => match comparison.failed.first() {
-            Some(first) => format!("No verdict on {flag}: {}", first_line(&failure(first))),
-            None => format!("No verdict on {flag}: it was not measured to the end."),
-        },
-        Outcome::Within if gated == 0 => {
-            format!("{flag} was measured on {}; none has a budget.", counted(comparison.rows.len(), "row"))
+    let is_whole = comparison.verdict != Outcome::Error;
+    let cause = comparison
+        .failed
+        .first()
+        .map_or("it was not measured to the end.".into(), |failure| cause(comparison, failure));
+    match findings(std::slice::from_ref(comparison), is_whole) {
+        Some(found) if is_whole => found,
+        Some(found) => format!("{found} But {cause}"),
+        None => format!("No verdict on {}: {cause}", flag(comparison)),
+    }
+}
+
+/// What the rows say. Unless they are all there, that is no verdict, and it is nothing if there are none.
+fn findings(comparisons: &[Comparison], is_whole: bool) -> Option<String> {
+    let with = |verdict| summary::entries(comparisons).filter(move |entry| entry.row.verdict == Some(verdict));
+    let gated: usize = comparisons.iter().map(gated).sum();
+    let (rows, measured) = (counted(gated, "gated row"), summary::entries(comparisons).count());
+    if let Some(worst) = summary::worst(comparisons, Verdict::Over) {
+        let own = with(Verdict::Over).filter(|entry| std::ptr::eq(entry.comparison, worst.comparison)).count();
+        let is_other = |other: &&Comparison| {
+            !std::ptr::eq(*other, worst.comparison) && other.rows.iter().any(|row| row.verdict == Some(Verdict::Over))
+        };
+        let others: Vec<&Comparison> = comparisons.iter().filter(is_other).collect();
+        let others = if others.is_empty() { String::new() } else { format!(" Also over: {}.", names(&others)) };
+        let (rows, most) =
+            (counted(self::gated(worst.comparison), "gated row"), if own > 1 { ", most on" } else { ":" });
+        return Some(format!(
+            "{} is over budget on {own} of {rows}{most} {}.{others}",
+            flag(worst.comparison),
+            worst.in_brief()
+        ));
+    }
+    let saving = summary::best(comparisons).map_or(String::new(), |best| match comparisons {
+        [_] => format!(" It saves most on {}.", best.in_brief()),
+        _ => format!(" {} saves most, on {}.", flag(best.comparison), best.in_brief()),
+    });
+    let (unclear, total) = (with(Verdict::Unclear).count(), counted(comparisons.len(), "comparison"));
+    let verdict = match comparisons {
+        _ if !is_whole && gated == 0 => return None,
+        _ if !is_whole && unclear > 0 => {
+            format!("Nothing that was measured is shown to be over budget; {unclear} of {rows} could not be decided.")
         }
-        Outcome::Within if gated == 1 => format!("{flag} is within budget on its one gated row."),
-        Outcome::Within => format!("{flag} is within budget on all {rows}."),
-        Outcome::Unclear => {
+        _ if !is_whole => format!("What was measured is within budget, on {rows}."),
+        [only] if unclear > 0 => {
+            format!("{} is not shown to be over budget, but {unclear} of {rows} could not be decided.", flag(only))
+        }
+        [only] if gated == 0 => {
+            format!("{} was measured on {}; none has a budget.", flag(only), counted(measured, "row"))
+        }
+        [only] if gated == 1 => format!("{} is within budget on its one gated row.", flag(only)),
+        [only] => format!("{} is within budget on all {rows}.", flag(only)),
+        _ if unclear > 0 => {
+            let open: Vec<&Comparison> =
+                comparisons.iter().filter(|comparison| comparison.verdict == Outcome::Unclear).collect();
             format!(
-                "{flag} is not shown to be over budget, but {} of {rows} could not be decided.",
-                with(Verdict::Unclear).count()
+                "Nothing is shown to be over budget, but {} of {total} could not be decided: {}.",
+                open.len(),
+                names(&open)
             )
         }
-        Outcome::Over => {
-            let size = |row: &Row| row.change.unwrap_or(f64::INFINITY);
-            let worst = with(Verdict::Over).max_by(|a, b| size(a).total_cmp(&size(b))).map_or(String::new(), |row| {
-                let change = if row.change.is_some() {
-                    numbers::change(row)
-                } else {
-                    numbers::difference(&row.unit, row.difference)
-                };
-                format!(
-                    ", most on {} ({} {change})",
-                    shortened(&line(&row.benchmark), 80),
-                    line(&row.metric.to_string())
-                )
-            });
-            format!("{flag} is over budget on {} of {rows}{worst}.", with(Verdict::Over).count())
+        _ if gated == 0 => format!("{total} measured; no row has a budget."),
+        _ => format!("All {total} are within budget."),
+    };
+    Some(verdict + &saving)
+}
+
+/// A row on one line, such as `parse: time +64% [+60%, +68%], over`.
+pub fn row_in_brief(row: &Row) -> String {
+    let (change, interval) = (numbers::change_or_difference(row), numbers::interval(row));
+    line(&format!("{}: {} {change} {interval}, {}", row.benchmark, row.metric, judgement(row)))
+}
+
+/// The headings of a comparison's two values.
+pub(crate) fn side_labels(comparison: &Comparison) -> [String; 2] {
+    Side::BOTH
+        .map(|side| comparison.labels.as_ref().map_or(side.to_string(), |labels| shortened(&line(&labels[side]), 16)))
+}
+
+/// The comparisons in the order that a reader wants them: findings before failures, unless time orders them.
+pub(crate) fn worst_first(results: &Results) -> Vec<&Comparison> {
+    let mut comparisons: Vec<&Comparison> = results.comparisons.iter().collect();
+    if results.run.history.is_none() {
+        let is_over = |comparison: &Comparison| comparison.rows.iter().any(|row| row.verdict == Some(Verdict::Over));
+        comparisons.sort_by_cached_key(|comparison| std::cmp::Reverse((is_over(comparison), comparison.verdict)));
+    }
+    comparisons
+}
+
+fn names(comparisons: &[&Comparison]) -> String {
+    shortened(&comparisons.iter().map(|comparison| flag(comparison)).collect::<Vec<_>>().join(", "), 200)
+}
+
+/// A failure on one line. For a build, the compiler's first words say more than the command does.
+pub(crate) fn cause(comparison: &Comparison, failure: &Failure) -> String {
+    let first_error = failure.output.lines().next().filter(|_| failure.reason.starts_with("the build failed"));
+    let reason = first_error.map_or(failure.reason.clone(), |error| format!("the build failed: {error}"));
+    first_line(&self::failure(comparison, &Failure { reason, output: String::new(), ..failure.clone() }))
+}
+
+/// A list of each comparison's `items`, which name their flags if there are several. An item that all have stands once.
+pub(crate) fn of_each(results: &Results, items: impl Fn(&Comparison) -> Vec<String>) -> Vec<String> {
+    let (mut order, mut owners): (Vec<String>, HashMap<String, Vec<&Comparison>>) = Default::default();
+    for comparison in &results.comparisons {
+        for item in items(comparison) {
+            order.extend((!owners.contains_key(&item)).then(|| item.clone()));
+            owners.entry(item).or_default().push(comparison);
         }
     }
+    let measured = results.comparisons.iter().filter(|comparison| !comparison.rows.is_empty()).count();
+    let named = |item: String| match &owners[&item] {
+        owners if results.comparisons.len() == 1 || owners.len() >= measured.max(2) => item,
+        owners => format!("{}: {item}", names(owners)),
+    };
+    order.into_iter().map(named).collect()
 }
 
 /// What the reader should do about the verdict.
 pub(crate) fn advice(results: &Results) -> &'static str {
     match results.verdict {
+        Outcome::Error if results.incomplete => {
+            "These rows were finished or under way, and are kept. Run it again for a verdict."
+        }
+        Outcome::Within if results.run.bisection.is_some() => "To look for a smaller change, lower the budget.",
         Outcome::Error => "Mend what failed and run it again. Rows that were finished are kept.",
         Outcome::Over => "Reduce the cost, or raise the budget if the change is worth it.",
         Outcome::Unclear => {
@@ -120,10 +203,29 @@ pub(crate) fn judgement(row: &Row) -> String {
 }
 
 /// Where a failure happened and why. The reason may have several lines.
-pub(crate) fn failure(failure: &Failure) -> String {
+pub(crate) fn failure(comparison: &Comparison, failure: &Failure) -> String {
     let place = [&failure.target, &failure.benchmark].into_iter().flatten().map(|name| line(name));
-    let place: Vec<String> = place.chain(failure.side.map(|side| format!("flag {side}"))).collect();
+    let place: Vec<String> = place.chain(failure.side.map(|side| line(&comparison.side(side)))).collect();
     if place.is_empty() { failure.reason.clone() } else { format!("{}: {}", place.join(", "), failure.reason) }
+}
+
+/// The lists that follow all of a comparison's rows, each with its heading.
+pub(crate) fn details(
+    comparison: &Comparison,
+    labels: &Labels<'_>,
+    footnotes: &Footnotes<'_>,
+) -> [(&'static str, Vec<String>); 5] {
+    let findings = comparison.evidence.iter().flat_map(|evidence| {
+        let label = labels.of(&evidence.target, &evidence.benchmark);
+        evidence.findings.iter().map(move |finding| format!("{label}: {}", line(finding)))
+    });
+    [
+        ("Where it comes from", findings.collect()),
+        ("On one side only", comparison.one_sided.iter().map(one_sided).collect()),
+        ("Unavailable", unavailable(comparison)),
+        ("The builds differ in", comparison.features.iter().map(feature_change).collect()),
+        ("Notes", [footnotes.numbered(), comparison.notes.clone()].concat()),
+    ]
 }
 
 pub(crate) fn one_sided(benchmark: &OneSided) -> String {

@@ -6,17 +6,26 @@ use std::fs;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use cargo_metadata::{Artifact, BuildScript, Message, Package, PackageId};
+use regex::Regex;
 
 use super::features::Selection;
 use super::workspace::{self, Workspace};
 use super::wrapper::{self, Orders};
 use crate::fault::Fault;
 use crate::layout::link::{Caller, Record};
-use crate::plan::Build;
-use crate::{binary, executable, process};
+use crate::plan::{Build, Variant};
+use crate::{binary, executable, process, progress};
+
+const SHOW_PROGRESS: [(&str, &str); 2] = [("CARGO_TERM_PROGRESS_WHEN", "always"), ("CARGO_TERM_PROGRESS_WIDTH", "80")];
+/// One drawing of cargo's progress bar, with the units that are done and those in all if it is the build's.
+static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r" +(?:Building \[[=> ]*\] (\d+)/(\d+)|Downloading \d|Fetch \[)[^\r\n]*\r")
+        .expect("the pattern is well formed")
+});
 
 /// The features of every package in a build.
 pub type Units = BTreeMap<String, BTreeSet<String>>;
@@ -26,6 +35,7 @@ pub struct Cargo<'a> {
     pub workspace: &'a Workspace,
     pub package: &'a Package,
     pub options: &'a Build,
+    variant: &'a Variant,
     pub config: cargo_config2::Config,
     pub folder: PathBuf,
     pub orders: Orders,
@@ -45,13 +55,14 @@ impl<'a> Cargo<'a> {
         workspace: &'a Workspace,
         package: &'a Package,
         options: &'a Build,
+        variant: &'a Variant,
         folder: PathBuf,
         mut orders: Orders,
     ) -> Result<Cargo<'a>> {
         let config = cargo_config2::Config::load_with_cwd(workspace.manifest.parent().unwrap_or(workspace.root()))
             .context("cannot read cargo's configuration")?;
         orders.chained = config.build.rustc_wrapper.clone().filter(|wrapper| !wrapper.as_os_str().is_empty());
-        let cargo = Cargo { workspace, package, options, config, folder, orders };
+        let cargo = Cargo { workspace, package, options, variant, config, folder, orders };
         cargo.claim_folder()?;
         Ok(cargo)
     }
@@ -99,7 +110,18 @@ impl<'a> Cargo<'a> {
         // A dependency may have the package's name, and then only the version tells them apart.
         cargo.arg("-p").arg(format!("{}@{}", self.package.name, self.package.version)).args(selection.arguments());
         cargo.args(self.options.locked.then_some("--locked")).args(self.options.offline.then_some("--offline"));
+        cargo.args(self.variant.cargo_config.iter().flat_map(|setting| ["--config", setting]));
+        if !self.variant.rustflags.is_empty() {
+            // This variable replaces the user's own flags, wherever they come from, so it repeats them.
+            let mut flags = self.config.rustflags(self.target()?)?.unwrap_or_default();
+            flags.flags.extend(self.variant.rustflags.iter().cloned());
+            cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.encode()?);
+        }
         Ok(cargo)
+    }
+
+    fn target(&self) -> Result<cargo_config2::TargetTriple> {
+        self.config.build_target_for_config(None::<&str>)?.into_iter().next().context("cargo has no target")
     }
 
     /// A command that compiles in the user's profile, or else `usual`, with some of its `settings` replaced.
@@ -117,12 +139,23 @@ impl<'a> Cargo<'a> {
     /// Runs a command from [`Cargo::compile`]. A failure carries the compiler's message.
     pub fn run(&self, cargo: &mut Command) -> Result<Messages> {
         let command = process::describe(cargo);
-        let output = process::run(cargo.arg("--message-format=json-render-diagnostics"), None)?;
-        let log = output.stderr.text()?;
+        cargo.arg("--message-format=json-render-diagnostics");
+        let output = process::run_watched(cargo.envs(SHOW_PROGRESS), |stderr| {
+            let counts = PROGRESS.captures_iter(stderr).filter_map(|bar| bar.get(1).zip(bar.get(2))).last();
+            if let Some([Ok(done), Ok(all)]) = counts.map(|(done, all)| [done, all].map(|count| count.as_str().parse()))
+            {
+                progress::advance(done, all, "crates");
+            }
+        })?;
+        let log = PROGRESS.replace_all(&output.stderr.text()?, "").replace("\u{1b}[K", "");
         if !output.exit.success() {
             let from_error: Vec<&str> = log.lines().skip_while(|line| !line.starts_with("error")).take(60).collect();
-            let shown = if from_error.is_empty() { output.stderr.tail() } else { from_error.join("\n") };
-            return Err(Fault::new(format!("the build failed: `{command}` {}", output.exit), shown).into());
+            let shown = if from_error.is_empty() {
+                log.lines().rev().take(30).collect::<Vec<_>>().into_iter().rev().collect()
+            } else {
+                from_error
+            };
+            return Err(Fault::new(format!("the build failed: `{command}` {}", output.exit), shown.join("\n")).into());
         }
         let mut messages = Messages { command, log, ..Messages::default() };
         for message in Message::parse_stream(BufReader::new(output.stdout.reader()?)) {
@@ -142,9 +175,7 @@ impl<'a> Cargo<'a> {
 
     /// The words of the `runner` that cargo would start an executable with.
     pub fn runner(&self) -> Result<Vec<OsString>> {
-        let target =
-            self.config.build_target_for_config(None::<&str>)?.into_iter().next().context("cargo has no target")?;
-        let Some(runner) = self.config.runner(&target)? else { return Ok(Vec::new()) };
+        let Some(runner) = self.config.runner(self.target()?)? else { return Ok(Vec::new()) };
         // These close the probe's descriptors, and flagcost could not stop or pin what they start.
         if ["sudo", "doas"].iter().any(|tool| runner.path.ends_with(tool)) {
             log::warn!("cargo's runner {} is not used. Run flagcost itself with those rights", runner.path.display());
@@ -159,7 +190,12 @@ impl<'a> Cargo<'a> {
         let command = crate::layout::link::parse(&text).ok()?;
         let mut objects = command.words.iter().filter(|word| word.ends_with(".o") && word.starts_with('/'));
         let objects_remain = objects.all(|word| Path::new(word).exists());
-        objects_remain.then(|| Record { command, caller: Caller::Rustc, directory: self.workspace.root().to_owned(), lld: lld(toolchain) })
+        objects_remain.then(|| Record {
+            command,
+            caller: Caller::Rustc,
+            directory: self.workspace.root().to_owned(),
+            lld: lld(toolchain),
+        })
     }
 }
 

@@ -52,6 +52,7 @@ mod tests {
             environment: executable::inherited(),
             link: None,
             libraries: Default::default(),
+            companions: Default::default(),
         };
         without_shell(&shell, line)
     }

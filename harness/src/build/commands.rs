@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Built, command_line, native, template};
-use crate::executable::{self, Environment, Executable, Role};
+use crate::executable::{self, Companions, Environment, Executable, Role};
 use crate::fault::Fault;
 use crate::plan::{Program, Variant};
 use crate::process;
@@ -38,10 +38,7 @@ pub fn build(
     let (line, mut environment) =
         (fill(line, variant, &folder), with_own_target_directory(executable::inherited(), variant, directory));
     links.iter().try_for_each(|links| native::record_in(links, &mut environment))?;
-    let output = process::run(
-        process::shell(&line).current_dir(directory).env_clear().envs(environment),
-        None,
-    )?;
+    let output = process::run(process::shell(&line).current_dir(directory).env_clear().envs(environment), None)?;
     if !output.exit.success() {
         return Err(Fault::new(format!("the build failed: `{line}` {}", output.exit), output.tail()).into());
     }
@@ -49,37 +46,63 @@ pub fn build(
     Ok(Built { run_time_inputs: vec![folder.clone()], folder, links, commands: vec![line], log, ..Built::default() })
 }
 
-/// The executable for a `--run` command. A program that was `built` keeps its link record.
-pub fn executable(
-    program: &Program,
-    line: &str,
-    variant: &Variant,
-    directory: &Path,
-    built: &Built,
-    programs: &[Executable],
-) -> Executable {
-    let (folder, filled) = (&built.folder, fill(line, variant, &built.folder));
-    let environment = programs.first().map_or_else(executable::inherited, |first| first.environment.clone());
-    let (path, arguments) = process::os::shell(&format!("{filled} {}", process::shell_line(&program.arguments)));
-    let mut executable = Executable {
-        name: program.name.clone(),
-        role: Role::Shell,
-        launcher: Vec::new(),
-        path,
-        arguments,
-        directory: directory.to_owned(),
-        environment: with_own_target_directory(environment, variant, directory),
-        link: None,
-        libraries: Default::default(),
-    };
-    if !programs.is_empty() {
-        executable.prepend("PATH", folder);
+/// Where, and with what, one side's commands run.
+pub struct Setting<'a> {
+    pub variant: &'a Variant,
+    pub directory: &'a Path,
+    pub built: &'a Built,
+    /// The package's programs, which a command may use.
+    pub programs: &'a [Executable],
+}
+
+impl Setting<'_> {
+    /// The executable for the command `line` of `program`. A program that was built keeps its link record.
+    pub fn executable(&self, program: &Program, line: &str) -> Executable {
+        let filled = fill(line, self.variant, &self.built.folder);
+        let shell = self.shell(&program.name, &format!("{filled} {}", process::shell_line(&program.arguments)));
+        let Some(mut found) = command_line::without_shell(&shell, &filled) else { return shell };
+        found.arguments.extend(program.arguments.iter().map(Into::into));
+        found.link = match &self.built.links {
+            Some(links) => native::link_record(links, &found.path),
+            None => {
+                self.programs.iter().find(|program| program.path == found.path).and_then(|program| program.link.clone())
+            }
+        };
+        found
     }
-    let Some(mut found) = command_line::without_shell(&executable, &filled) else { return executable };
-    found.arguments.extend(program.arguments.iter().map(Into::into));
-    found.link = match &built.links {
-        Some(links) => native::link_record(links, &found.path),
-        None => programs.iter().find(|program| program.path == found.path).and_then(|program| program.link.clone()),
-    };
-    found
+
+    pub fn companions(&self, program: &Program) -> Companions {
+        let shell = |line: &String| Box::new(self.shell(line, &fill(line, self.variant, &self.built.folder)));
+        // wrk prints percentiles only if it is asked to.
+        let load = program.load.as_ref().map(|line| match line.trim_start().strip_prefix("wrk ") {
+            Some(options) if !options.contains("--latency") => format!("wrk --latency {options}"),
+            _ => line.clone(),
+        });
+        Companions {
+            prepare: program.prepare.as_ref().map(shell),
+            load: load.as_ref().map(shell),
+            ready: program.ready.as_ref().map(shell),
+        }
+    }
+
+    fn shell(&self, name: &str, line: &str) -> Executable {
+        let environment = self.programs.first().map_or_else(executable::inherited, |first| first.environment.clone());
+        let (path, arguments) = process::os::shell(line);
+        let mut shell = Executable {
+            name: name.to_owned(),
+            role: Role::Shell,
+            launcher: Vec::new(),
+            path,
+            arguments,
+            directory: self.directory.to_owned(),
+            environment: with_own_target_directory(environment, self.variant, self.directory),
+            link: None,
+            libraries: Default::default(),
+            companions: Companions::default(),
+        };
+        if !self.programs.is_empty() {
+            shell.prepend("PATH", &self.built.folder);
+        }
+        shell
+    }
 }

@@ -7,7 +7,7 @@ use flagcost_reports::model::Sides;
 use super::{Built, revision};
 use crate::binary;
 use crate::executable::Executable;
-use crate::plan::{Plan, Program, Source};
+use crate::plan::{Plan, Program};
 
 /// Any doubt means that they are not.
 pub fn are(plan: &Plan, built: &Sides<Built>, executables: &Sides<Executable>) -> bool {
@@ -15,9 +15,9 @@ pub fn are(plan: &Plan, built: &Sides<Built>, executables: &Sides<Executable>) -
     // An interpreter is the same file on both sides, whatever it runs.
     let was_built =
         executables.off.path.starts_with(&built.off.folder) && executables.on.path.starts_with(&built.on.folder);
-    // A value may also reach a command through its variables, its folder or its launcher.
+    // A value may also reach a command through its variables, its folder or its launcher, and so may other commands.
     let takes_the_value =
-        |program: &Program| matches!(&program.source, Source::Command(line) if line.contains("{flag}"));
+        |program: &Program| program.mentions("{flag}") || program.prepare.is_some() || program.load.is_some();
     let starts_alike = off.env == on.env
         && off.preload == on.preload
         && executables.off.arguments == executables.on.arguments
@@ -33,8 +33,9 @@ pub fn are(plan: &Plan, built: &Sides<Built>, executables: &Sides<Executable>) -
         Ok(crate::digest::of(&digests?))
     };
     let reads_the_same_files = || match (&off.revision, &on.revision) {
-        (Some(base), None) => {
-            plan.build.command.is_none() && revision::only_sources_changed(&plan.build.directory, base)
+        (Some(base), later) if later.as_ref() != Some(base) => {
+            plan.build.command.is_none()
+                && revision::only_sources_changed(&plan.build.directory, base, later.as_deref())
         }
         (off, on) => off == on,
     };

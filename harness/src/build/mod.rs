@@ -4,6 +4,8 @@ mod cargo;
 mod cfg_use;
 mod command_line;
 mod commands;
+pub mod commits;
+pub mod compiler;
 mod features;
 pub mod identical;
 pub mod native;
@@ -34,7 +36,7 @@ use self::revision::Checkout;
 pub use self::shipped::{Described, Shipped};
 use self::workspace::Workspace;
 use self::wrapper::Orders;
-use crate::executable::{Executable, Role};
+use crate::executable::{Companions, Executable, Role};
 use crate::home::Home;
 use crate::plan::{Build, Plan, Program, Source, Variant, Work};
 use crate::{digest, probe};
@@ -49,6 +51,8 @@ pub struct Built {
     links: Option<PathBuf>,
     /// The folders that only this side has.
     own_folders: Vec<PathBuf>,
+    /// The root of its revision's files, unless it is the working tree.
+    checkout: Option<PathBuf>,
     /// The files and folders of the build that its executables may read as they run.
     run_time_inputs: Vec<PathBuf>,
     /// The names of the package's programs that a command can use.
@@ -58,6 +62,9 @@ pub struct Built {
     /// The variables that the compiler or a build script read.
     read_by_the_build: BTreeSet<String>,
     pub units: Units,
+    pub settings: compiler::Settings,
+    /// The targets that nobody named and that did not build, each with its error.
+    unbuilt: BTreeMap<String, String>,
     pub commands: Vec<String>,
     pub log: String,
     pub notes: Vec<String>,
@@ -92,19 +99,19 @@ pub fn uses_cargo(plan: &Plan) -> bool {
     let is_command = |program: &Program| matches!(program.source, Source::Command(_));
     let only_commands =
         plan.work.benches.as_ref().is_some_and(Vec::is_empty) && plan.work.programs.iter().all(is_command);
-    let variant = &plan.sides.off;
-    let names_folder = plan
-        .work
-        .programs
-        .iter()
-        .any(|program| matches!(&program.source, Source::Command(line) if line.contains("{dir}")));
-    let switches_build = !variant.features.is_empty() || !variant.cfgs.is_empty() || !plan.build.features.is_empty();
+    let names_folder = plan.work.programs.iter().any(|program| program.mentions("{dir}"));
+    let switches_build = plan.sides.on.needs_cargo() || !plan.build.features.is_empty();
     plan.build.command.is_none() && (!only_commands || switches_build || names_folder)
 }
 
 /// Whether the package's default features turn on `feature`.
 pub fn is_default_feature(package: &cargo_metadata::Package, feature: &str) -> bool {
-    features::implies(&package.features, "default", feature)
+    turns_on(package, "default", feature)
+}
+
+/// Whether turning on the package's `entry` turns on `feature`.
+pub fn turns_on(package: &cargo_metadata::Package, entry: &str, feature: &str) -> bool {
+    features::implies(&package.features, entry, feature)
 }
 
 /// Whether there is an lld to link layouts with.
@@ -143,7 +150,14 @@ impl<'a> Builder<'a> {
         }
         let mut built = self.built[&key].clone();
         for executable in &mut built.executables {
-            variant.env.iter().for_each(|(name, value)| executable.set(name, value));
+            for (name, value) in &variant.env {
+                executable.set(name, value);
+                let Companions { prepare, load, ready } = &mut executable.companions;
+                // The flag is the server's, and not its load's.
+                let is_shared = plan.sides[side.other()].env.get(name) == Some(value);
+                let others = load.iter_mut().chain(ready).filter(|_| is_shared);
+                prepare.iter_mut().chain(others).for_each(|companion| companion.set(name, value));
+            }
             for library in &variant.preload {
                 executable.preload(Path::new(library));
                 proof::preloaded(executable, library)?;
@@ -191,15 +205,20 @@ impl<'a> Builder<'a> {
         built.programs = programs.iter().map(|program| program.name.clone()).collect();
         built.own_folders.extend(Some(built.folder.clone()).filter(|folder| folder.is_absolute()));
         if let Some(checkout) = variant.revision.as_ref().map(|revision| &self.checkouts[revision]) {
-            built.own_folders.push(checkout.tree()?);
+            built.checkout = Some(checkout.tree()?);
             built.notes.extend(checkout.note());
         }
+        let mut executables = std::mem::take(&mut built.executables);
+        let setting = commands::Setting { variant, directory: &directory, built: &built, programs: &programs };
         for program in &plan.work.programs {
             if let Source::Command(line) = &program.source {
-                let executable = commands::executable(program, line, variant, &directory, &built, &programs);
-                built.executables.push(executable);
+                executables.push(setting.executable(program, line));
             }
+            let its_own =
+                executables.iter_mut().filter(|found| found.role != Role::Bench && found.name == program.name);
+            its_own.for_each(|executable| executable.companions = setting.companions(program));
         }
+        built.executables = executables;
         Ok(built)
     }
 
@@ -224,8 +243,10 @@ impl<'a> Builder<'a> {
             let messages = shipped::build(cargo, &features, &[])?;
             proof::flags(cargo, &plan.sides[side], &features, &features.selection, &messages)?;
             let (units, commands, log) = (messages.units(), vec![messages.command.clone()], messages.log.clone());
+            let mut settings = compiler::Settings::new();
+            compiler::add_recorded(&messages, &mut settings);
             proof::cfgs_are_tested(cargo, &plan.sides[side], &[messages])?;
-            Ok(Built { units, commands, log, ..Built::default() })
+            Ok(Built { units, settings, commands, log, ..Built::default() })
         })
     }
 
@@ -276,15 +297,13 @@ impl<'a> Builder<'a> {
         let workspace = self.workspace(plan, variant)?;
         let package = workspace.package(Some(&self.package_name(plan)?), &[], &plan.work)?;
         let cfgs: Vec<String> = variant.cfgs.iter().filter(|(_, on)| **on).map(|(cfg, _)| cfg.clone()).collect();
+        let switched = (&cfgs, &variant.rustflags, &variant.cargo_config, variant.revision.is_some());
         let folder = match purpose {
             Purpose::Timing => self.home.scratch()?,
-            Purpose::Measuring => self.home.cache(&format!(
-                "build-{}",
-                digest::stable(&(probe::patch::version(), &cfgs, variant.revision.is_some()))
-            ))?,
-            Purpose::Inspecting => {
-                self.home.cache(&format!("inspect-{}", digest::stable(&(&cfgs, variant.revision.is_some()))))?
+            Purpose::Measuring => {
+                self.home.cache(&format!("build-{}", digest::stable(&(probe::patch::version(), switched))))?
             }
+            Purpose::Inspecting => self.home.cache(&format!("inspect-{}", digest::stable(&switched)))?,
         };
         // A revision without a lock file gets the working tree's versions, so that only the project differs.
         let current = self.workspace(plan, &Variant::default())?;
@@ -300,7 +319,7 @@ impl<'a> Builder<'a> {
                 .unwrap_or_else(|_| plan.build.directory.clone()),
             ..plan.build.clone()
         };
-        work(&Cargo::new(&workspace, package, &options, folder, orders)?)
+        work(&Cargo::new(&workspace, package, &options, variant, folder, orders)?)
     }
 
     /// The package is chosen in the working tree, and a revision builds the one of that name.

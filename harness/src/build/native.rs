@@ -48,7 +48,12 @@ pub fn record_in(folder: &Path, environment: &mut Environment) -> Result<()> {
 /// How `executable` was linked, if a build recorded that in `folder`.
 pub fn link_record(folder: &Path, executable: &Path) -> Option<Record> {
     let (directory, words) = serde_json::from_slice(&fs::read(record_file(folder, executable).ok()?).ok()?).ok()?;
-    Some(Record { command: Parsed { variables: Vec::new(), words }, caller: Caller::Linker, directory, lld: super::lld() })
+    Some(Record {
+        command: Parsed { variables: Vec::new(), words },
+        caller: Caller::Linker,
+        directory,
+        lld: super::lld(),
+    })
 }
 
 /// A record goes by the executable's bytes, since a build may copy or install it.

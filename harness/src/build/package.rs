@@ -11,8 +11,9 @@ use super::features::{self, Selection};
 use super::own::{self, OwnInputs};
 use super::sources::Sources;
 use super::workspace::{self, Feature};
-use super::{Built, LeftOut, proof, wrapper};
+use super::{Built, LeftOut, compiler, proof, wrapper};
 use crate::executable::{self, Executable, Role};
+use crate::fault::Fault;
 use crate::plan::{Program, Source, Variant, Work};
 
 /// The features of one side: cargo's options, and the switched features with their states.
@@ -83,7 +84,7 @@ fn targets<'a>(cargo: &Cargo<'a>, work: &'a Work) -> Result<(Targets<'a>, BTreeM
             }
         }
     }
-    for Program { name, source, arguments } in &work.programs {
+    for Program { name, source, arguments, .. } in &work.programs {
         let found = workspace::program_target(cargo.package, source).map_err(|error| leave_out(name, error));
         wanted.extend(found.ok().flatten().map(|target| (Role::Program, Wanted { target, name, arguments })));
     }
@@ -110,10 +111,20 @@ pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, l
     let mut built = Built { folder: folder.to_owned(), left_out, ..Built::default() };
 
     // Targets that require different features are built apart, since those features may not go together.
-    let mut groups: BTreeMap<(Role, Selection), Vec<Wanted<'_>>> = BTreeMap::new();
+    // So is each that plain `cargo bench` would skip, after the others, since it is left out if it does not build.
+    let mut groups: BTreeMap<(Option<&str>, Role, Selection), Vec<Wanted<'_>>> = BTreeMap::new();
+    let is_on_anyway = |feature: &String| {
+        let usual = (!cargo.options.no_default_features).then_some("default");
+        let mut entries = usual.into_iter().chain(cargo.options.features.iter().map(String::as_str));
+        entries.any(|entry| features::implies(&cargo.package.features, entry, feature))
+    };
     for (role, wanted) in wanted {
+        let is_optional =
+            role == Role::Bench && work.benches.is_none() && !wanted.target.required_features.iter().all(is_on_anyway);
         match features.for_target(cargo, wanted.target) {
-            Some(selection) => groups.entry((role, selection)).or_default().push(wanted),
+            Some(selection) => {
+                groups.entry((is_optional.then_some(wanted.name), role, selection)).or_default().push(wanted)
+            }
             None if role == Role::Shell => {}
             None => {
                 let reason = format!("`{}` requires a feature that is off on both sides", wanted.name);
@@ -122,8 +133,19 @@ pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, l
         }
     }
     let (toolchain, mut builds) = (cargo.toolchain()?, Vec::new());
-    for (number, ((role, selection), group)) in groups.iter().enumerate() {
-        let messages = compile(cargo, *role, selection, group, &toolchain)?;
+    for (number, ((optional, role, selection), group)) in groups.iter().enumerate() {
+        let is_last_chance = built.executables.is_empty() && number + 1 == groups.len();
+        let messages = match (compile(cargo, *role, selection, group, &toolchain), optional) {
+            (Err(error), Some(name)) if !is_last_chance && !crate::process::interrupted() => {
+                let fault = Fault::from_error(error).0;
+                built
+                    .unbuilt
+                    .insert((*name).to_owned(), fault.output.lines().next().unwrap_or(&fault.reason).to_owned());
+                continue;
+            }
+            (messages, _) => messages?,
+        };
+        compiler::add_recorded(&messages, &mut built.settings);
         proof::flags(cargo, variant, &features, selection, &messages)?;
         let own = OwnInputs::keep(&messages, &cargo.folder, folder.join(format!(".inputs-{number}")))?;
         if *role == Role::Shell {
@@ -176,6 +198,7 @@ fn keep(
         environment: executable::inherited(),
         link: cargo.link_record(&compiled, toolchain),
         libraries: versions.map(|(name, version)| (name.into(), version.into())).collect(),
+        companions: Default::default(),
     };
     as_under_cargo(&mut executable, cargo, messages, &compiled, toolchain)?;
     Ok(executable)

@@ -1,6 +1,6 @@
 //! Refuses a flag that cannot reach the work. Its sides would be the same, and it would pass without being measured.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 use flagcost_reports::model::{Side, Sides};
@@ -44,6 +44,21 @@ pub fn left_out(built: &Sides<Built>) -> Result<Vec<String>> {
     on_both.map(note).collect()
 }
 
+/// Takes out of both sides the targets that nobody named and that either could not build. Returns a warning for each.
+pub fn drop_unbuilt(built: &mut Sides<Built>) -> Vec<String> {
+    let unbuilt: BTreeMap<String, String> =
+        built.off.unbuilt.clone().into_iter().chain(built.on.unbuilt.clone()).collect();
+    for side in Side::BOTH {
+        built[side].executables.retain(|found| found.role != Role::Bench || !unbuilt.contains_key(&found.name));
+    }
+    let warn = |(name, error)| {
+        format!(
+            "{name} was skipped, as `cargo bench` would skip it. With its required features it does not build: {error}"
+        )
+    };
+    unbuilt.into_iter().map(warn).collect()
+}
+
 /// Fails if the flag is a variable that only a build reads, and some of the work does no building.
 pub fn variables(plan: &Plan, built: &Built) -> Result<()> {
     let switched = plan.sides.on.env.iter().filter(|(name, value)| plan.sides.off.env.get(*name) != Some(value));
@@ -54,7 +69,7 @@ pub fn variables(plan: &Plan, built: &Built) -> Result<()> {
         }
         if let Some(executable) = built.executables.iter().find(|executable| !could_read(executable, name)) {
             bail!(
-                "{name} is read by the build, and --env sets it only when {} runs, where it does nothing. Build each side with it instead, as in --values ,{} --build '{name}={{flag}} cargo build --release --target-dir {{dir}}' --run '{{dir}}/release/PROGRAM'",
+                "{name} is read by the build, and --env sets it only when {} runs, where it does nothing. Use --rustflags or --cargo-config, or build each side with it, as in --values ,{} --build '{name}={{flag}} cargo build --release --target-dir {{dir}}' --run '{{dir}}/release/PROGRAM'",
                 executable.name,
                 crate::process::shell_line([value]),
             );
@@ -86,14 +101,20 @@ impl OwnFiles {
             .find(|program| program.name == executables.on.name && executables.on.role != Role::Bench)?;
         let Source::Command(line) = &program.source else { return None };
         let Sides { off, on } = &plan.sides;
-        let has_value = off.value != on.value && line.contains("{flag}");
+        let has_value = off.value != on.value && program.mentions("{flag}");
         if has_value || off.env != on.env || off.preload != on.preload {
             return None;
         }
         // The working tree is everyone's. A command that depends on the revision opens something of the base's.
         let is_revision = off.revision != on.revision;
         let sides = if is_revision { &Side::BOTH[..1] } else { &Side::BOTH };
-        let folders: BTreeSet<_> = sides.iter().flat_map(|side| built[*side].own_folders.iter().cloned()).collect();
+        let folders: BTreeSet<_> = sides
+            .iter()
+            .flat_map(|side| {
+                built[*side].own_folders.iter().chain(built[*side].checkout.iter().filter(|_| is_revision))
+            })
+            .cloned()
+            .collect();
         if folders.iter().any(|folder| executables.off.path.starts_with(folder)) {
             return None;
         }

@@ -1,5 +1,6 @@
 //! Git revisions, copied out of the repository without touching its checkout, index or references.
 
+use std::fs::File;
 use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
@@ -12,18 +13,23 @@ use crate::process;
 ///
 /// They are outside the user's project, so that the configuration which git tracks there does not apply to them.
 pub struct Checkout {
+    /// Held for as long as its run lives. It is dropped first, since Windows removes no file that is open.
+    _lock: File,
     folder: TempDir,
     repository: PathBuf,
     /// The files of the working tree that it was given, since git does not track them.
     borrowed: Vec<String>,
 }
 
+const PREFIX: &str = "flagcost-checkout-";
+const LOCK: &str = "flagcost.lock";
+
 /// What cargo and rustup read in a folder or above it.
 const BUILD_CONFIGURATION: [&str; 4] = [".cargo/config.toml", ".cargo/config", "rust-toolchain.toml", "rust-toolchain"];
 /// The endings of other configuration files. One that git ignores is local, and no part of any change.
 const CONFIGURATION: [&str; 9] = [".toml", ".json", ".yaml", ".yml", ".ini", ".cfg", ".conf", ".config", ".env"];
 
-fn git(directory: &Path) -> Command {
+pub(super) fn git(directory: &Path) -> Command {
     let mut git = Command::new("git");
     git.current_dir(directory).env("GIT_OPTIONAL_LOCKS", "0");
     git
@@ -33,7 +39,7 @@ fn git(directory: &Path) -> Command {
 pub fn top(directory: &Path) -> Result<PathBuf> {
     let top = process::read(git(directory).args(["rev-parse", "--show-toplevel"]));
     Ok(top
-        .with_context(|| format!("--base needs a git repository, and {} is in none", directory.display()))?
+        .with_context(|| format!("revisions need a git repository, and {} is in none", directory.display()))?
         .trim_end_matches('\n')
         .into())
 }
@@ -72,6 +78,15 @@ pub fn head(directory: &Path) -> Option<(String, bool)> {
     Some((commit.trim().to_owned(), changes.is_empty()))
 }
 
+/// The address that the repository around `directory` was cloned from, as a URL, if it tracks the manifest there.
+pub fn origin(directory: &Path) -> Option<String> {
+    process::read(git(directory).args(["ls-files", "--error-unmatch", "Cargo.toml"])).ok()?;
+    let address = process::read(git(directory).args(["remote", "get-url", "origin"])).ok()?.trim().to_owned();
+    // Cargo does not take the short form `user@host:path`.
+    let short = address.split_once(':').filter(|(host, path)| host.contains('@') && !path.starts_with("//"));
+    Some(short.map_or(address.clone(), |(host, path)| format!("ssh://{host}/{path}")))
+}
+
 /// A digest of the working tree's tracked files; `None` outside a repository.
 pub fn fingerprint(directory: &Path) -> Option<String> {
     let head = commit(directory, "HEAD").ok()?;
@@ -79,12 +94,14 @@ pub fn fingerprint(directory: &Path) -> Option<String> {
     Some(crate::digest::stable(&(head, changes)))
 }
 
-/// Whether all that changed since `revision` is what compilers and people read, and not what a benchmark may.
-pub fn only_sources_changed(directory: &Path, revision: &str) -> bool {
+/// Whether all that changed from `revision` to a `later` one, or to the working tree, is what compilers and people read.
+pub fn only_sources_changed(directory: &Path, revision: &str, later: Option<&str>) -> bool {
     let changed = || -> Result<Vec<String>> {
         let repository = top(directory)?;
-        let tracked = paths(git(&repository).args(["diff", "--name-only", "-z", &commit(directory, revision)?]))?;
-        Ok([tracked, untracked(&repository, &[])?].concat())
+        let tracked = paths(
+            git(&repository).args(["diff", "--name-only", "-z", &commit(directory, revision)?]).args(later).arg("--"),
+        )?;
+        Ok(if later.is_some() { tracked } else { [tracked, untracked(&repository, &[])?].concat() })
     };
     let is_source = |path: &String| {
         path.starts_with(".github/")
@@ -101,11 +118,29 @@ fn untracked(repository: &Path, options: &[&str]) -> Result<Vec<String>> {
     paths(git(repository).args(["ls-files", "--others", "--exclude-standard", "-z"]).args(options))
 }
 
+/// Removes the checkouts of runs that were killed. Nothing holds their locks.
+pub fn remove_abandoned_checkouts() {
+    let entries = std::fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten();
+    for folder in
+        entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX)).map(|entry| entry.path())
+    {
+        if File::open(folder.join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok()) {
+            let _ = std::fs::remove_dir_all(folder);
+        }
+    }
+}
+
 impl Checkout {
     pub fn new(directory: &Path, revision: &str) -> Result<Checkout> {
         let commit = commit(directory, revision)?;
-        let folder = tempfile::Builder::new().prefix("flagcost-").tempdir()?;
-        let mut checkout = Checkout { folder, repository: top(directory)?, borrowed: Vec::new() };
+        let folder = tempfile::Builder::new().prefix(PREFIX).tempdir()?;
+        // The lock gets its name only once it is held, so that no other run can take it first.
+        let (unnamed, named) = (folder.path().join("locking"), folder.path().join(LOCK));
+        let lock = File::create(&unnamed)?;
+        if lock.try_lock().is_ok() {
+            std::fs::rename(unnamed, named)?;
+        }
+        let mut checkout = Checkout { _lock: lock, folder, repository: top(directory)?, borrowed: Vec::new() };
         let tree = checkout.tree()?;
         checkout.extract(&checkout.repository, &commit, &tree)?;
         checkout.borrowed = checkout.borrow_configuration(&tree)?;

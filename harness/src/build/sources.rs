@@ -19,7 +19,7 @@ impl Sources {
     pub fn of(messages: &Messages, root: &Path) -> Sources {
         let mut sources = Sources::default();
         for artifact in &messages.artifacts {
-            let Some(text) = dependency_file(artifact) else {
+            let Some(text) = dependency_file(artifact).and_then(|file| std::fs::read_to_string(file).ok()) else {
                 // Without one, any source of the package may have been read.
                 let folder = artifact.manifest_path.parent().map_or(root, |folder| folder.as_std_path());
                 let entries = walkdir::WalkDir::new(folder).into_iter().filter_entry(|entry| {
@@ -52,8 +52,8 @@ impl Sources {
     }
 }
 
-/// The text of the `.d` file that rustc wrote beside the artifact.
-fn dependency_file(artifact: &Artifact) -> Option<String> {
+/// The `.d` file that rustc wrote beside the artifact.
+pub fn dependency_file(artifact: &Artifact) -> Option<PathBuf> {
     artifact.filenames.iter().find_map(|file| {
         let file = artifact
             .executable
@@ -68,10 +68,9 @@ fn dependency_file(artifact: &Artifact) -> Option<String> {
             _ => stem.strip_prefix("lib")?.to_owned(),
         };
         // The files that cargo itself writes beside its products have no line for each source.
-        [file.with_file_name("deps").join(&name), file.with_file_name(&name)].into_iter().find_map(|stem| {
-            std::fs::read_to_string(stem.with_extension("d"))
-                .ok()
-                .filter(|text| text.lines().any(|line| line.ends_with(':')))
-        })
+        [file.with_file_name("deps").join(&name), file.with_file_name(&name)]
+            .map(|stem| stem.with_extension("d"))
+            .into_iter()
+            .find(|file| std::fs::read_to_string(file).is_ok_and(|text| text.lines().any(|line| line.ends_with(':'))))
     })
 }

@@ -1,5 +1,6 @@
 //! A Cargo workspace as its manifests describe it, and the choice of the package and targets to measure.
 
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -239,16 +240,17 @@ pub fn bench_targets<'a>(package: &'a Package, named: Option<&[String]>) -> Resu
             of_kind(is_library).filter(|library| !library.is_proc_macro() && has_built_in_benchmarks(library));
         of_kind(Target::is_bench).chain(of_kind(Target::is_example)).chain(library)
     };
+    let is_unstable_allowed = LazyCell::new(|| is_unstable_allowed(package));
     let has_own_harness = |target: &Target| setting(target, "harness") == Some(false) && !is_library(target);
     let Some(named) = named else {
         let runs = |target: &&Target| {
             setting(target, "bench").unwrap_or(!target.is_example())
-                && (has_own_harness(target) || (has_built_in_benchmarks(target) && is_unstable_allowed(package)))
+                && (has_own_harness(target) || (has_built_in_benchmarks(target) && *is_unstable_allowed))
         };
         return Ok(targets().filter(runs).collect());
     };
     let find = |name: &String| match targets().find(|target| bench_name(target) == name) {
-        Some(target) if has_own_harness(target) || is_unstable_allowed(package) => Ok(target),
+        Some(target) if has_own_harness(target) || *is_unstable_allowed => Ok(target),
         Some(_) => bail!("`{name}` uses the built-in harness, which needs a nightly compiler or RUSTC_BOOTSTRAP=1"),
         None => bail!("{} has no bench target `{name}`. {}", package.name, nearest(name, targets().map(bench_name))),
     };

@@ -1,6 +1,6 @@
 //! The rustc wrapper: flagcost itself, run by cargo for every crate, so that RUSTFLAGS is never touched.
 //!
-//! It records how executables are linked, compiles harnesses with the probe, and adds a flag's `--cfg`.
+//! It records each crate's settings and how executables are linked, compiles harnesses with the probe, and adds a flag's `--cfg`.
 
 use std::ffi::OsString;
 use std::fs;
@@ -11,6 +11,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::compiler;
 use crate::layout::link;
 use crate::probe;
 
@@ -44,6 +45,9 @@ pub fn main(orders: &str) -> Result<ExitCode> {
         call.add(["--cfg", cfg]);
     }
     let stem = call.stem();
+    if let Some(stem) = &stem {
+        fs::write(stem.with_extension(compiler::RECORD), serde_json::to_vec(&compiler::settings(&call.arguments))?)?;
+    }
     let kind = call.value("--crate-type");
     let is_executable = kind.as_deref().is_none_or(|kind| kind == "bin");
     let is_build_script = call.value("--crate-name").is_some_and(|name| name.starts_with("build_script_"));

@@ -27,6 +27,8 @@ Examples:
   cargo flagcost compare --feature tracing --filter '^parse/' --budget allocations=0
   cargo flagcost compare --env RUST_LOG=info --bin server -- --requests 1000
   cargo flagcost compare --preload libtcmalloc_minimal.so.4 --run './server --once'
+  cargo flagcost compare --rustflags=-Ctarget-cpu=native
+  cargo flagcost compare --feature tracing --serve '{dir}/server {port}' --load 'wrk -d1s http://127.0.0.1:{port}'
   cargo flagcost compare --values OFF,ON --run '{dir}/app' \\
       --build 'cmake -B {dir} -DCHECKS={flag} && cmake --build {dir}'";
 
@@ -36,8 +38,14 @@ Examples:
   cargo flagcost check --metrics instructions,allocations
   cargo flagcost check --shard 2/4 --out shard-2";
 
+const BUILD_EXAMPLE: &str = "\
+Example, here and then there:
+  cargo flagcost build --feature tracing --bench parse --out sides
+  cargo flagcost compare --values off,on --run 'sides/{flag}/parse --bench'";
+
 const SWEEP_EXAMPLES: &str = "\
 Examples:
+  cargo flagcost sweep --all-features
   cargo flagcost sweep --env THREADS=1,2,4 --bin server
   cargo flagcost sweep --feature mimalloc --feature jemalloc --preload libtcmalloc_minimal.so.4
   cargo flagcost sweep --feature tracing --feature metrics --combine";
@@ -48,7 +56,7 @@ Examples:
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
-    /// Print every command that is run, and why each choice was made
+    /// Print every row, every command that is run, and why each choice was made
     #[arg(short, long, global = true, help_heading = "The output")]
     pub verbose: bool,
 }
@@ -64,10 +72,21 @@ pub enum Command {
     /// Compare several values of one setting, or several flags, with one baseline
     #[command(after_help = SWEEP_EXAMPLES)]
     Sweep(Sweep),
+    /// Measure a flag's cost at several revisions, and plot it
+    #[command(after_help = "Example:\n  cargo flagcost history --feature tracing v1.0 v1.1 v1.2 HEAD")]
+    History(History),
+    /// Find the commit that made a benchmark slower, or that put a flag over its budget
+    #[command(
+        after_help = "Examples:\n  cargo flagcost bisect v1.0..HEAD\n  cargo flagcost bisect v1.0..HEAD --feature tracing"
+    )]
+    Bisect(Bisect),
+    /// Build both sides into --out, to measure them on another machine
+    #[command(after_help = BUILD_EXAMPLE)]
+    Build(Compare),
     /// Judge measurements that another tool took, of up to 64 MiB, or a saved run again
     #[command(after_help = "Example:\n  cargo flagcost analyze times.csv --budget 1% --out report")]
     Analyze(Analyze),
-    /// Join the shards of a split check into one verdict and report
+    /// Join the shards of a split check or sweep into one verdict and report
     Merge(Merge),
     /// Draw a run's reports again from its results.json
     Report(Report),
@@ -76,7 +95,7 @@ pub enum Command {
     /// Show what this machine can measure, and how noisy it is
     Doctor(Doctor),
     /// Write a first flagcost.toml and CI workflow; overwrites nothing
-    Init(Project),
+    Init(Init),
     /// Remove flagcost's builds and tools; results are kept
     Clean(Project),
     /// Print the JSON schema of results.json
@@ -85,9 +104,12 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// The options that each name one flag.
+const SWITCHES: [&str; 7] = ["feature", "cfg", "env", "preload", "rustflags", "cargo_config", "values"];
+
 #[derive(Args)]
-#[command(group(ArgGroup::new("flag").required(true).args(["feature", "cfg", "env", "preload", "base", "values"])), next_help_heading = "The flag")]
-pub struct Compare {
+#[command(next_help_heading = "The flag")]
+pub struct Switch {
     /// A Cargo feature, or DEPENDENCY/FEATURE
     #[arg(long, value_name = "NAME")]
     pub feature: Option<String>,
@@ -100,18 +122,58 @@ pub struct Compare {
     /// A shared library to preload
     #[arg(long, value_name = "LIB")]
     pub preload: Option<String>,
-    /// A git revision, to compare the working tree with
-    #[arg(long, value_name = "REV")]
-    pub base: Option<String>,
+    /// Options for rustc, added to your own
+    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true, value_parser = options::rustflags)]
+    pub rustflags: Option<String>,
+    /// A setting of cargo, such as profile.bench.lto=fat; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = options::cargo_setting)]
+    pub cargo_config: Vec<String>,
     /// What {flag} stands for in --build and --run
     #[arg(long, value_name = "OFF,ON", allow_hyphen_values = true)]
     pub values: Option<String>,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("flag").required(true).args(SWITCHES).arg("base")))]
+pub struct Compare {
+    #[command(flatten)]
+    pub switch: Switch,
+    /// A git revision, to compare the working tree with
+    #[arg(long, value_name = "REV", help_heading = "The flag")]
+    pub base: Option<String>,
     #[command(flatten)]
     pub common: Common,
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("flags").required(true).multiple(true).args(["feature", "cfg", "env", "preload", "values"])), next_help_heading = "The flags")]
+#[command(group(ArgGroup::new("flag").required(true).args(SWITCHES)))]
+pub struct History {
+    /// Tags, branches or commits; or A..B for the commits after A up to B
+    #[arg(required = true, value_name = "REV")]
+    pub revisions: Vec<String>,
+    /// The folder that keeps the points, to commit or cache [default: target/flagcost/history]
+    #[arg(long, value_name = "DIR")]
+    pub points: Option<PathBuf>,
+    #[command(flatten)]
+    pub switch: Switch,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("flag").args(SWITCHES)))]
+pub struct Bisect {
+    /// The commits to search
+    #[arg(value_name = "GOOD..BAD")]
+    pub range: String,
+    #[command(flatten)]
+    pub switch: Switch,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("flags").required(true).multiple(true).args(SWITCHES).arg("all_features")), next_help_heading = "The flags")]
 pub struct Sweep {
     /// A Cargo feature; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
@@ -125,17 +187,29 @@ pub struct Sweep {
     /// A shared library to preload; may be repeated
     #[arg(long, value_name = "LIB")]
     pub preload: Vec<String>,
+    /// Options for rustc, added to your own; may be repeated, for a variant each
+    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true, value_parser = options::rustflags)]
+    pub rustflags: Vec<String>,
+    /// A setting of cargo; may be repeated, for a variant each
+    #[arg(long, value_name = "KEY=VALUE", value_parser = options::cargo_setting)]
+    pub cargo_config: Vec<String>,
+    /// Each feature of the package by itself; a default one is priced by removing it
+    #[arg(long, conflicts_with_all = SWITCHES, conflicts_with = "combine")]
+    pub all_features: bool,
     /// What {flag} stands for; the first is the baseline
     #[arg(long, value_name = "A,B,...", allow_hyphen_values = true)]
     pub values: Option<String>,
     /// Also measure the flags together, but for the sets that flagcost.toml rules out
     #[arg(long)]
     pub combine: bool,
+    /// Do only part I of N; join the parts with `merge`
+    #[arg(long, value_name = "I/N", value_parser = shard, conflicts_with = "combine")]
+    pub shard: Option<(usize, usize)>,
     #[command(flatten)]
     pub common: Common,
 }
 
-/// What `compare` and `sweep` share.
+/// What the commands that measure a flag share.
 #[derive(Args)]
 pub struct Common {
     #[command(flatten)]
@@ -224,6 +298,18 @@ pub struct Work {
     /// A shell command; {dir} is the side's folder
     #[arg(long, value_name = "CMD", group = "takes_arguments")]
     pub run: Option<String>,
+    /// A shell command that starts a server; {port} is a free loopback port
+    #[arg(long, value_name = "CMD", group = "takes_arguments", requires = "load")]
+    pub serve: Option<String>,
+    /// A shell command that loads that server, such as wrk or oha
+    #[arg(long, value_name = "CMD", requires = "serve")]
+    pub load: Option<String>,
+    /// A shell command that succeeds once the server is ready [default: {port} accepts a connection]
+    #[arg(long, value_name = "CMD", requires = "serve")]
+    pub ready: Option<String>,
+    /// A shell command to run before each run of a program, untimed
+    #[arg(long, value_name = "CMD")]
+    pub prepare: Option<String>,
     /// A [[program]] of flagcost.toml; may be repeated
     #[arg(long, value_name = "NAME")]
     pub program: Vec<String>,
@@ -341,6 +427,15 @@ pub struct List {
     /// Show the targets without building them to find their benchmarks
     #[arg(long)]
     pub no_build: bool,
+    #[command(flatten)]
+    pub project: Project,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// The git URL that the workflow installs flagcost from [default: where this flagcost came from]
+    #[arg(long, value_name = "URL")]
+    pub install_from: Option<String>,
     #[command(flatten)]
     pub project: Project,
 }

@@ -48,7 +48,8 @@ pub fn doctor(arguments: &Doctor) -> Result<String> {
     ];
     let mut text = format!("{}, {} cores, {}\n\n", machine.cpu, machine.cores, machine.system);
     let events = |is_there: bool| {
-        let metrics: Vec<Metric> = Instrument::Counters.metrics().filter(|metric| counters::obstacle(metric).is_none() == is_there).collect();
+        let metrics: Vec<Metric> =
+            Instrument::Counters.metrics().filter(|metric| counters::obstacle(metric).is_none() == is_there).collect();
         let names = metrics.iter().map(Metric::to_string).collect::<Vec<_>>().join(", ");
         metrics.first().map(|first| (names, counters::obstacle(first)))
     };

@@ -25,6 +25,8 @@ pub fn list(arguments: &List) -> Result<String> {
         Flag::Cfg(name) => format!("--cfg {name}"),
         Flag::Env { name, value } => format!("--env {name}={value}"),
         Flag::Preload(library) => format!("--preload {library}"),
+        Flag::Rustflags(flags) => format!("--rustflags={flags}"),
+        Flag::CargoConfig(settings) => format!("--cargo-config {}", settings.join(" --cargo-config ")),
         Flag::Values(values) => format!("--values {},{}", values.off, values.on),
         Flag::Base(revision) => format!("--base {revision}"),
     };
@@ -77,7 +79,7 @@ pub fn list(arguments: &List) -> Result<String> {
         options.package = Some(package.name.to_string());
         let mut plan = options.plan_one_side(&request.here);
         plan.work.programs.clear();
-        for (target, benchmarks) in run::listing::benchmarks(&plan)? {
+        for (target, benchmarks) in run::building::benchmarks(&plan)? {
             section(&format!("Benchmarks of {} in {target}", package.name), benchmarks);
         }
     }

@@ -5,8 +5,11 @@ mod check;
 mod compare;
 mod doctor;
 mod init;
+mod install;
 mod list;
+mod prices;
 mod request;
+mod revisions;
 mod saved;
 mod sweep;
 
@@ -43,6 +46,13 @@ pub fn main() -> Result<ExitCode> {
         }
         Command::Check(check) => judge(measure(check::job(&check)), RunKind::Check, check.output.format),
         Command::Sweep(sweep) => judge(measure(sweep::job(&sweep)), RunKind::Sweep, sweep.common.output.format),
+        Command::History(history) => {
+            judge(measure(revisions::history(&history)), RunKind::History, history.common.output.format)
+        }
+        Command::Bisect(bisect) => {
+            judge(measure(revisions::bisect(&bisect)), RunKind::Bisect, bisect.common.output.format)
+        }
+        Command::Build(build) => print_text(compare::build(&build)),
         Command::Analyze(analyze) => judge(saved::analyze(&analyze), RunKind::Analyze, analyze.output.format),
         Command::Merge(merge) => judge(saved::merge(&merge), RunKind::Check, merge.output.format),
         Command::Report(report) => saved::report(&report)
@@ -50,7 +60,7 @@ pub fn main() -> Result<ExitCode> {
             .map(|()| ExitCode::SUCCESS),
         Command::List(list) => print_text(list::list(&list)),
         Command::Doctor(doctor) => print_text(doctor::doctor(&doctor)),
-        Command::Init(project) => print_text(init::init(&project)),
+        Command::Init(init) => print_text(init::init(&init)),
         Command::Clean(project) => print_text(saved::clean(&project)),
         Command::Schema => print_text(Ok(flagcost_reports::schema())),
         Command::Completions { shell } => {
@@ -91,14 +101,22 @@ fn show(results: &Results, folder: &Path, format: Format) -> Result<()> {
         .unwrap_or(report);
     let pointer = terminal_text(&format!("Report: {}", shown.display()));
     let wants_colour = anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
-    let for_terminal = |colour| format!("{}\n{pointer}\n", flagcost_reports::terminal(results, colour));
+    let draw = if log::log_enabled!(log::Level::Info) {
+        flagcost_reports::terminal_in_full
+    } else {
+        flagcost_reports::terminal
+    };
+    let for_terminal = |colour| format!("{}\n{pointer}\n", draw(results, colour));
     // Whoever reads standard error learns of a broken run even when standard output goes to a program.
     if results.verdict == Outcome::Error && !(format == Format::Terminal && std::io::stdout().is_terminal()) {
-        let failures = results.comparisons.iter().flat_map(|comparison| &comparison.failed);
-        let causes = failures.map(|failure| {
+        let failures = results
+            .comparisons
+            .iter()
+            .flat_map(|comparison| comparison.failed.iter().map(move |failure| (comparison, failure)));
+        let causes = failures.map(|(comparison, failure)| {
             format!(
                 "{}{}\n{}",
-                failure.side.map_or(String::new(), |side| format!("flag {side}: ")),
+                failure.side.map_or(String::new(), |side| format!("{}: ", comparison.side(side))),
                 failure.reason,
                 failure.output
             )

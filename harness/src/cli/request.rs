@@ -1,4 +1,4 @@
-//! What `compare`, `check` and `sweep` share in turning their arguments, with flagcost.toml, into a job.
+//! What the commands that measure share in turning their arguments, with flagcost.toml, into a job.
 
 use std::path::{Path, PathBuf};
 
@@ -29,7 +29,8 @@ impl Request {
             .map(|path| if path.is_dir() { path.join("Cargo.toml") } else { path });
         let manifest_path = manifest_path
             .map(|path| {
-                dunce::canonicalize(&path).with_context(|| format!("cannot read {}; check --manifest-path", path.display()))
+                dunce::canonicalize(&path)
+                    .with_context(|| format!("cannot read {}; check --manifest-path", path.display()))
             })
             .transpose()?;
         let start = manifest_path.as_deref().and_then(Path::parent).unwrap_or(&here);
@@ -43,9 +44,8 @@ impl Request {
 
         let arguments = work.arguments.clone();
         let own = |name: &String, source: fn(String) -> Source| Program {
-            name: name.clone(),
-            source: source(name.clone()),
             arguments: arguments.clone(),
+            ..Program::new(source(name.clone()))
         };
         let mut programs = work.program.iter().map(|name| config.program(name)).collect::<Result<Vec<_>>>()?;
         programs.extend(
@@ -55,8 +55,15 @@ impl Request {
                 .chain(work.example.iter().map(|name| own(name, Source::Example))),
         );
         programs.extend(work.run.iter().map(|line| own(line, Source::Command)));
+        let server = work
+            .serve
+            .as_ref()
+            .zip(work.load.as_ref())
+            .map(|(serve, load)| Program::server(serve, load, work.ready.as_deref()));
+        programs.extend(server.map(|server| Program { arguments, ..server }));
         // Paths in what is typed are relative to where it is typed, and those in the file to the file.
-        let is_typed = work.bin.is_some() || work.example.is_some() || work.run.is_some() || build.build.is_some();
+        let is_typed =
+            [&work.bin, &work.example, &work.run, &work.serve, &build.build].iter().any(|given| given.is_some());
         // Work that is typed replaces all that the file names.
         let names_work = !programs.is_empty() || !work.bench.is_empty();
         let given = Options {
@@ -74,6 +81,7 @@ impl Request {
             benches: names_work.then(|| work.bench.clone()),
             programs: names_work.then_some(programs),
             run: names_work.then(Vec::new),
+            prepare: work.prepare.clone(),
             harness: work.harness.clone(),
             turns: work.turns,
             filter: criteria.filter.clone(),

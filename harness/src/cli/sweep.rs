@@ -1,19 +1,50 @@
 //! `sweep`: the job for several variants against one baseline.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, anyhow, ensure};
-use flagcost_reports::model::{RunKind, Side, Sides};
+use flagcost_reports::model::{RunKind, Shard, Side, Sides};
 
 use super::arguments::Sweep;
+use super::prices;
 use super::request::Request;
-use crate::plan::Flag;
+use crate::build::workspace::{self, Workspace};
+use crate::build::{self, revision};
+use crate::digest;
 use crate::plan::config::FILE_NAME;
+use crate::plan::{Build, Flag, Plan};
 use crate::run::{Combination, Job};
 
 /// The most comparisons in one sweep.
-const MOST_VARIANTS: usize = 64;
+pub const MOST_VARIANTS: usize = 64;
 
 pub fn job(arguments: &Sweep) -> Result<Job> {
     let request = Request::of(&arguments.common)?;
+    let mut job =
+        if arguments.all_features { prices::job(arguments, &request) } else { of_variants(arguments, &request) }?;
+    job.shard = arguments.shard.map(|(index, count)| {
+        let asked: Vec<_> =
+            job.plans.iter().map(|plan| (&plan.name, &plan.sides, &plan.work, &plan.criteria)).collect();
+        let build = Build { directory: PathBuf::new(), manifest_path: None, ..job.plans[0].build.clone() };
+        let sources = revision::fingerprint(&job.plans[0].build.directory);
+        Shard { index, count, plan: digest::stable(&(env!("CARGO_PKG_VERSION"), asked, build, sources)) }
+    });
+    Ok(job)
+}
+
+/// The features that the work's bench targets require. A baseline without them would have nothing to measure.
+fn required_features(plan: &Plan, switched: &[String]) -> Result<Vec<String>> {
+    let workspace = Workspace::load(&workspace::manifest(&plan.build)?)?;
+    let package = workspace.package(plan.build.package.as_deref(), &Vec::from_iter(switched), &plan.work)?;
+    let targets = workspace::bench_targets(package, plan.work.benches.as_deref())?;
+    let is_required = |feature: &&String| {
+        let mut required = targets.iter().flat_map(|target| &target.required_features);
+        required.any(|required| build::turns_on(package, required, feature))
+    };
+    Ok(switched.iter().filter(is_required).cloned().collect())
+}
+
+fn of_variants(arguments: &Sweep, request: &Request) -> Result<Job> {
     let mut options = request.options(None);
     // At most one flag of an axis is on at a time.
     let mut axes: Vec<Vec<Flag>> = arguments
@@ -26,6 +57,11 @@ pub fn job(arguments: &Sweep) -> Result<Job> {
         .collect();
     for library in &arguments.preload {
         axes.push(vec![request.library(library)?]);
+    }
+    axes.extend(arguments.rustflags.iter().map(|flags| vec![Flag::Rustflags(flags.clone())]));
+    let key = |setting: &String| setting.split('=').next().map(String::from);
+    for settings in arguments.cargo_config.chunk_by(|a, b| key(a) == key(b)) {
+        axes.push(settings.iter().map(|setting| Flag::CargoConfig(vec![setting.clone()])).collect());
     }
     for (name, values) in &arguments.env {
         let mut values: Vec<&str> = values.split(',').collect();
@@ -72,12 +108,23 @@ pub fn job(arguments: &Sweep) -> Result<Job> {
     variants.remove(0);
     variants.sort_by_key(Vec::len);
 
+    // A project that cannot be read says so when it is built.
+    let plain = options.plan_one_side(&request.here);
+    let required = if arguments.feature.is_empty() {
+        Vec::new()
+    } else {
+        required_features(&plain, &arguments.feature).unwrap_or_default()
+    };
+    let is_left_alone = |flag: &Flag| matches!(flag, Flag::Feature(name) if required.contains(name));
     let plan = |variant: &Vec<&Flag>| {
         options.plan_variants(
             variant.iter().map(|flag| name(flag)).collect::<Vec<_>>().join(" + "),
             &request.here,
             |state, side| {
-                flags.iter().for_each(|flag| flag.apply(state, Side::Off));
+                flags
+                    .iter()
+                    .filter(|flag| variant.contains(flag) || !is_left_alone(flag))
+                    .for_each(|flag| flag.apply(state, Side::Off));
                 variant.iter().filter(|_| side == Side::On).for_each(|flag| flag.apply(state, Side::On));
             },
         )

@@ -28,11 +28,7 @@ pub fn exit_code(verdict: Outcome) -> u8 {
 pub fn decide(mut results: Results) -> Results {
     // A shard has only part of the rows, so what holds of the whole is left to the merge.
     let is_whole = results.run.shard.is_none();
-    for comparison in &mut results.comparisons {
-        let missing = missing(comparison, is_whole);
-        add_new(&mut comparison.failed, missing);
-        comparison.verdict = outcome(comparison);
-    }
+    results.comparisons.iter_mut().for_each(|comparison| judge(comparison, is_whole));
     let has_failed = results.comparisons.iter().any(|comparison| comparison.verdict == Outcome::Error);
     if !results.incomplete {
         let is_there = |flag: &&String| results.comparisons.iter().any(|comparison| comparison.flag == **flag);
@@ -50,10 +46,28 @@ pub fn decide(mut results: Results) -> Results {
             let error = "nothing is gated: no metric that was measured has a budget. Add a [[budget]] to flagcost.toml";
             add_new(&mut results.errors, vec![error.into()]);
         }
+        let is_over_revisions = matches!(results.run.kind, RunKind::History | RunKind::Bisect);
+        if is_over_revisions && results.comparisons.iter().all(|comparison| comparison.rows.is_empty()) {
+            let error =
+                "nothing was measured: these revisions do not have the flag. Check its spelling, or name later ones";
+            add_new(&mut results.errors, vec![error.into()]);
+        }
     }
     let worst = results.comparisons.iter().map(|comparison| comparison.verdict).max().unwrap_or(Outcome::Error);
     results.verdict = if results.incomplete || !results.errors.is_empty() { Outcome::Error } else { worst };
     results
+}
+
+/// One whole comparison with its verdict, and with all that it misses named as a failure.
+pub fn decide_one(mut comparison: Comparison) -> Comparison {
+    judge(&mut comparison, true);
+    comparison
+}
+
+fn judge(comparison: &mut Comparison, is_whole: bool) {
+    let missing = missing(comparison, is_whole);
+    add_new(&mut comparison.failed, missing);
+    comparison.verdict = outcome(comparison);
 }
 
 /// Adds those of `more` that `list` does not have yet.

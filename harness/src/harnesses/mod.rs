@@ -11,6 +11,7 @@ mod libtest;
 mod probed;
 pub mod program;
 mod pytest;
+mod server;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -27,6 +28,7 @@ use crate::stats::Centre;
 
 /// The first that recognises both sides is used. Of two with one name, the later is the fallback of the earlier.
 const HARNESSES: &[Harness] = &[
+    server::HARNESS,
     criterion::PROBED,
     criterion::LAUNCHED,
     divan::PROBED,
@@ -55,6 +57,11 @@ pub struct Harness {
 pub trait Runner {
     /// Runs the selected benchmarks of one side briefly, and lists them.
     fn list(&mut self, side: Side) -> Result<Listing>;
+
+    /// The names of one side's benchmarks, for which a harness need not run them.
+    fn names(&mut self, side: Side) -> Result<Vec<String>> {
+        self.list(side)?.into_names()
+    }
 
     /// Gets ready to measure `benchmarks`, which both sides have, in blocks.
     fn prepare(&mut self, benchmarks: &[String]) -> Result<Prepared>;
@@ -143,6 +150,15 @@ pub struct Settings {
     pub preloaded: Vec<String>,
 }
 
+impl Listing {
+    fn into_names(self) -> Result<Vec<String>> {
+        match self.faults.into_iter().find(|fault| fault.0.benchmark.is_none()) {
+            Some(fault) => Err(fault.into()),
+            None => Ok(self.benchmarks.into_iter().map(|benchmark| benchmark.name).collect()),
+        }
+    }
+}
+
 impl Listed {
     fn new(name: &str, time: Option<f64>) -> Listed {
         Listed { name: name.to_owned(), time, figures: Vec::new() }
@@ -179,6 +195,11 @@ impl Harness {
             if named.is_some() { "as asked" } else { "by what it holds" }
         );
         harness
+    }
+
+    /// Whether each launch is one run of the work, which can then be prepared.
+    pub fn is_whole_runs(&self) -> bool {
+        self.instruments.contains(&Instrument::Printed)
     }
 
     pub fn open(&self, sides: Sides<Executable>, seed: u64, settings: Settings) -> Box<dyn Runner> {

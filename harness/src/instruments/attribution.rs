@@ -106,16 +106,24 @@ pub fn instructions(benchmark: &str, stacks: &Sides<Amounts>, first: bool, one_c
     observed
 }
 
-/// Where a change lies, given the largest of the `count` shares that changed.
-fn place(leading: &Share, count: usize) -> String {
+/// Where a change of `net` lies, given the `leading` one of all the `shares` that changed.
+fn place(leading: &Share, shares: &[Share], net: f64) -> String {
     let only = match (leading.off, leading.on) {
         (None, _) => Some("only with the flag on".to_owned()),
         (_, None) => Some("only with the flag off".to_owned()),
         _ => None,
     };
-    let details: Vec<String> = (count > 1).then(|| signed(leading.difference())).into_iter().chain(only).collect();
+    let is_alone = shares.len() == 1;
+    let details: Vec<String> = (!is_alone).then(|| signed(leading.difference())).into_iter().chain(only).collect();
     let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
-    format!("{} in {}{details}", if count > 1 { "most" } else { "all" }, brief(&leading.name))
+    // A part that is larger than the whole makes no sense without what goes the other way.
+    let against: Vec<&Share> = shares.iter().filter(|share| share.difference() * net < 0.0).collect();
+    let offset = against.first().filter(|_| leading.difference().abs() > net.abs()).map_or(String::new(), |largest| {
+        let others = if against.len() > 1 { format!(" and {} more", against.len() - 1) } else { String::new() };
+        let sum = against.iter().map(|share| share.difference()).sum();
+        format!(", offset by {} in {}{others}", signed(sum), brief(&largest.name))
+    });
+    format!("{} in {}{details}{offset}", if is_alone { "all" } else { "most" }, brief(&leading.name))
 }
 
 /// A function's name for a sentence: if it is long, without its generic arguments.
@@ -144,7 +152,7 @@ fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool) ->
         percent if percent.is_finite() => format!(", {percent:.1}% of the benchmark"),
         _ => String::new(),
     };
-    let mut sentences = vec![format!("{} instructions{share}, {}.", signed(net), place(leading, functions.len()))];
+    let mut sentences = vec![format!("{} instructions{share}, {}.", signed(net), place(leading, functions, net))];
     // Code that only one side runs, or that is in a C library, was not moved by the compiler.
     let is_recompiled = |share: &&Share| share.off.is_some() && share.on.is_some() && share.name.contains("::");
     let functions: Vec<Share> = functions.iter().filter(is_recompiled).cloned().collect();
@@ -170,7 +178,7 @@ pub fn allocation_sites(benchmark: &str, sites: &Sides<Amounts>) -> Option<Obser
     let leading = sites.iter().find(|site| site.difference() * net > 0.0)?;
     Some(Observation::Evidence(Evidence {
         benchmark: benchmark.to_owned(),
-        findings: vec![format!("{} bytes allocated, {}.", signed(net), place(leading, sites.len()))],
+        findings: vec![format!("{} bytes allocated, {}.", signed(net), place(leading, &sites, net))],
         allocation_sites: sites,
         ..Evidence::default()
     }))
@@ -194,7 +202,7 @@ mod tests {
         );
         assert_eq!(
             said(&[("a", 50.0), ("b", 50.0)], &[("a", 20.0), ("b", 60.0)]),
-            ["-20 instructions, 20.0% of the benchmark, most in a (-30)."]
+            ["-20 instructions, 20.0% of the benchmark, most in a (-30), offset by +10 in b."]
         );
     }
 

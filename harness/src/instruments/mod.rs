@@ -4,6 +4,8 @@ pub mod attribution;
 pub mod callgrind;
 pub mod counters;
 pub mod heap;
+pub mod memory;
+pub mod printed;
 pub mod repeat;
 pub mod sampling;
 pub mod sizes;

@@ -1,6 +1,7 @@
 //! A plan: one comparison as checked data, complete before any work starts.
 
 pub mod budget;
+mod commands;
 pub mod config;
 pub mod options;
 
@@ -8,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use flagcost_reports::model::{Instrument, Metric, Side, Sides};
+use flagcost_reports::model::{Commit, Instrument, Metric, Side, Sides};
 use regex::Regex;
 use serde::Serialize;
 
@@ -25,6 +26,10 @@ pub enum Flag {
         value: String,
     },
     Preload(String),
+    /// Options for rustc, after the user's own.
+    Rustflags(String),
+    /// Settings of cargo, each as `KEY=VALUE`.
+    CargoConfig(Vec<String>),
     /// What `{flag}` stands for in the build and run commands.
     Values(Sides<String>),
     /// A git revision, against the working tree.
@@ -32,12 +37,14 @@ pub enum Flag {
 }
 
 /// The project in one state of its flags.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Variant {
     /// Features that must be on or off.
     pub features: BTreeMap<String, bool>,
     /// Cfgs that must be set or not.
     pub cfgs: BTreeMap<String, bool>,
+    pub rustflags: Vec<String>,
+    pub cargo_config: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub preload: Vec<String>,
     pub value: Option<String>,
@@ -46,7 +53,7 @@ pub struct Variant {
 }
 
 /// How the project is built.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Build {
     /// Where commands run, and where the search for a manifest starts.
     pub directory: PathBuf,
@@ -68,6 +75,12 @@ pub struct Program {
     pub name: String,
     pub source: Source,
     pub arguments: Vec<String>,
+    /// A command that runs before each run, untimed.
+    pub prepare: Option<String>,
+    /// The command that runs against it, if it is a server.
+    pub load: Option<String>,
+    /// A command that succeeds once that server is ready.
+    pub ready: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -135,9 +148,47 @@ pub struct Plan {
 }
 
 impl Program {
-    /// A shell command, which is its own name.
-    pub fn command(line: &str) -> Program {
-        Program { name: line.to_owned(), source: Source::Command(line.to_owned()), arguments: Vec::new() }
+    /// It is named after its target, or is its own name if it is a command.
+    pub fn new(source: Source) -> Program {
+        let (Source::Bin(name) | Source::Example(name) | Source::Command(name)) = &source;
+        Program { name: name.clone(), source, arguments: Vec::new(), prepare: None, load: None, ready: None }
+    }
+
+    pub fn server(serve: &str, load: &str, ready: Option<&str>) -> Program {
+        Program {
+            load: Some(load.to_owned()),
+            ready: ready.map(String::from),
+            ..Program::new(Source::Command(serve.to_owned()))
+        }
+    }
+
+    /// Whether a placeholder is in any of the commands that can change its work.
+    pub fn mentions(&self, placeholder: &str) -> bool {
+        let own = if let Source::Command(line) = &self.source { Some(line) } else { None };
+        own.into_iter().chain(&self.prepare).chain(&self.load).any(|line| line.contains(placeholder))
+    }
+}
+
+impl Plan {
+    /// The same comparison at another revision, which may be older than the flag.
+    pub fn at(&self, commit: &Commit) -> Plan {
+        let sides = self.sides.map(|side| Variant { revision: Some(commit.hash.clone()), ..side.clone() });
+        Plan { name: format!("{} at {}", self.name, commit.name), sides, may_be_new: true, ..self.clone() }
+    }
+
+    /// What the sides are called, where that is not off and on.
+    pub fn labels(&self) -> Option<Sides<String>> {
+        let Sides { off, on } = &self.sides;
+        if off.revision != on.revision {
+            return Some(Sides { off: "base".into(), on: "change".into() });
+        }
+        let variables = off.env.iter().filter_map(|(name, value)| Some((value, on.env.get(name)?)));
+        let mut values =
+            off.value.as_ref().zip(on.value.as_ref()).into_iter().chain(variables).filter(|(off, on)| off != on);
+        values
+            .next()
+            .filter(|(off, on)| !off.is_empty() && !on.is_empty())
+            .map(|(off, on)| Sides { off: off.clone(), on: on.clone() })
     }
 }
 
@@ -150,15 +201,18 @@ impl Flag {
             Flag::Cfg(name) => _ = variant.cfgs.insert(name.clone(), on),
             Flag::Env { name, value } if on => _ = variant.env.insert(name.clone(), value.clone()),
             Flag::Preload(library) if on => variant.preload.push(library.clone()),
+            Flag::Rustflags(flags) if on => variant.rustflags.extend(flags.split_whitespace().map(String::from)),
+            Flag::CargoConfig(settings) if on => variant.cargo_config.extend(settings.iter().cloned()),
             Flag::Values(values) => variant.value = Some(values[side].clone()),
             Flag::Base(revision) if !on => variant.revision = Some(revision.clone()),
-            Flag::Env { .. } | Flag::Preload(_) | Flag::Base(_) => {}
+            Flag::Env { .. } | Flag::Preload(_) | Flag::Rustflags(_) | Flag::CargoConfig(_) | Flag::Base(_) => {}
         }
     }
 
     pub fn name(&self) -> String {
         match self {
-            Flag::Feature(name) | Flag::Cfg(name) => name.clone(),
+            Flag::Feature(name) | Flag::Cfg(name) | Flag::Rustflags(name) => name.clone(),
+            Flag::CargoConfig(settings) => settings.join(" "),
             Flag::Env { name, value } => format!("{name}={value}"),
             Flag::Preload(library) => library.rsplit('/').next().unwrap_or(library).to_owned(),
             Flag::Values(values) => format!("{} against {}", values.on, values.off),
@@ -171,6 +225,11 @@ impl Variant {
     /// This variant without what is switched only at run time.
     pub fn at_build_time(&self) -> Variant {
         Variant { env: BTreeMap::new(), preload: Vec::new(), ..self.clone() }
+    }
+
+    /// Whether it switches something that only cargo's own build can.
+    pub fn needs_cargo(&self) -> bool {
+        !(self.features.is_empty() && self.cfgs.is_empty() && self.rustflags.is_empty() && self.cargo_config.is_empty())
     }
 
     /// What sets it apart from `other`, in words.
@@ -186,6 +245,12 @@ impl Variant {
         }));
         parts.extend(self.preload.iter().map(|library| format!("{library} preloaded")));
         parts.extend((self.preload.is_empty() && !other.preload.is_empty()).then(|| "nothing preloaded".into()));
+        let settings = |variant: &Variant| [&variant.rustflags[..], &variant.cargo_config].concat().join(" ");
+        match (settings(self), settings(other)) {
+            (own, others) if own == others => {}
+            (own, others) if own.is_empty() => parts.push(format!("without {others}")),
+            (own, _) => parts.push(format!("with {own}")),
+        }
         parts.extend(self.value.clone());
         if self.revision != other.revision {
             parts.push(self.revision.clone().unwrap_or_else(|| "the working tree".into()));

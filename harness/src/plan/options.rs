@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use flagcost_reports::model::{Metric, Side, Sides};
 use regex::Regex;
 
@@ -30,8 +30,10 @@ pub struct Options {
     pub environment: Vec<(String, String)>,
     pub benches: Option<Vec<String>>,
     pub programs: Option<Vec<Program>>,
-    /// The command of the key `run`, if any.
+    /// The commands of the keys `run` and `serve`, if any.
     pub run: Option<Vec<Program>>,
+    /// For the programs that have none of their own.
+    pub prepare: Option<String>,
     pub harness: Option<String>,
     pub turns: Option<Turns>,
     pub filter: Option<Regex>,
@@ -52,14 +54,13 @@ impl Options {
             (general.benches, general.programs, general.run, general.harness) = (None, None, None, None);
         }
         // A build command or a value reaches only the commands that have a placeholder.
-        let mentions = |program: &Program, placeholder| matches!(&program.source, Source::Command(line) if line.contains(placeholder));
-        if self.build.is_some() || self.run.iter().flatten().any(|program| mentions(program, "{flag}")) {
+        if self.build.is_some() || self.run.iter().flatten().any(|program| program.mentions("{flag}")) {
             general.benches = None;
             let names_own_work = self.run.is_some();
             for programs in general.programs.iter_mut() {
                 programs.retain(|program| {
                     matches!(program.source, Source::Command(_))
-                        && (!names_own_work || mentions(program, "{flag}") || mentions(program, "{dir}"))
+                        && (!names_own_work || program.mentions("{flag}") || program.mentions("{dir}"))
                 });
             }
         }
@@ -82,6 +83,7 @@ impl Options {
             benches: self.benches.or(general.benches),
             programs: self.programs.or(general.programs),
             run: self.run.or(general.run),
+            prepare: self.prepare.or(general.prepare),
             harness: self.harness.or(general.harness),
             turns: self.turns.or(general.turns),
             filter: self.filter.or(general.filter),
@@ -111,7 +113,13 @@ impl Options {
 
     /// The work that is named, or else every bench target.
     fn work(&self) -> Work {
-        let programs: Vec<Program> = self.programs.iter().chain(&self.run).flatten().cloned().collect();
+        let programs: Vec<Program> = self
+            .programs
+            .iter()
+            .chain(&self.run)
+            .flatten()
+            .map(|program| Program { prepare: program.prepare.clone().or(self.prepare.clone()), ..program.clone() })
+            .collect();
         Work { benches: self.benches.clone().or((!programs.is_empty()).then(Vec::new)), programs }
     }
 
@@ -125,7 +133,11 @@ impl Options {
         let mut plan = self.plan_one_side(here);
         Side::BOTH.into_iter().for_each(|side| switch(&mut plan.sides[side], side));
         ensure!(plan.sides.off != plan.sides.on, "`{name}` is the same on both sides. Give the sides different values");
-        check_commands(&plan)?;
+        ensure!(
+            self.prepare.is_none() || !plan.work.programs.is_empty(),
+            "--prepare is for whole programs. Name one with --bin, --example or --run"
+        );
+        super::commands::check(&plan)?;
         Ok(Plan { name, ..plan })
     }
 
@@ -150,50 +162,6 @@ impl Options {
     }
 }
 
-/// Refuses commands that could not tell the sides apart.
-fn check_commands(plan: &Plan) -> Result<()> {
-    let line = |program: &Program| if let Source::Command(line) = &program.source { Some(line.clone()) } else { None };
-    let runs: Vec<String> = plan.work.programs.iter().filter_map(line).collect();
-    let Variant { features, cfgs, value, .. } = &plan.sides.on;
-    let mentions = |placeholder| plan.build.command.iter().chain(&runs).any(|line| line.contains(placeholder));
-    match value {
-        Some(_) => ensure!(
-            mentions("{flag}"),
-            "no command has `{{flag}}` in it, so both sides would be the same. Write it where the value goes"
-        ),
-        None => ensure!(
-            !mentions("{flag}"),
-            "`{{flag}}` stands for one of --values, and none were given. Add --values OFF,ON"
-        ),
-    }
-    let Some(build) = &plan.build.command else {
-        let (Sides { off, on }, Work { benches, programs }) = (&plan.sides, &plan.work);
-        let only_values_differ = *off == Variant { value: off.value.clone(), ..on.clone() };
-        let blind = programs
-            .iter()
-            .filter(|program| line(program).is_none_or(|line| !line.contains("{flag}")))
-            .map(|program| &program.name);
-        if let Some(name) = benches.iter().flatten().chain(blind).next().filter(|_| only_values_differ) {
-            bail!(
-                "the values cannot reach `{name}`, so both its sides would be the same. Leave it out, or run it with `{{flag}}`"
-            );
-        }
-        return Ok(());
-    };
-    if !features.is_empty() || !cfgs.is_empty() {
-        bail!("--feature and --cfg need cargo to do the build. With --build, use --values OFF,ON and `{{flag}}`");
-    }
-    ensure!(!runs.is_empty() && runs.len() == plan.work.programs.len(), "--build needs --run, to say what to measure");
-    // Otherwise the second build would replace the first.
-    let is_apart = |line: &String| line.contains("{dir}") || line.contains("{flag}");
-    let builds_differ = build.contains("{flag}") && plan.sides.off.value != plan.sides.on.value;
-    ensure!(
-        !builds_differ || runs.iter().all(is_apart),
-        "both sides would run the same file. Build into `{{dir}}`, and run from there"
-    );
-    Ok(())
-}
-
 /// `NAME=VALUE`.
 pub fn variable(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
@@ -214,6 +182,29 @@ pub fn cfg(text: &str) -> Result<String, String> {
         return Err(format!("`{text}` is not a cfg; write `name` or `name=value`, with underscores and no hyphens"));
     }
     Ok(value.map_or(name.to_owned(), |value| format!("{name}={value:?}")))
+}
+
+/// Options for rustc, as `RUSTFLAGS` would hold them.
+pub fn rustflags(text: &str) -> Result<String, String> {
+    let words: Vec<&str> = text.split_whitespace().collect();
+    match words.first() {
+        Some(first) if first.starts_with('-') => Ok(words.join(" ")),
+        _ => Err(format!("`{text}` holds no option for rustc; write one such as -Ctarget-cpu=native")),
+    }
+}
+
+/// `KEY=VALUE` as cargo reads it. A shell takes the quotes from a string, so they may be left out.
+pub fn cargo_setting(text: &str) -> Result<String, String> {
+    let is_setting = |text: &String| text.parse::<toml::Table>().is_ok() && !text.contains('\n');
+    let spellings =
+        text.split_once('=').map(|(key, value)| (key.trim(), value.trim())).filter(|(_, value)| !value.is_empty());
+    let spellings =
+        spellings.map(|(key, value)| [format!("{key}={value}"), format!("{key}={}", toml::Value::from(value))]);
+    spellings
+        .into_iter()
+        .flatten()
+        .find(is_setting)
+        .ok_or_else(|| format!("`{text}` is not a setting of cargo; write KEY=VALUE, such as profile.bench.lto=fat"))
 }
 
 /// A library's path, made absolute from `directory`. A bare name that is no file there is left to the loader.

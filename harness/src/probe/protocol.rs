@@ -165,7 +165,11 @@ impl Reply {
             Reply::Ran { calls, style } => send(to, &[1, *calls, *style as u64], ""),
             Reply::Batch(b) => {
                 let c = b.counts;
-                send(to, &[2, b.timed, b.lead, b.wall, b.lost, b.others, b.regions, c[0], c[1], c[2], c[3], b.children], "")
+                send(
+                    to,
+                    &[2, b.timed, b.lead, b.wall, b.lost, b.others, b.regions, c[0], c[1], c[2], c[3], b.children],
+                    "",
+                )
             }
         }
     }

@@ -98,7 +98,8 @@ mod platform {
         let (stat, mut clock, mut time) = (process.stat().ok()?, 0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
         // The process's own clock is exact, where /proc counts in ticks.
         // SAFETY: both pointers are to locals of the right types.
-        let is_read = unsafe { libc::clock_getcpuclockid(pid, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0 };
+        let is_read =
+            unsafe { libc::clock_getcpuclockid(pid, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0 };
         let children = (stat.cutime + stat.cstime) as f64 / procfs::ticks_per_second() as f64;
         is_read.then_some(Resources {
             cpu: (time.tv_sec as f64 + children) * 1e9 + time.tv_nsec as f64,

@@ -24,7 +24,8 @@ impl Pinned {
             let process = os::open(pid, threads::PROCESS_QUERY_INFORMATION | threads::PROCESS_SET_INFORMATION).ok()?;
             let (mut before, mut all) = (0, 0);
             // SAFETY: the handle is open, and the pointers are to locals of the right type.
-            let is_known = unsafe { threads::GetProcessAffinityMask(process.as_raw_handle(), &mut before, &mut all) } != 0;
+            let is_known =
+                unsafe { threads::GetProcessAffinityMask(process.as_raw_handle(), &mut before, &mut all) } != 0;
             if !is_known || !allow(&process, 1 << core) {
                 return None;
             }

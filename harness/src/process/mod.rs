@@ -24,6 +24,7 @@ use flagcost_reports::model::{Side, Sides};
 
 /// How long a wait may go without checking for Ctrl-C.
 pub const HEARTBEAT: Duration = Duration::from_millis(100);
+const NO_TEMPORARY_FILE: &str = "cannot make a temporary file; check TMPDIR and the free space";
 const TAIL_BYTES: u64 = 4000;
 /// The most output of one command that is read into memory.
 const LARGEST_OUTPUT_MIB: u64 = 512;
@@ -159,7 +160,7 @@ pub struct Log(File);
 
 impl Log {
     pub fn new() -> Result<Log> {
-        Ok(Log(tempfile::tempfile().context("cannot make a temporary file; check TMPDIR and the free space")?))
+        Ok(Log(tempfile::tempfile().context(NO_TEMPORARY_FILE)?))
     }
 
     /// A log that another process can open by its name.
@@ -220,6 +221,20 @@ pub fn run(command: &mut Command, limit: Option<Duration>) -> Result<Output> {
     let (stdout, stderr) = (Log::new()?, Log::new()?);
     let exit = Child::spawn(command.stdout(stdout.stdio()?).stderr(stderr.stdio()?))?.wait(limit)?;
     Ok(Output { exit, stdout, stderr })
+}
+
+/// Runs `command` to its end, and shows `watch` the end of its standard error now and then.
+pub fn run_watched(command: &mut Command, watch: impl Fn(&str)) -> Result<Output> {
+    // A reader moves the place that it shares with the writer, unless the writer appends.
+    let appended = tempfile::Builder::new().append(true).tempfile().context(NO_TEMPORARY_FILE)?;
+    let (stdout, stderr) = (Log::new()?, Log(appended.into_file()));
+    let mut child = Child::spawn(command.stdout(stdout.stdio()?).stderr(stderr.stdio()?))?;
+    loop {
+        match child.poll(HEARTBEAT * 5)? {
+            Some(exit) => return Ok(Output { exit, stdout, stderr }),
+            None => watch(&(stderr.tail() + "\r")),
+        }
+    }
 }
 
 /// What `command` prints; an error with its complaint unless it succeeds.

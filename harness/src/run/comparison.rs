@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
-use flagcost_reports::model::{Comparison, Metric, Side, Sides, Stage};
+use anyhow::{Result, bail, ensure};
+use flagcost_reports::model::{Comparison, Metric, Row, Side, Sides, Stage};
 
 use super::assembly::{all_rows, assemble};
 use super::target::Target;
@@ -15,7 +15,7 @@ use crate::fault::{Fault, OnSide};
 use crate::harnesses::{Harness, Settings};
 use crate::home::Home;
 use crate::plan::Plan;
-use crate::{binary, digest, process};
+use crate::{binary, digest, process, progress};
 
 /// Results are saved at most this often while rows settle, since a large run's take a while to write.
 const SAVE_EVERY: Duration = Duration::from_secs(3);
@@ -25,10 +25,14 @@ const MOST_UNSAVED: usize = 2000;
 /// Makes the comparison with this index, and saves it. Only a failure to save is an error.
 pub fn compare(context: &mut Context<'_>, plan: &Plan, index: usize) -> Result<()> {
     let count = context.job.plans.len();
-    context.progress.subject =
-        if count > 1 { format!("[{}/{count}] {}: ", index + 1, plan.name) } else { format!("{}: ", plan.name) };
-    let sides = Sides::new(|side| plan.sides[side].describe(&plan.sides[side.other()]));
-    let base = Comparison { flag: plan.name.clone(), sides, ..Comparison::default() };
+    progress::subject(&if count > 1 { format!("[{}/{count}] {}", index + 1, plan.name) } else { plan.name.clone() });
+    let base = Comparison {
+        flag: plan.name.clone(),
+        sides: Sides::new(|side| plan.sides[side].describe(&plan.sides[side.other()])),
+        labels: plan.labels(),
+        revision: plan.sides.on.revision.clone(),
+        ..Comparison::default()
+    };
     let mut underway = Underway { plan, index, base, targets: Vec::new() };
     let stage = underway.run(context).unwrap_or_else(|error| {
         if process::interrupted() {
@@ -77,8 +81,8 @@ impl Underway<'_> {
             }
             self.name_what_has_no_benchmarks()?;
         }
-        for target in &mut self.targets {
-            context.progress.show(&format!("preparing and counting {}", target.name));
+        for target in self.targets.iter_mut().filter(|target| target.harness.is_some()) {
+            progress::stage(&format!("preparing and counting {}", target.name));
             target.prepare()?;
         }
         self.time(context)?;
@@ -89,8 +93,8 @@ impl Underway<'_> {
 
     fn build(&mut self, context: &mut Context<'_>) -> Result<Sides<Built>> {
         let plan = self.plan;
-        let built = Sides::try_new(|side| -> Result<Built> {
-            context.progress.show(&format!("building with the flag {side}"));
+        let mut built = Sides::try_new(|side| -> Result<Built> {
+            progress::stage(&format!("building {}", self.base.side(side)));
             // Sizes and build times need no benchmark, so a crate without any can still be measured.
             let runs = plan.criteria.metrics.need_running() || !build::uses_cargo(plan);
             let built = if runs { context.builder.side(plan, side) } else { context.builder.as_shipped(plan, side) }
@@ -98,6 +102,8 @@ impl Underway<'_> {
             context.folder.add_log(&plan.name, side, &built.log)?;
             Ok(built)
         })?;
+        self.base.warnings.extend(reach::drop_unbuilt(&mut built));
+        self.base.notes.extend(build::compiler::prove(plan, built.map(|built| &built.settings))?);
         self.base.commands = [built.off.commands.clone(), built.on.commands.clone()].concat();
         self.base.commands.dedup();
         self.base.features = build::differences(built.map(|built| &built.units));
@@ -124,7 +130,7 @@ impl Underway<'_> {
         places: &mut dyn Iterator<Item = bool>,
     ) -> Result<Option<Target>> {
         let (plan, Some(present)) = (self.plan, sides.on.or(sides.off)) else { return Ok(None) };
-        context.progress.show(&format!("listing {}", present.name));
+        progress::stage(&format!("listing {}", present.name));
         // An executable that one side lacks stands in for it, so that the other side gets layouts too. It is never run.
         let executables = sides.map(|side| side.unwrap_or(present).clone());
         let is_identical = sides.off.is_some()
@@ -132,8 +138,14 @@ impl Underway<'_> {
             && self.may_skip_timing()
             && build::identical::are(plan, built, &executables);
         let harness = Harness::choose(&executables, plan.criteria.harness.as_deref());
+        ensure!(
+            present.companions.prepare.is_none() || harness.is_whole_runs(),
+            "--prepare is for whole programs and servers, and {} is run as {}. Leave it out, or add --harness program",
+            present.name,
+            harness.name
+        );
         let watch = reach::OwnFiles::watch(plan, built, &executables);
-        let seed = digest::of(&(context.job.seed, self.index, self.targets.len()));
+        let seed = digest::of(&(context.job.seed, &plan.name, self.targets.len()));
         let mut target =
             Target::new(&present.name, harness, harness.open(executables, seed, settings(plan, context.home)?));
         target.list(sides.map(Option::is_some), &plan.criteria, places)?;
@@ -164,7 +176,7 @@ impl Underway<'_> {
         if listed().all(|(target, _)| target.inventory.shared() == 0 && !has_reason(target)) {
             bail!(match &criteria.filter {
                 _ if listed().any(|(target, _)| !target.inventory.one_sided.is_empty()) => {
-                    "no benchmark exists on both sides, so there is nothing to compare. Add one that builds with the flag off and on".into()
+                    "no benchmark exists on both sides, as when all of them require the flag. Add one that builds with it off and on".into()
                 }
                 Some(filter) => format!("no benchmark matches `{filter}`. See their names with `cargo flagcost list`"),
                 None => "there are no benchmarks to measure. Check that the bench targets register some, and that --metrics suits them".to_owned(),
@@ -195,10 +207,16 @@ impl Underway<'_> {
 
     fn time(&mut self, context: &mut Context<'_>) -> Result<()> {
         let Underway { plan, index, base, targets } = self;
-        let mut saved = Instant::now();
+        let (mut saved, mut shown) = (Instant::now(), BTreeSet::new());
+        progress::stage("measuring");
         let ended = rounds::settle(targets, &plan.criteria, context.alpha, |targets, standing| {
-            let left = standing.left.as_secs_f64().ceil();
-            context.progress.show(&format!("measuring, {} rows open, at most {left} s to go", standing.open_rows));
+            progress::standing(format!("{} rows open", standing.open_rows), standing.left);
+            let is_new = |row: &&Row| shown.insert((row.target.clone(), row.benchmark.clone(), row.metric.clone()));
+            standing
+                .settled
+                .iter()
+                .filter(is_new)
+                .for_each(|row| progress::settled(&flagcost_reports::row_in_brief(row)));
             if saved.elapsed() > SAVE_EVERY {
                 context
                     .folder
@@ -223,8 +241,8 @@ impl Underway<'_> {
             return Ok(());
         }
         self.save(context, Stage::Unfinished)?;
+        progress::stage("explaining the changes");
         for target in &mut self.targets {
-            context.progress.show(&format!("sampling {}", target.name));
             explain::explain(target, &rows)?;
             for (benchmark, stacks) in std::mem::take(&mut target.record.stacks) {
                 context.folder.add_stacks(&self.plan.name, &benchmark, &stacks)?;

@@ -25,7 +25,8 @@ pub fn by_counters(target: &mut Target, rows: &[Row]) {
         benchmarks.entry(&row.benchmark).or_default().insert(&row.metric, row);
     }
     for (benchmark, rows) in benchmarks {
-        let evidence = Evidence { benchmark: benchmark.clone(), findings: work_or_speed::sentences(&rows), ..Evidence::default() };
+        let evidence =
+            Evidence { benchmark: benchmark.clone(), findings: work_or_speed::sentences(&rows), ..Evidence::default() };
         target.record.extend((!evidence.findings.is_empty()).then_some(Observation::Evidence(evidence)));
     }
 }

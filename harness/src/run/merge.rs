@@ -11,10 +11,9 @@ use crate::gate::{self, add_new};
 pub fn merge(mut parts: Vec<(PathBuf, Results)>) -> Result<Results> {
     let mut shards: Vec<(&PathBuf, &Shard)> = Vec::new();
     for (folder, part) in &parts {
-        let shard =
-            part.run.shard.as_ref().with_context(|| {
-                format!("{} is not a shard. Give only results of `check --shard`", folder.display())
-            })?;
+        let shard = part.run.shard.as_ref().with_context(|| {
+            format!("{} is not a shard. Give only results of `check --shard` or `sweep --shard`", folder.display())
+        })?;
         for (other_folder, other) in &shards {
             let (a, b) = (other_folder.display(), folder.display());
             ensure!(

@@ -4,14 +4,15 @@ mod advice;
 mod alphas;
 pub mod analyze;
 mod assembly;
+mod bisect;
+pub mod building;
 mod comparison;
 mod explain;
 mod folder;
+mod history;
 mod inventory;
-pub mod listing;
 pub mod merge;
 mod needs;
-mod progress;
 mod record;
 pub mod replay;
 mod rounds;
@@ -30,14 +31,15 @@ use std::time::SystemTime;
 use anyhow::Result;
 use flagcost_reports::model::{FORMAT, Instrument, Metric, Noise, Outcome, Results, Run, RunKind, Shard};
 
+pub use self::bisect::Range;
 use self::folder::Folder;
-use self::progress::Progress;
+pub use self::history::Points;
 pub use self::sweep::Combination;
-use crate::build::{Builder, revision, workspace};
+use crate::build::{Builder, revision};
 use crate::home::{self, Home};
 use crate::plan::Plan;
-use crate::process;
 use crate::stats::Alpha;
+use crate::{process, progress};
 
 /// Everything that one run is to do.
 #[derive(Default)]
@@ -51,6 +53,18 @@ pub struct Job {
     pub shard: Option<Shard>,
     pub notes: Vec<String>,
     pub combinations: Vec<Combination>,
+    pub course: Course,
+}
+
+/// Which comparisons a job makes of its plans.
+#[derive(Default)]
+pub enum Course {
+    #[default]
+    EachPlan,
+    /// Those that are not kept from an earlier run.
+    History(Points),
+    /// Those that the search asks for.
+    Bisect(Range),
 }
 
 /// What all comparisons of a run share.
@@ -59,7 +73,6 @@ struct Context<'a> {
     home: &'a Home,
     builder: Builder<'a>,
     folder: Folder,
-    progress: Progress,
     /// Each comparison's share of the false alarms.
     alpha: Alpha,
 }
@@ -83,10 +96,9 @@ pub fn begin(kind: RunKind, command: &str) -> Results {
 
 /// Makes the run, and saves it. Returns its results and their folder.
 pub fn execute(job: &Job) -> Result<(Results, PathBuf)> {
-    let mut progress = Progress::new();
-    let target_directory = workspace::target_directory(&job.plans[0].build)?;
-    let home = Home::lock(&target_directory, || progress.show("Waiting for another run of flagcost to finish"))?;
+    let (_showing, (home, target_directory)) = (progress::show(), building::lock(&job.plans[0])?);
     home.trim()?;
+    revision::remove_abandoned_checkouts();
     let mut results = begin(job.kind, &job.command);
     (results.incomplete, results.notes) = (true, job.notes.clone());
     (results.run.seed, results.run.shard, results.run.machines) =
@@ -100,9 +112,15 @@ pub fn execute(job: &Job) -> Result<(Results, PathBuf)> {
         results,
     )?;
     let alpha = Alpha::RUN.shared(job.plans.len() * job.shard.as_ref().map_or(1, |shard| shard.count));
-    let mut context = Context { job, home: &home, builder: Builder::new(&home), folder, progress, alpha };
-    for (index, plan) in job.plans.iter().enumerate().take_while(|_| !process::interrupted()) {
-        comparison::compare(&mut context, plan, index)?;
+    let mut context = Context { job, home: &home, builder: Builder::new(&home), folder, alpha };
+    match &job.course {
+        Course::EachPlan => {
+            for (index, plan) in job.plans.iter().enumerate().take_while(|_| !process::interrupted()) {
+                comparison::compare(&mut context, plan, index)?;
+            }
+        }
+        Course::History(points) => history::run(&mut context, points)?,
+        Course::Bisect(range) => bisect::run(&mut context, range)?,
     }
 
     let Context { mut folder, .. } = context;
@@ -124,5 +142,9 @@ fn limits_of_control(results: &Results) -> Vec<String> {
 
 /// Whether `metric` comes from blocks, and not from a few launches or from the build.
 fn is_in_blocks(metric: &Metric) -> bool {
-    metric.description().noise != Noise::Exact && metric.instrument() != Instrument::Build
+    metric.description().noise != Noise::Exact && is_measured_by_running(metric)
+}
+
+fn is_measured_by_running(metric: &Metric) -> bool {
+    metric.instrument() != Instrument::Build
 }

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use flagcost_reports::model::{Caveat, Metric, Verdict};
+use flagcost_reports::model::{Caveat, Direction, Metric, Row, Verdict};
 
 use super::alphas::Alphas;
+use super::rows;
 use super::target::Target;
 use crate::stats::{EARLY_LOOK, FIRST_FULL_LOOK, Need, Status};
 
@@ -27,6 +28,8 @@ pub enum Urgency {
     /// Long blocks for a rare cost that is suspected.
     RareCost,
     Refine,
+    /// Narrowing the cost of a row that is over already.
+    Polish,
 }
 
 #[derive(Default)]
@@ -39,6 +42,8 @@ pub struct Needs {
     /// How urgently its one-sided benchmarks need blocks.
     pub one_sided: Option<Urgency>,
     pub open_rows: usize,
+    /// The rows that need nothing more, and that are over or show a change.
+    pub settled: Vec<Row>,
     /// Whether a benchmark has no block yet, and so no row.
     pub has_unstarted: bool,
 }
@@ -62,6 +67,9 @@ impl Needs {
             let is_futile = judged.blocks >= EARLY_LOOK
                 && target.record.caveats(label).any(|caveat| *caveat == Caveat::RunsToTheClock);
             if judged.need == Need::default() || is_futile {
+                let row = rows::row(&target.name, label, &judged.reading, alphas.goal(label).limit);
+                let stands_out = row.direction != Direction::None && row.verdict == judged.verdict && !is_futile;
+                needs.settled.extend(stands_out.then_some(row));
                 continue;
             }
             needs.open_rows += 1;
@@ -70,7 +78,7 @@ impl Needs {
             }
             let (for_blocks, for_long) = match judged.status {
                 _ if judged.verdict == Some(Verdict::Over) && judged.status != Status::Suspect => {
-                    (Urgency::Refine, Urgency::Refine)
+                    (Urgency::Polish, Urgency::Polish)
                 }
                 Status::Incomplete if judged.blocks < EARLY_LOOK => (Urgency::EarlyLook, Urgency::Watch),
                 Status::Incomplete if judged.caveat == Some(Caveat::Unwatched) && judged.blocks >= FIRST_FULL_LOOK => {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flagcost_reports::model::Metric;
+use flagcost_reports::model::{Metric, Row};
 
 use super::alphas::Alphas;
 use super::needs::{Needs, Urgency};
@@ -21,7 +21,8 @@ const LARGE_TARGET: usize = 200;
 /// Where the measuring stands before a round.
 pub struct Standing {
     pub open_rows: usize,
-    /// The time until the limit.
+    pub settled: Vec<Row>,
+    /// The time until the limit, or that which the first looks still need, if the limit gives way to them.
     pub left: Duration,
 }
 
@@ -46,7 +47,7 @@ pub fn settle(
         let needs: Vec<Needs> = targets.iter().map(|target| Needs::of(target, alphas)).collect();
         let left = deadline.saturating_duration_since(Instant::now());
         // The default limit gives way to all but refining.
-        let is_limited = |urgency: Urgency| criteria.time_limit.is_some() || urgency == Urgency::Refine;
+        let is_limited = |urgency: Urgency| criteria.time_limit.is_some() || urgency >= Urgency::Refine;
         let owes_a_block = |at: usize| needs[at].has_unstarted && !may_leave_unstarted(&targets[at], criteria);
         let due = |at: usize| {
             let urgency =
@@ -56,7 +57,14 @@ pub fn settle(
         };
         let Some((urgency, _, next)) = (0..targets.len()).filter_map(due).min() else { return Ok(()) };
         let first_deadline = Some(deadline).filter(|_| is_limited(urgency) && !owes_a_block(next));
-        before_round(targets, Standing { open_rows: needs.iter().map(|needs| needs.open_rows).sum(), left })?;
+        let owed: Duration =
+            targets.iter().filter(|_| criteria.time_limit.is_none()).map(Target::until_full_look).sum();
+        let standing = Standing {
+            open_rows: needs.iter().map(|needs| needs.open_rows).sum(),
+            settled: needs.iter().flat_map(|needs| needs.settled.clone()).collect(),
+            left: left.max(owed),
+        };
+        before_round(targets, standing)?;
 
         let (target, needs) = (&mut targets[next], &needs[next]);
         let is_long = takes_a_long_block(target, needs, urgency);
@@ -70,7 +78,7 @@ pub fn settle(
             benchmarks: &benchmarks,
             is_long,
             has_rare_cost: is_long && benchmarks.iter().any(|name| needs.rare_costs.contains(name)),
-            may_repeat: !is_long && urgency == Urgency::Refine,
+            may_repeat: !is_long && urgency >= Urgency::Refine,
             with_one_sided: !is_long && urgency != Urgency::Suspects && target.one_sided_are_due(),
             deadline: Some(deadline).filter(|_| is_limited(urgency)),
             first_deadline,

@@ -9,7 +9,7 @@ use crate::fault::{self, OnSide};
 use crate::instruments::sizes;
 use crate::observation::Observation;
 use crate::plan::Plan;
-use crate::{build, process};
+use crate::{build, process, progress};
 
 const TARGET: &str = "build";
 /// Clean builds are slow, so there are few: enough for an interval, with each side first in half of them.
@@ -26,7 +26,7 @@ pub fn measure(context: &mut Context<'_>, plan: &Plan, ours: bool) -> Result<Tar
             continue;
         }
         if ours {
-            context.progress.show(&format!("building for {metric}"));
+            progress::stage(&format!("building for {metric}"));
             let measured = measure_one(context, plan, &metric);
             process::check_interrupt()?;
             observed.extend(measured.unwrap_or_else(|error| {

@@ -198,7 +198,13 @@ impl Target {
             }
             if !benchmarks.is_empty() || one_sided != Sides::default() {
                 let deadline = if is_first { round.first_deadline } else { round.deadline };
-                let request = BlockRequest { block, benchmarks: &benchmarks, one_sided: &one_sided, has_rare_cost: round.has_rare_cost, deadline };
+                let request = BlockRequest {
+                    block,
+                    benchmarks: &benchmarks,
+                    one_sided: &one_sided,
+                    has_rare_cost: round.has_rare_cost,
+                    deadline,
+                };
                 let observed = self.launch(request, round.may_repeat)?;
                 self.absorb(observed, request, is_late(deadline), criteria);
             }
@@ -270,6 +276,11 @@ impl Target {
         ));
         saved.iter().for_each(|saved| self.samples.add(saved));
         self.unsaved.extend(saved);
+    }
+
+    /// Roughly how long its blocks will take until the first full look.
+    pub fn until_full_look(&self) -> Duration {
+        self.short.time / self.short.blocks.max(1) as u32 * FIRST_FULL_LOOK.saturating_sub(self.short.blocks) as u32
     }
 
     /// Whether its one-sided benchmarks should join the next round. Once they have an interval, they join only now and

@@ -6,8 +6,14 @@ use flagcost_reports::model::{Direction, Metric, Row, Sides};
 
 /// Instructions explain a change if they moved the same way by the first share of it, and all of it from the second on.
 const EXPLAINED: (f64, f64) = (0.25, 0.75);
-const MISSES: [Metric; 6] =
-    [Metric::L1dMisses, Metric::L1iMisses, Metric::LlcMisses, Metric::CacheMisses, Metric::DtlbMisses, Metric::ItlbMisses];
+const MISSES: [Metric; 6] = [
+    Metric::L1dMisses,
+    Metric::L1iMisses,
+    Metric::LlcMisses,
+    Metric::CacheMisses,
+    Metric::DtlbMisses,
+    Metric::ItlbMisses,
+];
 
 /// Sentences on one benchmark, from its `rows`. There are none unless its time or its cycles changed.
 pub fn sentences(rows: &HashMap<&Metric, &Row>) -> Vec<String> {
@@ -31,13 +37,23 @@ pub fn sentences(rows: &HashMap<&Metric, &Row>) -> Vec<String> {
         let Sides { off, on } = Sides { off: over.off / under.off * times, on: over.on / under.on * times };
         (off.is_finite() && on.is_finite()).then(|| format!("{off:.2} to {on:.2}"))
     };
-    let mut rates = Vec::from_iter(ratio(&Metric::HwInstructions, &Metric::Cycles, 1.0).map(|ratio| format!("instructions per cycle {ratio}")));
-    rates.extend(ratio(&Metric::BranchMisses, &Metric::Branches, 100.0).map(|ratio| format!("misses per 100 branches {ratio}")));
+    let mut rates = Vec::from_iter(
+        ratio(&Metric::HwInstructions, &Metric::Cycles, 1.0).map(|ratio| format!("instructions per cycle {ratio}")),
+    );
+    rates.extend(
+        ratio(&Metric::BranchMisses, &Metric::Branches, 100.0).map(|ratio| format!("misses per 100 branches {ratio}")),
+    );
     for metric in &MISSES {
-        rates.extend(ratio(metric, &Metric::HwInstructions, 1000.0).map(|ratio| format!("{metric} per 1,000 instructions {ratio}")));
+        rates.extend(
+            ratio(metric, &Metric::HwInstructions, 1000.0)
+                .map(|ratio| format!("{metric} per 1,000 instructions {ratio}")),
+        );
     }
     let verdict = format!("The flag does {kind}: instructions {:+.1}%.", work * 100.0);
-    [verdict].into_iter().chain((!rates.is_empty()).then(|| format!("By the counters, {}.", rates.join("; ")))).collect()
+    [verdict]
+        .into_iter()
+        .chain((!rates.is_empty()).then(|| format!("By the counters, {}.", rates.join("; "))))
+        .collect()
 }
 
 #[cfg(test)]
@@ -67,7 +83,10 @@ mod tests {
                 "By the counters, instructions per cycle 2.00 to 1.60; l1d-misses per 1,000 instructions 1.00 to 20.00."
             ]
         );
-        assert_eq!(said(&[cycles, (Metric::HwInstructions, 2000.0, 2500.0)])[0], "The flag does more work: instructions +25.0%.");
+        assert_eq!(
+            said(&[cycles, (Metric::HwInstructions, 2000.0, 2500.0)])[0],
+            "The flag does more work: instructions +25.0%."
+        );
         assert_eq!(said(&[(Metric::Time, 5.0, 5.0), (Metric::HwInstructions, 1.0, 2.0)]), [""; 0]);
     }
 }

@@ -16,6 +16,9 @@ const BENEFIT: f64 = 2.0;
 /// How many standard errors what lies beyond fine batches must be to move the estimate, and not only its bounds.
 const BEYOND_NOISE: f64 = 3.0;
 
+/// Long blocks are alike if the error between them is under this many times that which their own noise gives.
+const ALIKE: f64 = 1.5;
+
 /// What one long block shows. Changes are on the row's scale.
 #[derive(Clone, Debug)]
 pub(super) struct LongBlock {
@@ -148,16 +151,26 @@ impl Rare {
         };
         let is_measured = blocks.len() >= LONG_BLOCKS_TO_MEASURE;
         let stretches: Vec<f64> = blocks.iter().flat_map(|block| &block.excesses).copied().collect();
-        let excess = match is_measured {
-            true => of_mean(each(|block| mean(&block.excesses))),
+        let excess = match stretches.len() {
             // So few values say nothing of their own error.
-            false if stretches.len() < LONG_BLOCKS_TO_MEASURE => Margins::at(mean(&stretches)),
-            false => of_mean(stretches),
+            ..LONG_BLOCKS_TO_MEASURE => Margins::at(mean(&stretches)),
+            _ if !is_measured => of_mean(stretches),
+            _ => {
+                let by_block = each(|block| mean(&block.excesses));
+                let (between, within) = (Estimate::mean(&by_block), Estimate::mean(&stretches));
+                // Stretches give far more degrees of freedom, which hold only if the blocks differ no more than they do.
+                let error = between.error.max(within.error);
+                match between.error < within.error * ALIKE {
+                    true => Margins::of_mean(Estimate { error, ..within }, &stretches, look),
+                    false => of_mean(by_block),
+                }
+            }
         };
         let changes = each(|block| block.change);
         let beyond: Vec<Estimate> = blocks.iter().filter_map(|block| block.beyond_fine).collect();
         let beyond = match is_measured && beyond.len() > 1 {
-            true => Some(Estimate::mean(&beyond.iter().map(|estimate| estimate.centre).collect::<Vec<_>>())),
+            // Such a cost is in every long block. One block's start can be far off by chance, as a short block can.
+            true => Some(Estimate::trimmed(&beyond.iter().map(|estimate| estimate.centre).collect::<Vec<_>>())),
             false => beyond.iter().copied().reduce(Estimate::plus).map(|sum| sum.times(1.0 / beyond.len() as f64)),
         };
         Rare {

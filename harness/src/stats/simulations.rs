@@ -210,7 +210,7 @@ fn with_fine_batches(rng: &mut Rng, truth: f64, hidden: f64, goal: Goal) -> Judg
         let mut batch = |length: usize, level: f64, bumps: f64| {
             100.0 * (level + normal(rng, 0) + (0..length).filter(|_| rng.f64() < bumps).count() as f64 / length as f64)
         };
-        let lengths = if is_long { [vec![1; START], vec![40; 110]].concat() } else { vec![1; FINE_PAIRS] };
+        let lengths = if is_long { [vec![1; START], vec![15; 290]].concat() } else { vec![1; FINE_PAIRS] };
         let pair = |length| Sides {
             off: batch(length, 1.0, INTERRUPTS),
             on: batch(length, level + layout, INTERRUPTS + hidden),

@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use maud::{Markup, html};
 
 use super::plots::{self, Axis};
-use crate::model::{Comparison, Direction, Metric, Outcome, Row};
+use crate::grid::Tone;
+use crate::model::{Comparison, Direction, Metric, Row};
 use crate::table::{self, Labels};
 use crate::text::line;
 use crate::{numbers, words};
@@ -14,17 +15,17 @@ use crate::{numbers, words};
 const MOST_DRAWN_IN_FULL: usize = 200;
 
 pub(super) fn forests(comparison: &Comparison) -> Markup {
-    let labels = Labels::new(&comparison.rows);
+    let (labels, sides) = (Labels::new(&comparison.rows), words::side_labels(comparison));
     html! {
         @for (index, (heading, rows)) in table::by_metric(comparison).into_iter().enumerate() {
-            @let changed = rows.iter().filter(|row| row.direction != Direction::None).count();
+            @let changed = rows.iter().filter(|row| row.direction != Direction::None && table::stands_out(row)).count();
             @let open = index == 0 || rows.iter().any(|row| row.verdict.is_some() || row.metric == Metric::TypeSize);
             details.card open[open] {
                 summary {
                     (heading)
                     small.count { (words::counted(rows.len(), "row")) ", " @if changed == 0 { "no change shown" } @else { (changed) " changed" } }
                 }
-                (forest(&rows, &labels))
+                (forest(&rows, &labels, &sides))
                 @if index == 0 {
                     p.legend { "A dot is the change and its bar the interval. The solid line is zero, the dashed one the budget, and right is more cost. Open a row for its blocks." }
                 }
@@ -33,7 +34,7 @@ pub(super) fn forests(comparison: &Comparison) -> Markup {
     }
 }
 
-fn forest(rows: &[&Row], labels: &Labels<'_>) -> Markup {
+fn forest(rows: &[&Row], labels: &Labels<'_>, sides: &[String; 2]) -> Markup {
     let axis = Axis::around(rows);
     let mut drawn: Vec<usize> = (0..rows.len()).collect();
     drawn.sort_by_key(|at| (Reverse(rows[*at].verdict), !table::stands_out(rows[*at])));
@@ -45,12 +46,12 @@ fn forest(rows: &[&Row], labels: &Labels<'_>) -> Markup {
                 @for (tick, label) in axis.ticks() { i style={ "left:" (format!("{:.1}", axis.share(tick) * 100.0)) "%" } { (label) } }
             }
             span.change { "change" }
-            span.values { "off → on" }
+            span.values { (sides[0]) " → " (sides[1]) }
             span.judgement { "verdict" }
         }
         @for (at, row) in rows.iter().enumerate() {
             @let [off, on, change, interval, difference, budget, judgement] = table::cells(row);
-            @let tone = tone(row);
+            @let tone = Tone::of(row).class();
             details class={ "row " (tone) } {
                 summary.line {
                     span.name { (labels.under_heading(row)) @if !row.notes.is_empty() { sup { "note" } } }
@@ -62,7 +63,7 @@ fn forest(rows: &[&Row], labels: &Labels<'_>) -> Markup {
                 div.more {
                     @for note in &row.notes { p { (line(note)) } }
                     @if row.blocks.len() > 1 && drawn.contains(&at) {
-                        (blocks(row))
+                        (blocks(row, sides))
                     } @else if row.exact {
                         p { "An exact count, from " (line(&row.target)) "." }
                     } @else {
@@ -74,19 +75,7 @@ fn forest(rows: &[&Row], labels: &Labels<'_>) -> Markup {
     }
 }
 
-/// The class that colours a row. Its words say the same, so colour is never the only sign.
-pub(super) fn tone(row: &Row) -> &'static str {
-    match (row.verdict.map(Outcome::from), row.direction) {
-        (Some(Outcome::Over), _) => "over",
-        (Some(Outcome::Unclear), _) => "unclear",
-        (_, Direction::Saves) => "saves",
-        (_, Direction::Costs) => "costs",
-        (Some(_), Direction::None) => "within",
-        (None, Direction::None) => "quiet",
-    }
-}
-
-fn blocks(row: &Row) -> Markup {
+fn blocks(row: &Row, sides: &[String; 2]) -> Markup {
     let by_ratio = row.blocks.iter().flatten().all(|value| *value > 0.0);
     let change = |[off, on]: [f64; 2]| {
         let [base, cost] = if row.higher_is_better { [on, off] } else { [off, on] };
@@ -98,7 +87,7 @@ fn blocks(row: &Row) -> Markup {
         div.pair {
             figure { figcaption { "The change in each of " (row.blocks.len()) " blocks" } (plots::changes(&changes, write)) }
             figure {
-                figcaption { "Both sides' values " i.key.off {} "off " i.key.on {} "on" }
+                figcaption { "Both sides' values " i.key.off {} (sides[0]) " " i.key.on {} (sides[1]) }
                 (plots::distributions(&row.blocks, &row.unit))
             }
         }

@@ -36,8 +36,8 @@ pub fn html(results: &Results) -> String {
                     p { (words::advice(results)) }
                 }
                 @for error in &results.errors { pre.alert { (lines(error)) } }
-                @if several { (overview::overview(results)) }
-                @for (index, comparison) in results.comparisons.iter().enumerate() {
+                (overview::overview(results))
+                @for (index, comparison) in words::worst_first(results).into_iter().enumerate() {
                     section id={ "comparison-" (index) } {
                         @if several { h2 { (badge(comparison.verdict)) " " (words::comparison_headline(comparison)) } }
                         (self::comparison(comparison))
@@ -56,16 +56,17 @@ fn badge(outcome: Outcome) -> Markup {
 }
 
 fn comparison(comparison: &Comparison) -> Markup {
+    let [off, on] = words::side_labels(comparison);
     html! {
         @if !comparison.sides.on.is_empty() {
             p.sides {
-                span { i.key.off {} "off: " code { (line(&comparison.sides.off)) } }
-                span { i.key.on {} "on: " code { (line(&comparison.sides.on)) } }
+                span { i.key.off {} (off) ": " code { (line(&comparison.sides.off)) } }
+                span { i.key.on {} (on) ": " code { (line(&comparison.sides.on)) } }
             }
         }
         @for warning in &comparison.warnings { p.alert.warning { b { "Warning. " } (line(warning)) } }
         @for failure in &comparison.failed {
-            pre.alert { b { (lines(&words::failure(failure))) } "\n" (lines(&failure.output)) }
+            pre.alert { b { (lines(&words::failure(comparison, failure))) } "\n" (lines(&failure.output)) }
         }
         (forest::forests(comparison))
         (evidence::evidence(comparison))

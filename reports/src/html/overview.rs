@@ -1,59 +1,110 @@
-//! The opening of a page with several comparisons: flags against benchmarks, and a sweep's rankings.
+//! The opening of the page: the rows that matter, and what a sweep, a history or a bisection adds.
 
 use std::collections::HashSet;
 
 use maud::{Markup, html};
 
+use super::list;
 use super::plots::{self, Trade};
-use super::{badge, forest, list};
-use crate::model::{Metric, Results, Row};
-use crate::table::{self, Labels, RANKED, Ranking};
+use crate::grid::{Cell, Column, Grid, Tone};
+use crate::model::{Results, RunKind};
+use crate::summary::{self, Room, Summary};
+use crate::table::{self, Labels, Ranking};
 use crate::text::line;
-use crate::{numbers, words};
+use crate::{numbers, prices, revisions, words};
 
+const ROOM: Room = Room([25, 10, 6, 6, 4]);
+/// A table of more columns would not fit the page, so each of its lines is written as a block, as on a phone.
+const MOST_COLUMNS: usize = 11;
 /// Cells beyond this many would make the page heavy, and every row is in its own comparison anyway.
 const MOST_CELLS: usize = 20_000;
+const MOST_TRENDS: usize = 60;
+const MOST_OPEN_RANKINGS: usize = 3;
 
 pub(super) fn overview(results: &Results) -> Markup {
+    let (summary, rankings) = (Summary::of(results, ROOM), table::rankings(results));
     html! {
-        @for ranking in table::rankings(results) { (self::ranking(&ranking)) }
+        @if let Some(prices) = prices::grid(results) {
+            details.card open { summary { "Price list" } (grid(&prices)) p.legend { (prices::LEGEND) } }
+        }
+        @for (heading, items) in revisions::lists(results) { (list(heading, items.into_iter())) }
+        (trends(results))
+        @if !summary.shown.is_empty() {
+            details.card open {
+                summary { "What changed" small.count { "worst first" } }
+                (grid(&summary.grid(None)))
+                @if let Some(rest) = &summary.rest { p.legend { (rest) } }
+            }
+        } @else if let Some(rest) = &summary.rest { p { (rest) } }
         (list("Interactions", results.interactions.iter().map(words::interaction)))
-        (matrix(results))
+        @if rankings.len() > MOST_OPEN_RANKINGS {
+            details.card { summary { "Rankings" small.count { "one for each benchmark" } } div.more { @for found in &rankings { (ranking(found)) } } }
+        } @else {
+            @for found in &rankings { (ranking(found)) }
+        }
+        @if let Some(matrix) = matrix(results) {
+            details.card { summary { "Flags against benchmarks" small.count { "where any shows a change" } } (grid(&matrix)) }
+        }
     }
 }
 
-fn matrix(results: &Results) -> Markup {
-    let rows = || results.comparisons.iter().flat_map(|comparison| &comparison.rows);
-    let labels = Labels::new(rows());
-    let indexes: Vec<_> = results.comparisons.iter().map(table::index).collect();
-    let mut seen = HashSet::new();
-    let leading = rows().filter(|row| row.verdict.is_some() || row.metric == Metric::Time);
+fn grid(grid: &Grid) -> Markup {
+    html! {
+        table.grid.stacked[grid.columns.len() > MOST_COLUMNS] {
+            thead { tr { @for column in &grid.columns { th.number[column.is_numeric] { (column.heading) } } } }
+            @for cells in &grid.lines {
+                tr {
+                    @for (cell, column) in cells.iter().zip(&grid.columns) {
+                        td.(cell.tone.class()).number[column.is_numeric] data-heading=(column.heading) { (cell.text) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn matrix(results: &Results) -> Option<Grid> {
+    let comparisons = words::worst_first(results);
+    if comparisons.len() < 2 || matches!(results.run.kind, RunKind::History | RunKind::Bisect) {
+        return None;
+    }
+    let rows = || summary::entries(&results.comparisons).map(|entry| entry.row);
+    let (labels, mut seen) = (Labels::new(rows()), HashSet::new());
+    let indexes: Vec<_> = comparisons.iter().map(|comparison| table::index(comparison)).collect();
+    let leading = rows().filter(|row| row.verdict.is_some() && table::stands_out(row));
     let distinct = leading.filter(|row| seen.insert((&row.target, &row.benchmark, &row.metric)));
-    let mut lines: Vec<&Row> = distinct.take(MOST_CELLS / indexes.len()).collect();
-    lines.sort_by_key(|row| &row.metric);
+    let mut lines: Vec<Vec<Cell>> = Vec::new();
+    for first in distinct.take(MOST_CELLS / indexes.len()) {
+        let key = (first.target.as_str(), first.benchmark.as_str(), first.metric.clone());
+        let cells = indexes.iter().map(|rows| {
+            let cell = |row: &&_| Cell {
+                text: format!("{} {}", numbers::change(row), words::judgement(row)),
+                tone: Tone::of(row),
+            };
+            rows.get(&key).map(cell).unwrap_or_default()
+        });
+        let name = line(&format!("{} ({})", labels.of(&first.target, &first.benchmark), first.metric));
+        lines.push([name.into()].into_iter().chain(cells).collect());
+    }
+    let flags = comparisons.iter().map(|comparison| Column::text(&line(&comparison.flag)));
+    (!lines.is_empty()).then(|| Grid::new([Column::text("benchmark")].into_iter().chain(flags).collect(), lines))
+}
+
+fn trends(results: &Results) -> Markup {
+    let Some(history) = &results.run.history else { return html! {} };
+    let names: Vec<&str> = history.revisions.iter().map(|commit| commit.name.as_str()).collect();
     html! {
         details.card open {
-            summary { "Overview" small { "flags against benchmarks" } }
-            div.scroll tabindex="0" { table.matrix {
-                tr {
-                    th {}
-                    @for (index, comparison) in results.comparisons.iter().enumerate() {
-                        th { a href={ "#comparison-" (index) } { (line(&comparison.flag)) } br; (badge(comparison.verdict)) }
+            summary { "The flag's cost at each revision" }
+            div.more {
+                div.pair {
+                    @for trend in revisions::trends(results, history).iter().take(MOST_TRENDS) {
+                        figure { figcaption { (trend.name) } (plots::trend(&trend.points, &names)) }
                     }
                 }
-                @for first in lines {
-                    tr {
-                        td { (labels.of(&first.target, &first.benchmark)) " " small { (line(&first.metric.to_string())) } }
-                        @for rows in &indexes {
-                            @if let Some(row) = rows.get(&(first.target.as_str(), first.benchmark.as_str(), first.metric.clone())) {
-                                td class=(forest::tone(row)) title=(line(&numbers::interval(row))) {
-                                    b { (numbers::change(row)) } " " small { (words::judgement(row)) }
-                                }
-                            } @else { td {} }
-                        }
-                    }
-                }
-            } }
+                p.legend { "A dot is the cost and its bar the interval. The solid line is zero, the dashed one the budget, and a large red dot is a step." }
+            }
+            @if let Some(table) = revisions::history_grid(results, MOST_TRENDS, usize::MAX) { (grid(&table)) }
         }
     }
 }
@@ -68,12 +119,7 @@ fn ranking(ranking: &Ranking<'_>) -> Markup {
     html! {
         details.card open {
             summary { (ranking.benchmark) small { "quickest first; overlapping intervals are a tie" } }
-            div.scroll tabindex="0" { table.matrix {
-                tr { th {} @for metric in &RANKED { th { (metric) } } }
-                @for (variant, place) in ranking.places.iter().zip(1..) {
-                    tr { td { b { (place) } " " (variant.name) } @for column in 0..RANKED.len() { td { (line(&variant.cell(column))) } } }
-                }
-            } }
+            (grid(&ranking.grid()))
             @if trades.len() > 1 {
                 div.more { figure.tall { figcaption { "Time against peak memory; lower left is better" } (plots::trades(&trades)) } }
             }

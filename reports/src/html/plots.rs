@@ -23,9 +23,10 @@ enum Ink {
     Point,
     Off,
     On,
+    Step,
 }
 
-const CLASSES: [(Ink, &str); 7] = [
+const CLASSES: [(Ink, &str); 8] = [
     (Ink::Zero, "z"),
     (Ink::Budget, "b"),
     (Ink::Bar, "i"),
@@ -33,6 +34,7 @@ const CLASSES: [(Ink, &str); 7] = [
     (Ink::Point, "p"),
     (Ink::Off, "off"),
     (Ink::On, "on"),
+    (Ink::Step, "s"),
 ];
 
 type Stroke = (Ink, Vec<(f64, f64)>);
@@ -180,6 +182,29 @@ pub(super) fn memory(memory: &Sides<MemoryOverTime>) -> Markup {
         ["0".into(), numbers::amount(&Unit::Nanoseconds, x.high * 1e9)],
         ["0".into(), numbers::amount(&Unit::Bytes, y.high)],
     )
+}
+
+/// A row's cost at each revision, with whether it stepped there.
+pub(super) fn trend(points: &[Option<(&Row, bool)>], revisions: &[&str]) -> Markup {
+    let measured = || {
+        points
+            .iter()
+            .zip(0..)
+            .filter_map(|(point, at)| point.map(|(row, has_stepped)| (f64::from(at), row, has_stepped)))
+    };
+    let budget = measured().filter_map(|(_, row, _)| row.budget).last();
+    let values = measured().flat_map(|(_, row, _)| row.interval.into_iter().flatten().chain(row.change));
+    let (x, y) = (Axis::over([0.0, points.len() as f64 - 1.0]), Axis::over(values.chain(budget).chain([0.0])));
+    let level = |ink, cost| (ink, vec![(x.low, cost), (x.high, cost)]);
+    let mut strokes =
+        vec![level(Ink::Zero, 0.0), (Ink::On, measured().filter_map(|(at, row, _)| Some((at, row.change?))).collect())];
+    strokes.extend(budget.map(|budget| level(Ink::Budget, budget)));
+    for (at, row, has_stepped) in measured() {
+        strokes.extend(row.interval.map(|[low, high]| (Ink::Bar, vec![(at, low), (at, high)])));
+        strokes.extend(row.change.map(|change| dot(if has_stepped { Ink::Step } else { Ink::Dot }, at, change)));
+    }
+    let ends = [revisions.first(), revisions.last()].map(|name| name.copied().unwrap_or_default().to_owned());
+    framed(draw(x, y, strokes), ends, [y.low, y.high].map(|cost| numbers::percent(cost, 1)))
 }
 
 /// A variant of a sweep: its place in the ranking, and its changes in peak memory and time.

@@ -167,7 +167,9 @@ impl fmt::Display for Caveat {
             Caveat::IncludesSetUp => "It covers the benchmark's set-up too, such as any inside `iter_custom`.",
             Caveat::UserMode => "Only user mode was counted. `sysctl kernel.perf_event_paranoid=1` adds the kernel.",
             Caveat::UserAndKernelMode => "User mode and kernel mode were counted.",
-            Caveat::Partial => "The count is partial: it leaves out what child processes did, so it cannot decide. Gate on time or cpu-time.",
+            Caveat::Partial => {
+                "The count is partial: it leaves out what child processes did, so it cannot decide. Gate on time or cpu-time."
+            }
             Caveat::PerRequest => "It is for one request, since the load may send more or fewer of them.",
             Caveat::OwnMeasurement => "Its own measurement is not used. This is the wall time of the same region.",
             Caveat::SameInstructions => {

@@ -4,6 +4,7 @@ mod caveat;
 mod evidence;
 mod expected;
 mod metric;
+mod revisions;
 mod row;
 
 use schemars::JsonSchema;
@@ -13,6 +14,7 @@ pub use caveat::{Caveat, NoTurns};
 pub use evidence::{CodeSize, Evidence, MemoryOverTime, Share};
 pub use expected::{Expected, ExpectedBudget, ExpectedRows, Stage};
 pub use metric::{Better, Description, Extent, Instrument, Metric, Noise, Unit};
+pub use revisions::{Bisection, Commit, Finding, FindingKind, History, Skipped, Step};
 pub use row::{Direction, Row, Verdict};
 
 /// The version of the results format that this crate writes.
@@ -83,6 +85,12 @@ pub struct Comparison {
     /// What `off` and `on` stand for.
     #[serde(default)]
     pub sides: Sides<String>,
+    /// What the sides are called, such as base and change. Null where they are off and on.
+    #[serde(default)]
+    pub labels: Option<Sides<String>>,
+    /// The full hash of the commit that `on` was built from. Null for the working tree.
+    #[serde(default)]
+    pub revision: Option<String>,
     /// The commands that built the sides.
     #[serde(default)]
     pub commands: Vec<String>,
@@ -219,6 +227,10 @@ pub struct Run {
     pub commit: Option<String>,
     /// Whether the tracked files were those of `commit`.
     pub clean: Option<bool>,
+    /// What `history` found.
+    pub history: Option<History>,
+    /// What `bisect` found.
+    pub bisection: Option<Bisection>,
 }
 
 /// The subcommand that made a run.
@@ -234,6 +246,10 @@ pub enum RunKind {
     Sweep,
     /// Measurements taken elsewhere.
     Analyze,
+    /// One flag at several revisions.
+    History,
+    /// The search for a commit.
+    Bisect,
 }
 
 /// A machine that measured.
@@ -263,6 +279,13 @@ pub struct Shard {
     pub count: usize,
     /// A digest of the sources, configuration and options. The parts of one run share it.
     pub plan: String,
+}
+
+impl Comparison {
+    /// One of its sides, as a sentence names it.
+    pub fn side(&self, side: Side) -> String {
+        self.labels.as_ref().map_or_else(|| format!("flag {side}"), |labels| labels[side].clone())
+    }
 }
 
 impl Side {

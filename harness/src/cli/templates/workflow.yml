@@ -9,21 +9,39 @@ permissions:
 jobs:
   flagcost:
     runs-on: ubuntu-latest
-    defaults:
-      run:
-        working-directory: DIRECTORY
     steps:
+      # This is the pull request merged into its base, which is the first parent.
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0
-      - run: sudo apt-get update && sudo apt-get install -y valgrind
-      - run: cargo install --locked cargo-flagcost --version VERSION
+          fetch-depth: 2
+          persist-credentials: false
+      - uses: actions/cache@v4
+        with:
+          path: |
+            ~/.cargo/bin/cargo-flagcost
+            ~/.cargo/.crates.toml
+            ~/.cargo/.crates2.json
+          key: flagcost-tool-${{ runner.os }}-${{ hashFiles('.github/workflows/flagcost.yml') }}
+      - uses: actions/cache@v4
+        with:
+          path: CACHE
+          key: flagcost-builds-${{ runner.os }}-${{ hashFiles('**/Cargo.lock', '**/flagcost.toml', '**/rust-toolchain*') }}
+          restore-keys: flagcost-builds-${{ runner.os }}-
+      - name: Install Valgrind
+        run: command -v valgrind || (sudo apt-get update && sudo apt-get install -y valgrind)
+      # Outside the checkout, the project's own toolchain file does not choose the compiler.
+      - name: Install flagcost
+        working-directory: ${{ runner.temp }}
+        run: INSTALL
+      # An unclear row passes, unless it has no interval at all. Remove the part after || to fail on any.
       - name: Check the budgets
-        env:
-          BASE: ${{ github.event.pull_request.base.sha }}
-        # Exit code 3 is "unclear". Remove the part after || to fail on it too.
-        run: cargo flagcost check --base "$BASE" --out "$RUNNER_TEMP/flagcost" || test $? -eq 3
-      - if: always()
+        working-directory: DIRECTORY
+        run: |
+          cargo flagcost check --base HEAD^1 --out "$RUNNER_TEMP/flagcost" || {
+            test $? -eq 3 && jq --exit-status 'all(.comparisons[].rows[]; .verdict == null or .difference_interval != null)' "$RUNNER_TEMP/flagcost/results.json"
+          }
+      - name: Publish the summary
+        if: always()
         run: cat "$RUNNER_TEMP/flagcost/summary.md" >> "$GITHUB_STEP_SUMMARY"
       - if: always()
         uses: actions/upload-artifact@v4

@@ -61,7 +61,8 @@ impl Probed {
     fn lanes(&self, waiting: &mut Vec<String>, request: BlockRequest<'_>) -> Vec<Lane> {
         let keeps_to_a_core = |name: &String| self.paces.get(name).is_some_and(|pace| pace.fine.is_some());
         let mut cores = system::allowed_cores();
-        cores.truncate(system::cores().min(waiting.iter().filter(|name| keeps_to_a_core(name)).count()).min(MOST_LANES));
+        cores
+            .truncate(system::cores().min(waiting.iter().filter(|name| keeps_to_a_core(name)).count()).min(MOST_LANES));
         // A lane passes through other lanes' benchmarks, which must not clash with themselves.
         if !request.block.is_long() || cores.len() < 2 || !self.apart.is_empty() {
             return Vec::new();

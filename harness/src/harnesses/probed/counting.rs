@@ -89,15 +89,19 @@ impl Probed {
             let sides = Sides::new(|side| callgrind.around(&plain[side], side, reach));
             let route = Route { sides: &sides, order: &Side::BOTH, start, deadline: None };
             observed.extend(repeat::until_settled(&benchmarks, |launch, open| {
-                let (mut observed, faults) = self.registry.walk(route, open, |pair, name| {
-                    let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::watch(pair)?);
-                    let stacks = instructions(pair, &surveyed, &callgrind, reach)?;
-                    let mut observed = attribution::instructions(name, &stacks, launch == 0, self.settings.one_codegen_unit);
-                    let has_set_up = reach == Reach::Descendants && surveyed.on.style == Style::Batched;
-                    observed.extend(partial(name, [Metric::Instructions], elsewhere.has_worked(pair)));
-                    observed.extend(has_set_up.then(|| Observation::caveat(Some(name), Some(Metric::Instructions), Caveat::IncludesSetUp)));
-                    Ok(observed)
-                })?;
+                let (mut observed, faults) =
+                    self.registry.walk(route, open, |pair, name| {
+                        let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::watch(pair)?);
+                        let stacks = instructions(pair, &surveyed, &callgrind, reach)?;
+                        let mut observed =
+                            attribution::instructions(name, &stacks, launch == 0, self.settings.one_codegen_unit);
+                        let has_set_up = reach == Reach::Descendants && surveyed.on.style == Style::Batched;
+                        observed.extend(partial(name, [Metric::Instructions], elsewhere.has_worked(pair)));
+                        observed.extend(has_set_up.then(|| {
+                            Observation::caveat(Some(name), Some(Metric::Instructions), Caveat::IncludesSetUp)
+                        }));
+                        Ok(observed)
+                    })?;
                 let unavailable = faults
                     .iter()
                     .map(|fault| callgrind::unavailable(fault.0.benchmark.as_deref(), callgrind::explain(fault)));
@@ -127,7 +131,11 @@ impl Probed {
                 let iterations = round_down(HEAP_BATCH / slower(&surveyed));
                 let counts = Sides::try_new(|side| allocations(pair, side, surveyed[side].style, iterations))?;
                 let mut observed = heap.observe(name, counts);
-                observed.extend(partial(name, Instrument::Heap.metrics(), starts_children(&surveyed) || elsewhere.has_worked(pair)));
+                observed.extend(partial(
+                    name,
+                    Instrument::Heap.metrics(),
+                    starts_children(&surveyed) || elsewhere.has_worked(pair),
+                ));
                 if launch == 0 && heap::differs(counts) {
                     let iterations = iterations.min(MOST_SITE_ITERATIONS);
                     let sites = Sides::try_new(|side| -> Result<Amounts> {
@@ -168,7 +176,12 @@ impl Probed {
 }
 
 /// Instructions an iteration by call stack: the slope between two batches, which leaves out the harness's share.
-fn instructions(pair: &mut Sessions, surveyed: &Sides<Surveyed>, callgrind: &Callgrind, reach: Reach) -> Result<Sides<Amounts>> {
+fn instructions(
+    pair: &mut Sessions,
+    surveyed: &Sides<Surveyed>,
+    callgrind: &Callgrind,
+    reach: Reach,
+) -> Result<Sides<Amounts>> {
     // Nothing is timed, so both sides run at once.
     let mut batch = |iterations: u64| -> Result<Sides<Amounts>> {
         Sides::try_new(|side| pair[side].begin_batch(Mode::Callgrind, 0, iterations))?;

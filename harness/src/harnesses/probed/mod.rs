@@ -104,6 +104,15 @@ impl Runner for Probed {
         self.registry.list(&self.randomiser.sides[side], side, &self.settings.criteria)
     }
 
+    fn names(&mut self, side: Side) -> Result<Vec<String>> {
+        let mut session = Session::start(&self.randomiser.sides[side], side, self.start(0))?;
+        let skipping: Result<Vec<String>> =
+            std::iter::from_fn(|| session.next().transpose()).map(|arrival| Ok(arrival?.name)).collect();
+        drop(session);
+        // A later benchmark may not even register unless an earlier one has run.
+        skipping.or_else(|_| self.list(side)?.into_names())
+    }
+
     fn prepare(&mut self, benchmarks: &[String]) -> Result<Prepared> {
         let (hardware, mut observed) = counters::available(self.settings.wanted(Instrument::Counters));
         observed.extend(benchmarks.iter().flat_map(|name| self.style_caveats(name)));

@@ -14,6 +14,8 @@ const BATCH_LENGTHS: [f64; 3] = [0.25 * MILLISECOND, 2.0 * MILLISECOND, 20.0 * M
 /// Interrupts can come every millisecond, so they hit many batches of those lengths, and few of this one. A robust
 /// average of fine batches leaves them out.
 const FINE_LENGTH: f64 = 0.05 * MILLISECOND;
+/// A long block keeps every interrupt. Longer batches share those more evenly, and shorter ones the machine's drift.
+const WATCHED_LENGTH: f64 = 0.75 * MILLISECOND;
 const MOST_FINE_PAIRS: f64 = 32.0;
 /// With its set-up, a batch may take this many times its length.
 const SET_UP_ALLOWANCE: f64 = 8.0;
@@ -41,7 +43,6 @@ pub struct Pace {
 #[derive(Clone, Copy, Debug)]
 pub struct Fine {
     pub short: Batches,
-    /// A long block keeps every interrupt. Each of these longer batches gets about as many, so they cancel.
     pub long: Batches,
 }
 
@@ -126,8 +127,10 @@ impl Pace {
             if long.iterations == short.iterations || read_alike(&mut turns, [short, long], times_itself)? {
                 let may_be_fine = place == 0 && !threaded && !times_itself.off && !times_itself.on;
                 let fine = match two[0].finer().filter(|_| may_be_fine) {
-                    Some(fine) => read_alike(&mut turns, [fine, short], times_itself)?
-                        .then(|| Fine { short: fine, long: two[1].batches(true) }),
+                    Some(fine) => read_alike(&mut turns, [fine, short], times_itself)?.then(|| Fine {
+                        short: fine,
+                        long: Pace::for_length(WATCHED_LENGTH, &surveyed, false).batches(true),
+                    }),
                     None => None,
                 };
                 return Ok(Pace { fine, ..two[0] });

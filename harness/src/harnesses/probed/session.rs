@@ -89,7 +89,8 @@ impl Session {
             let exit = started.child.poll(Duration::from_millis(1))?;
             if let Some(exit) = exit.or((Instant::now() > deadline).then_some(Exit::TimedOut(start.timeout))) {
                 // It may have connected just before it ended.
-                let fault = || Fault::new(format!("the process {exit} before its first benchmark"), log.tail()).on(side);
+                let fault =
+                    || Fault::new(format!("the process {exit} before its first benchmark"), log.tail()).on(side);
                 break listener.accept()?.ok_or_else(fault)?;
             }
         };

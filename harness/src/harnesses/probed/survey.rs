@@ -60,5 +60,10 @@ pub fn rough(session: &mut Session) -> Result<Rough> {
         last.push(session.batch(Mode::Time, 0, iterations)?);
     }
     let least = |time: fn(&Batch) -> u64| last.iter().map(time).min().unwrap_or(0) as f64 / iterations as f64;
-    Ok(Rough { timed: least(|batch| batch.timed), wall: least(|batch| batch.wall), threaded: uses_threads(&last), starts_children: last.iter().any(|batch| batch.children > 0) })
+    Ok(Rough {
+        timed: least(|batch| batch.timed),
+        wall: least(|batch| batch.wall),
+        threaded: uses_threads(&last),
+        starts_children: last.iter().any(|batch| batch.children > 0),
+    })
 }

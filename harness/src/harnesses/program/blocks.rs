@@ -6,10 +6,10 @@ use flagcost_reports::model::{Metric, Side, Sides};
 use super::schedule::{Schedule, Scheduler};
 use super::supervise::{Mode, Usage};
 use super::{Program, Run};
-use crate::instruments::counters;
+use crate::instruments::{counters, printed};
 use crate::layout::Draw;
 use crate::observation::{Block, Label, Observation};
-use crate::stats::{FIRST_FULL_LOOK, STRATA, mean};
+use crate::stats::{FIRST_FULL_LOOK, STRATA};
 
 /// A launch repeats a shorter program up to about this many nanoseconds a side.
 const SHORT: f64 = 100e6;
@@ -74,7 +74,9 @@ impl Program {
             usage(Metric::MaxRss, &pairs, &|usage| usage.resources.max_rss),
             usage(Metric::ContextSwitches, alone, &|usage| usage.resources.yields + usage.resources.preemptions),
         ];
-        let mut observed: Vec<_> = samples.into_iter().flatten().chain(self.figure_samples(block, alone)).collect();
+        let mut observed: Vec<_> = samples.into_iter().flatten().collect();
+        let outputs: Vec<_> = alone.iter().map(|pair| pair.map(|run| &run.printed)).collect();
+        observed.extend(printed::samples(block, &self.name, self.figures(), &outputs));
         observed.extend(self.hardware_samples(block, schedule)?);
         Ok(observed)
     }
@@ -85,29 +87,6 @@ impl Program {
         let is_gated = needs_runs_alone.into_iter().any(|metric| self.settings.criteria.is_gated(&metric, &self.name));
         let first = if self.figures().is_empty() { STRATA } else { FIRST_FULL_LOOK };
         is_gated || block.number() < first || block.number().is_multiple_of(CHECK_EVERY)
-    }
-
-    fn figure_samples(&self, block: Block, pairs: &[Sides<Run>]) -> Vec<Observation> {
-        let sample = |metric: Metric| {
-            let Metric::Figure(name) = &metric else { return None };
-            let figures: Option<Vec<_>> = pairs
-                .iter()
-                .map(|pair| {
-                    Some(Sides { off: pair.off.printed.figures.get(name)?, on: pair.on.printed.figures.get(name)? })
-                })
-                .collect();
-            let Some(figures) = figures else {
-                return Some(Observation::unavailable(Some(&self.name), [metric], "it is not reported in every run"));
-            };
-            let first = figures.first()?.on;
-            let label = Label {
-                unit: first.unit.clone(),
-                higher_is_better: first.higher_is_better,
-                ..Label::new(&self.name, metric)
-            };
-            Some(block.pairs(label, figures.iter().map(|pair| pair.map(|figure| mean(&figure.values))).collect()))
-        };
-        self.figures().into_iter().filter_map(sample).collect()
     }
 
     /// Counters get runs of their own, so that they never disturb a time.

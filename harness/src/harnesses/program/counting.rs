@@ -24,15 +24,18 @@ const SLOWEST_BY_DEFAULT: f64 = 50e6;
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Runs both sides to their ends, one after the other, since they may write the same files. `read` is called after each.
+/// A run has `limit`, and its preparation `timeout`.
 ///
 /// Inside the result is why a side gave nothing, with how it ended.
 fn run_both<T>(
     sides: &Sides<Executable>,
     limit: Duration,
+    timeout: Duration,
     mut read: impl FnMut(Side) -> Result<T>,
 ) -> Result<Result<Sides<T>, (Fault, Exit)>> {
     let mut exit = Exit::Code(0);
     let done = Sides::try_new(|side| {
+        sides[side].prepare(timeout)?;
         let mut command = sides[side].command();
         process::system::without_aslr(&mut command);
         let output = process::run(&mut command, Some(limit))?;
@@ -66,7 +69,7 @@ impl Program {
         let sides = Sides::new(|side| callgrind.around(&plain[side], side, Reach::Descendants));
         let limit = if is_asked_for { self.counting_timeout() } else { PATIENCE };
         repeat::until_settled(std::slice::from_ref(&self.name), |launch, _| {
-            Ok(match run_both(&sides, limit, |side| callgrind.take_all(side))? {
+            Ok(match run_both(&sides, limit, self.settings.criteria.timeout, |side| callgrind.take_all(side))? {
                 Ok(stacks) => {
                     attribution::instructions(&self.name, &stacks, launch == 0, self.settings.one_codegen_unit)
                 }
@@ -101,7 +104,9 @@ impl Program {
         let plain = self.randomiser.for_counting(&self.settings.scratch);
         let count = |with_sites| {
             let sides = Sides::new(|side| heap.throughout(&plain[side], side, with_sites));
-            run_both(&sides, self.counting_timeout(), |side| heap.report(side, &plain[side]))
+            run_both(&sides, self.counting_timeout(), self.settings.criteria.timeout, |side| {
+                heap.report(side, &plain[side])
+            })
         };
         repeat::until_settled(std::slice::from_ref(&self.name), |launch, _| {
             let counts = match count(false)? {
@@ -126,6 +131,7 @@ impl Program {
         }
         let mut wall = Sides::new(|_| 0.0);
         let samplers = Sides::try_new(|side| -> Result<Sampler> {
+            self.randomiser.sides[side].prepare(self.settings.criteria.timeout)?;
             let mut child =
                 Child::spawn(self.randomiser.sides[side].command().stdout(Stdio::null()).stderr(Stdio::null()))?;
             let mut sampler = Sampler::attach(child.pid())?;

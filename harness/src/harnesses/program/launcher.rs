@@ -52,6 +52,7 @@ pub fn launch(
     timeout: Duration,
     scratch: &Path,
 ) -> Result<Vec<Result<Finished, Fault>>> {
+    programs.iter().try_for_each(|program| program.prepare(timeout))?;
     let programs: Vec<Executable> = programs.iter().map(|executable| executable.outermost()).collect();
     let start = |(place, executable): (usize, &Executable)| Start {
         path: executable.path.clone().into(),

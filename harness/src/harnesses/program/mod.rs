@@ -5,7 +5,6 @@ mod clock;
 mod counting;
 mod first_runs;
 pub mod launcher;
-mod printed;
 mod schedule;
 mod supervise;
 
@@ -13,16 +12,17 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use flagcost_reports::model::{Caveat, Extent, Instrument, Metric, Side, Sides};
+use flagcost_reports::model::{Caveat, Extent, Instrument, Metric, NoTurns, Side, Sides};
 
 use self::launcher::Finished;
-use self::printed::Printed;
 use self::schedule::{Schedule, Scheduler};
 use self::supervise::{Mode, Usage};
 use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, in_order};
 use crate::executable::{Executable, Role};
 use crate::fault::{Fault, OnSide};
 use crate::instruments::counters;
+use crate::instruments::memory::{self, Growth};
+use crate::instruments::printed::Printed;
 use crate::layout::{Draw, Randomiser};
 use crate::observation::{Block, Observation};
 use crate::plan::Turns;
@@ -133,7 +133,7 @@ impl Program {
         let (sides, name) = (&self.randomiser.sides, self.name.as_str());
         let second = Sides::try_new(|side| self.run(&sides[side], side, Mode::Alone(Vec::new()), false))?;
         let mut observed = first_runs::results(name, first.map(|run| &run.printed), second.map(|run| &run.printed));
-        observed.extend(first_runs::memory(name, first.map(|run| run.usage.watched.memory.clone())));
+        observed.extend(memory::observe(name, first.map(|run| run.usage.watched.memory.clone()), Growth::OF_A_PROGRAM));
         if sides.on.role == Role::Bench && self.settings.criteria.harness.is_none() {
             observed.push(Observation::caveat(None, None, Caveat::UnknownHarness));
         }
@@ -156,7 +156,11 @@ impl Program {
         let is_timed = self.settings.wants(&Metric::Time) || self.settings.wants(&Metric::CpuTime);
         let turns = if is_timed && !ends_by_the_clock { self.settings.criteria.turns } else { Turns::Never };
         let runs = [first.map(|run| &run.usage), second.map(|run| &run.usage)];
-        Ok((Scheduler::new(&runs, second.off.writes || second.on.writes, turns), observed))
+        let mut scheduler = Scheduler::new(&runs, second.off.writes || second.on.writes, turns);
+        if sides.on.companions.prepare.is_some() {
+            scheduler.forgo_turns(NoTurns::Prepared);
+        }
+        Ok((scheduler, observed))
     }
 
     fn prepare_pair(&mut self) -> Result<Prepared> {
@@ -170,7 +174,7 @@ impl Program {
             if let Err(error) = self.in_turns(&draw, turn) {
                 process::check_interrupt()?;
                 log::info!("{} fails beside its other side: {error:#}", self.name);
-                scheduler.clash();
+                scheduler.forgo_turns(NoTurns::Clash);
             }
         }
         log::info!("{} starts as {:?}", self.name, scheduler.schedule);

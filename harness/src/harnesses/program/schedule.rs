@@ -92,10 +92,9 @@ impl Scheduler {
         }
     }
 
-    /// Two copies cannot run at once.
-    pub fn clash(&mut self) {
-        if !self.is_forced {
-            self.schedule = Schedule::Pinned(Some(NoTurns::Clash));
+    pub fn forgo_turns(&mut self, reason: NoTurns) {
+        if !self.is_forced && matches!(self.schedule, Schedule::Turns(_)) {
+            self.schedule = Schedule::Pinned(Some(reason));
         }
     }
 

@@ -9,11 +9,10 @@ use flagcost_reports::model::{MemoryOverTime, Metric};
 use serde::{Deserialize, Serialize};
 
 use crate::instruments::counters::{Counters, Tally};
+use crate::instruments::memory::Watcher;
 use crate::process::Exit;
 use crate::process::accounts::{self, Resources, Scheduled, Stopped};
 use crate::process::os::Accounted;
-
-const MOST_MEMORY_POINTS: usize = 240;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Mode {
@@ -101,7 +100,8 @@ fn take_turns(mut first: Running, second: &mut Command, turn: Duration) -> Resul
 impl Running {
     fn start(command: &mut Command) -> Result<Running> {
         let started = Instant::now();
-        let child = Accounted::spawn(command).with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        let child =
+            Accounted::spawn(command).with_context(|| format!("cannot start {}", command.get_program().display()))?;
         Ok(Running { child, started, seen: started, watched: Watched::default() })
     }
 
@@ -125,16 +125,11 @@ impl Running {
     }
 
     fn watch_memory(&mut self) -> Result<()> {
-        let mut pause = Duration::from_millis(1);
-        while !self.ends_within(pause)? {
-            let (family, memory) = (accounts::family(self.child.pid()), &mut self.watched.memory);
-            let bytes = family.into_iter().filter_map(accounts::resident_bytes).reduce(|sum, bytes| sum + bytes);
-            memory.extend(bytes.map(|bytes| [self.started.elapsed().as_secs_f64(), bytes]));
-            if memory.len() == MOST_MEMORY_POINTS {
-                *memory = memory.iter().copied().step_by(2).collect();
-                pause *= 2;
-            }
+        let mut watcher = Watcher::new(self.child.pid(), self.started);
+        while !self.ends_within(watcher.pause)? {
+            watcher.look();
         }
+        self.watched.memory = watcher.memory;
         Ok(())
     }
 

@@ -94,7 +94,11 @@ impl Callgrind {
         ];
         executable.under(
             &self.valgrind,
-            options.into_iter().chain(["--vgdb=no", "--fair-sched=try", &file]).map(OsString::from).chain(more.into_iter().map(OsString::from)),
+            options
+                .into_iter()
+                .chain(["--vgdb=no", "--fair-sched=try", &file])
+                .map(OsString::from)
+                .chain(more.into_iter().map(OsString::from)),
         )
     }
 

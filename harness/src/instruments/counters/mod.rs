@@ -160,7 +160,8 @@ pub fn available(mut wanted: Vec<Metric>) -> (Vec<Metric>, Vec<Observation>) {
 
 /// The hardware events among `metrics`, in sets that fit the registers. Each set is counted in runs of its own.
 pub fn turns(metrics: &[Metric]) -> Vec<Vec<Metric>> {
-    let wanted = |turn: &Vec<Metric>| turn.iter().filter(|metric| metrics.contains(metric)).cloned().collect::<Vec<_>>();
+    let wanted =
+        |turn: &Vec<Metric>| turn.iter().filter(|metric| metrics.contains(metric)).cloned().collect::<Vec<_>>();
     SETUP.turns.iter().map(wanted).filter(|turn| !turn.is_empty()).collect()
 }
 
@@ -180,7 +181,8 @@ impl From<Tally> for Count {
 
 /// One block of a row. A pair in which a counter never ran is dropped.
 pub fn observe(block: Block, label: Label, pairs: &[Sides<Count>]) -> Vec<Observation> {
-    let values: Vec<_> = pairs.iter().filter_map(|pair| Some(Sides { off: pair.off.value?, on: pair.on.value? })).collect();
+    let values: Vec<_> =
+        pairs.iter().filter_map(|pair| Some(Sides { off: pair.off.value?, on: pair.on.value? })).collect();
     let benchmark = Some(label.benchmark.as_str());
     if values.is_empty() && block == Block::Short(0) {
         let reason = "the counter never ran, because other programs held the registers. Stop them";

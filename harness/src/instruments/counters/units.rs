@@ -36,8 +36,10 @@ mod tests {
     #[test]
     fn each_kind_of_core_has_a_unit_and_other_devices_have_none() {
         let others = [("software/type", "1\n"), ("uncore_imc/type", "17\n"), ("uncore_imc/cpumask", "0\n")];
-        let (big, little) =
-            ([("cpu_core/type", "4\n"), ("cpu_core/cpus", "0-15\n")], [("cpu_atom/type", "10\n"), ("cpu_atom/cpus", "16-23\n")]);
+        let (big, little) = (
+            [("cpu_core/type", "4\n"), ("cpu_core/cpus", "0-15\n")],
+            [("cpu_atom/type", "10\n"), ("cpu_atom/cpus", "16-23\n")],
+        );
         assert_eq!(found(&[&others[..], &little, &big].concat()), [4, 10]);
         assert_eq!(found(&[&others[..], &big].concat()), [0; 0]);
         assert_eq!(found(&[&big[..], &[("cpu_atom/type", "10\n"), ("cpu_atom/cpus", "\n")]].concat()), [0; 0]);

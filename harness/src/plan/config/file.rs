@@ -32,9 +32,16 @@ pub struct Entry {
     pub cfg: Option<Value>,
     pub env: Option<Value>,
     pub preload: Option<Value>,
+    pub rustflags: Option<Spanned<List<String>>>,
+    #[serde(alias = "cargo_config")]
+    pub cargo_config: Option<Spanned<List<String>>>,
     pub values: Option<Spanned<List<Text>>>,
     pub build: Option<String>,
     pub run: Option<String>,
+    pub serve: Option<Spanned<String>>,
+    pub load: Option<Spanned<String>>,
+    pub ready: Option<Spanned<String>>,
+    pub prepare: Option<String>,
 
     #[serde(alias = "manifest_path")]
     pub manifest_path: Option<String>,
@@ -72,6 +79,10 @@ pub struct ProgramEntry {
     pub bin: Option<String>,
     pub example: Option<String>,
     pub run: Option<String>,
+    pub serve: Option<Spanned<String>>,
+    pub load: Option<Spanned<String>>,
+    pub ready: Option<Spanned<String>>,
+    pub prepare: Option<String>,
     #[serde(default)]
     pub args: Vec<Text>,
 }

@@ -89,7 +89,7 @@ impl Config {
             let Ok([flag]) = <[Flag; 1]>::try_from(reader.flags(entry.get_ref())?) else {
                 return Err(reader.error(
                     entry.span(),
-                    "a [[flag]] needs exactly one of `feature`, `cfg`, `env`, `preload` and `values`",
+                    "a [[flag]] needs exactly one of `feature`, `cfg`, `env`, `preload`, `rustflags`, `cargo-config` and `values`",
                 ));
             };
             let name = entry.get_ref().name.clone().unwrap_or_else(|| flag.name());
@@ -180,7 +180,14 @@ impl Reader<'_> {
             Ok(options::library(text, self.directory())
                 .unwrap_or_else(|_| self.directory().join(text).display().to_string()))
         };
+        let rustflags = entry.rustflags.as_ref().map(|flags| {
+            options::rustflags(&flags.get_ref().0.join(" ")).map_err(|message| self.error(flags.span(), message))
+        });
+        let settings =
+            entry.cargo_config.as_ref().map(|list| self.each(list.span(), &list.get_ref().0, options::cargo_setting));
         let flags = [
+            rustflags.transpose()?.map(Flag::Rustflags),
+            settings.transpose()?.map(Flag::CargoConfig),
             entry.feature.clone().map(Flag::Feature),
             self.checked(&entry.cfg, options::cfg)?.map(Flag::Cfg),
             self.checked(&entry.env, options::variable)?.map(|(name, value)| Flag::Env { name, value }),
@@ -203,6 +210,8 @@ impl Reader<'_> {
             let texts: Vec<String> = rules.get_ref().0.iter().map(|rule| rule.0.clone()).collect();
             self.each(rules.span(), &texts, |text| Ok(Rule { required: false, ..text.parse()? }))
         });
+        let commands = entry.run.clone().map(Source::Command).map(Program::new).into_iter();
+        let commands: Vec<Program> = commands.chain(self.server([&entry.serve, &entry.load, &entry.ready])?).collect();
         Ok(Options {
             directory: None,
             manifest_path: entry.manifest_path.as_ref().map(|path| self.directory().join(path)),
@@ -217,7 +226,8 @@ impl Reader<'_> {
             environment: entry.environment.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect(),
             benches: entry.benches.as_ref().map(|names| names.0.clone()),
             programs: named.transpose()?,
-            run: entry.run.as_deref().map(|line| vec![Program::command(line)]),
+            run: Some(commands).filter(|commands| !commands.is_empty()),
+            prepare: entry.prepare.clone(),
             harness: self.checked(&entry.harness, crate::harnesses::known_name)?,
             turns: entry.turns,
             filter: self.checked(&entry.filter, options::pattern)?,
@@ -231,18 +241,39 @@ impl Reader<'_> {
 
     fn program(&self, spanned: &Spanned<ProgramEntry>) -> Result<Program> {
         let entry = spanned.get_ref();
-        let arguments = entry.args.iter().map(|argument| argument.0.clone()).collect();
-        let program = match (&entry.bin, &entry.example, &entry.run) {
-            (Some(name), None, None) => Program { name: name.clone(), source: Source::Bin(name.clone()), arguments },
-            (None, Some(name), None) => {
-                Program { name: name.clone(), source: Source::Example(name.clone()), arguments }
-            }
-            (None, None, Some(line)) => Program { arguments, ..Program::command(line) },
-            _ => {
-                return Err(self.error(spanned.span(), "a [[program]] needs exactly one of `bin`, `example` and `run`"));
-            }
+        let sources = [
+            entry.bin.clone().map(Source::Bin),
+            entry.example.clone().map(Source::Example),
+            entry.run.clone().map(Source::Command),
+        ];
+        let programs = sources.into_iter().flatten().map(Program::new).chain(self.server([
+            &entry.serve,
+            &entry.load,
+            &entry.ready,
+        ])?);
+        let Ok([program]) = <[Program; 1]>::try_from(programs.collect::<Vec<_>>()) else {
+            return Err(
+                self.error(spanned.span(), "a [[program]] needs exactly one of `bin`, `example`, `run` and `serve`")
+            );
         };
-        Ok(Program { name: entry.name.clone().unwrap_or(program.name), ..program })
+        Ok(Program {
+            name: entry.name.clone().unwrap_or(program.name),
+            arguments: entry.args.iter().map(|argument| argument.0.clone()).collect(),
+            prepare: entry.prepare.clone(),
+            ..program
+        })
+    }
+
+    fn server(&self, keys @ [serve, load, ready]: [&Option<Spanned<String>>; 3]) -> Result<Option<Program>> {
+        match (serve, load, keys.into_iter().flatten().next()) {
+            (Some(serve), Some(load), _) => Ok(Some(Program::server(
+                serve.get_ref(),
+                load.get_ref(),
+                ready.as_ref().map(|ready| ready.get_ref().as_str()),
+            ))),
+            (_, _, Some(key)) => Err(self.error(key.span(), "a server needs both `serve` and `load`")),
+            _ => Ok(None),
+        }
     }
 
     fn rule(&self, entry: &BudgetEntry) -> Result<Rule> {

@@ -2,8 +2,8 @@
 
 use std::ffi::{OsStr, OsString, c_void};
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
 pub use std::net::TcpStream as Channel;
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -63,9 +63,12 @@ impl Group {
         limits.BasicLimitInformation.LimitFlags = jobs::JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
         let (class, size) = (jobs::JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
         // SAFETY: the pointer and the size describe `limits`, which is of that class.
-        checked(unsafe { jobs::SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size) })?;
+        checked(unsafe {
+            jobs::SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size)
+        })?;
         // It starts suspended, so that it is in the job before it can start anything. Ctrl-C is for flagcost alone.
-        let mut child = command.creation_flags(threads::CREATE_SUSPENDED | threads::CREATE_NEW_PROCESS_GROUP).spawn()?;
+        let mut child =
+            command.creation_flags(threads::CREATE_SUSPENDED | threads::CREATE_NEW_PROCESS_GROUP).spawn()?;
         // SAFETY: both handles are open.
         checked(unsafe { jobs::AssignProcessToJobObject(job.as_raw_handle(), child.as_raw_handle()) })
             .inspect_err(|_| drop(child.kill()))?;
@@ -83,7 +86,9 @@ impl Group {
 pub fn set_stopped(pid: i32, stopped: bool) {
     if let Ok(process) = open(pid, threads::PROCESS_SUSPEND_RESUME) {
         // SAFETY: the handle is open.
-        unsafe { if stopped { NtSuspendProcess(process.as_raw_handle()) } else { NtResumeProcess(process.as_raw_handle()) } };
+        unsafe {
+            if stopped { NtSuspendProcess(process.as_raw_handle()) } else { NtResumeProcess(process.as_raw_handle()) }
+        };
     }
 }
 
@@ -120,7 +125,8 @@ pub fn children(pid: i32) -> Vec<i32> {
     let Ok(snapshot) = owned(unsafe { snapshots::CreateToolhelp32Snapshot(snapshots::TH32CS_SNAPPROCESS, 0) }) else {
         return Vec::new();
     };
-    let mut entry = snapshots::PROCESSENTRY32W { dwSize: size_of::<snapshots::PROCESSENTRY32W>() as u32, ..Default::default() };
+    let mut entry =
+        snapshots::PROCESSENTRY32W { dwSize: size_of::<snapshots::PROCESSENTRY32W>() as u32, ..Default::default() };
     let mut children = Vec::new();
     // SAFETY: the handle is open, and the entry holds its own size.
     let mut has_entry = unsafe { snapshots::Process32FirstW(snapshot.as_raw_handle(), &mut entry) } != 0;
@@ -131,7 +137,8 @@ pub fn children(pid: i32) -> Vec<i32> {
     }
     // Numbers are reused, so a process that is older than its parent had another one.
     let start = |pid| Some(times(open(pid, threads::PROCESS_QUERY_LIMITED_INFORMATION).ok()?.as_raw_handle())?[0]);
-    children.retain(|child| *child != pid && start(*child).zip(start(pid)).is_some_and(|(child, parent)| child >= parent));
+    children
+        .retain(|child| *child != pid && start(*child).zip(start(pid)).is_some_and(|(child, parent)| child >= parent));
     children
 }
 
@@ -168,7 +175,9 @@ impl Accounted {
         let (job, size) = (self.group.job.as_raw_handle(), size_of_val(&used) as u32);
         let place: *mut c_void = (&raw mut used).cast();
         // SAFETY: the handle is open, and the pointer and the size describe `used`, which is of that class.
-        checked(unsafe { jobs::QueryInformationJobObject(job, jobs::JobObjectBasicAccountingInformation, place, size, null_mut()) })?;
+        checked(unsafe {
+            jobs::QueryInformationJobObject(job, jobs::JobObjectBasicAccountingInformation, place, size, null_mut())
+        })?;
         let resources = Resources {
             cpu: (used.TotalUserTime + used.TotalKernelTime) as f64 * TICK,
             page_faults: f64::from(used.TotalPageFaultCount),

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, bail, ensure};
-use flagcost_reports::model::Unit;
+use flagcost_reports::model::{Metric, Sides, Unit};
+
+use crate::observation::{Block, Label, Observation};
+use crate::stats::mean;
 
 const PREFIX: &[u8] = b"flagcost:";
 /// Longer lines are digested in pieces.
@@ -75,6 +78,33 @@ impl Printed {
     pub fn result(&self) -> String {
         if self.checksums.is_empty() { format!("{:016x}", self.rest) } else { self.checksums.join(" ") }
     }
+}
+
+/// One block of each of `figures`, from what pairs of runs printed.
+pub fn samples(
+    block: Block,
+    benchmark: &str,
+    figures: impl IntoIterator<Item = Metric>,
+    pairs: &[Sides<&Printed>],
+) -> Vec<Observation> {
+    let sample = |metric: Metric| {
+        let Metric::Figure(name) = &metric else { return None };
+        let figures: Option<Vec<_>> = pairs
+            .iter()
+            .map(|pair| Some(Sides { off: pair.off.figures.get(name)?, on: pair.on.figures.get(name)? }))
+            .collect();
+        let Some(figures) = figures else {
+            return Some(Observation::unavailable(Some(benchmark), [metric], "it is not reported in every run"));
+        };
+        let first = figures.first()?.on;
+        let label = Label {
+            unit: first.unit.clone(),
+            higher_is_better: first.higher_is_better,
+            ..Label::new(benchmark, metric)
+        };
+        Some(block.pairs(label, figures.iter().map(|pair| pair.map(|figure| mean(&figure.values))).collect()))
+    };
+    figures.into_iter().filter_map(sample).collect()
 }
 
 #[cfg(test)]

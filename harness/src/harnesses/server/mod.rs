@@ -1,0 +1,239 @@
+//! Servers: each block starts a fresh one for each side in turn, warms it up, and runs the user's load against it.
+
+mod generators;
+mod running;
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use flagcost_reports::model::{Caveat, Extent, Instrument, MemoryOverTime, Metric, Side, Sides};
+
+use self::running::{Loaded, Running};
+use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, in_order};
+use crate::executable::Executable;
+use crate::fault::{Fault, OnSide};
+use crate::instruments::memory::{self, Growth, Watcher};
+use crate::instruments::{counters, printed};
+use crate::layout::Randomiser;
+use crate::observation::{Block, Label, Observation};
+use crate::process::accounts::Resources;
+use crate::process::{self, Child};
+use crate::stats::Centre;
+
+pub const HARNESS: Harness = Harness {
+    name: "server",
+    recognises: |executable| executable.companions.load.is_some(),
+    instruments: &[
+        Instrument::Clock,
+        Instrument::Usage,
+        Instrument::PeakMemory,
+        Instrument::Counters,
+        Instrument::Printed,
+    ],
+    open: |randomiser, settings| {
+        let name = randomiser.sides.on.name.clone();
+        Box::new(Server {
+            name,
+            randomiser,
+            settings,
+            listed: Sides::default(),
+            hardware: Vec::new(),
+            has_warned: false,
+        })
+    },
+};
+
+/// A known generator is cut short after this much warming up. Any other load runs whole, as it may not bear being killed.
+const WARM_UP: Duration = Duration::from_millis(400);
+/// The load is repeated on one warm server for this long, to see whether its memory grows.
+const LEAK_WATCH: Duration = Duration::from_secs(2);
+/// To find a load that runs to the clock, the server is stopped for this long at a time, half of the time.
+const STOP: Duration = Duration::from_millis(5);
+/// Its work has then shrunk if it is under this share of what it is otherwise, in each of so many tries.
+const SHRUNK: (f64, usize) = (0.8, 3);
+
+struct Server {
+    name: String,
+    randomiser: Randomiser,
+    settings: Settings,
+    /// Each side's first loads, and its memory during them.
+    listed: Sides<Option<(Vec<Loaded>, MemoryOverTime)>>,
+    hardware: Vec<Metric>,
+    has_warned: bool,
+}
+
+fn undisturbed(_: &Child) -> Duration {
+    process::HEARTBEAT
+}
+
+impl Server {
+    fn first_loads(&self) -> impl Iterator<Item = &Loaded> {
+        self.listed.off.iter().chain(&self.listed.on).flat_map(|(loads, _)| loads)
+    }
+
+    /// Whether the load says how many requests it made.
+    fn counts_requests(&self) -> bool {
+        self.first_loads().all(|load| load.report.is_some())
+    }
+
+    fn figures(&self) -> BTreeSet<Metric> {
+        let names = self.first_loads().flat_map(|load| load.printed.figures.keys());
+        names.cloned().map(Metric::Figure).filter(|figure| self.settings.wants(figure)).collect()
+    }
+
+    fn warm(&self, server: &Executable, counters: &[Metric]) -> Result<Running> {
+        let mut running = Running::start(server, counters, self.settings.criteria.timeout)?;
+        if self.first_loads().next().is_some() && self.counts_requests() {
+            running.warm_up(WARM_UP)?;
+        } else {
+            running.load(undisturbed)?;
+        }
+        Ok(running)
+    }
+
+    fn study(&self, side: Side) -> Result<(Vec<Loaded>, MemoryOverTime)> {
+        let mut running = self.warm(&self.randomiser.sides[side], &[])?;
+        let (began, mut loads) = (Instant::now(), Vec::new());
+        let mut watcher = Watcher::new(running.child().pid(), began);
+        let longest = self.settings.criteria.time_limit.map_or(LEAK_WATCH, |limit| limit.min(LEAK_WATCH));
+        while loads.is_empty() || (began.elapsed() < longest && self.settings.wants(&Metric::MaxRss)) {
+            loads.push(running.load(|_| {
+                watcher.look();
+                watcher.pause
+            })?);
+        }
+        Ok((loads, watcher.memory))
+    }
+
+    /// Whether the server gets less work when it is stopped half of the time. Where that is not known, it must be assumed.
+    fn load_runs_to_the_clock(&self) -> Result<bool> {
+        let mut running = self.warm(&self.randomiser.sides.off, &[])?;
+        for _ in 0..SHRUNK.1 {
+            let mut is_stopped = false;
+            let throttled = running.load(|server| {
+                is_stopped = !is_stopped;
+                if is_stopped {
+                    server.pause()
+                } else {
+                    server.resume()
+                }
+                STOP
+            })?;
+            let plain = running.load(undisturbed)?;
+            let has_kept_its_work = match throttled.used.zip(plain.used) {
+                Some((throttled, plain)) => throttled.cpu >= plain.cpu * SHRUNK.0,
+                None => throttled.wall * SHRUNK.0 > plain.wall,
+            };
+            if has_kept_its_work {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn measure(&mut self, block: Block) -> Result<Vec<Observation>> {
+        let mut draw = self.randomiser.draw(block)?;
+        draw.stir_by_preload(&self.settings.scratch);
+        let mut sets = counters::turns(&self.hardware).into_iter();
+        let load = |counters: &[Metric]| {
+            in_order(draw.first, |side| {
+                self.warm(&draw.sides[side], counters).and_then(|mut server| server.load(undisturbed)).on_side(side)
+            })
+        };
+        let first_set = sets.next().unwrap_or_default();
+        let mut counted = vec![(load(&first_set)?, first_set)];
+        for metrics in sets {
+            counted.push((load(&metrics)?, metrics));
+        }
+
+        let requests = |load: &Loaded| load.report.as_ref().map_or(1.0, |report| report.answered);
+        let pair = &counted[0].0;
+        let amount = |value: fn(&Resources) -> f64| pair.map(|load| Some(value(&load.used?) / requests(load)));
+        let values = [
+            (
+                Metric::Time,
+                pair.map(|load| Some(load.report.as_ref().map_or(load.wall, |report| 1e9 / report.throughput))),
+            ),
+            (Metric::CpuTime, amount(|used| used.cpu)),
+            (Metric::PageFaults, amount(|used| used.page_faults)),
+            (Metric::MaxRss, pair.map(|load| Some(load.used?.max_rss))),
+        ];
+        let mut observed = Vec::new();
+        for (metric, Sides { off, on }) in values.into_iter().filter(|(metric, _)| self.settings.wants(metric)) {
+            observed.push(match off.zip(on) {
+                Some((off, on)) => block.pairs(Label::new(&self.name, metric), vec![Sides { off, on }]),
+                None => {
+                    Observation::unavailable(Some(&self.name), [metric], "a server's own use is read only on Linux")
+                }
+            });
+        }
+        observed.extend(printed::samples(block, &self.name, self.figures(), &[pair.map(|load| &load.printed)]));
+        for (pair, metrics) in &counted {
+            for (at, metric) in metrics.iter().enumerate() {
+                let counts = pair.map(|load| {
+                    let count = counters::Count::from(load.tallies[at]);
+                    counters::Count { value: count.value.map(|value| value / requests(load)), ..count }
+                });
+                observed.extend(counters::observe(block, Label::new(&self.name, metric.clone()), &[counts]));
+            }
+        }
+        let has_failures = |side: &Side| pair[*side].report.as_ref().is_some_and(|report| report.failed > 0.0);
+        if let Some(side) = Side::BOTH.into_iter().find(has_failures).filter(|_| !self.has_warned) {
+            let warning = format!("{}: with the flag {side}, some of the load's requests failed.", self.name);
+            observed.push(Observation::Warning(warning));
+            self.has_warned = true;
+        }
+        Ok(observed)
+    }
+
+    fn fault(&self, error: anyhow::Error) -> Fault {
+        Fault::from_error(error).in_benchmark(&self.name)
+    }
+}
+
+impl Runner for Server {
+    fn list(&mut self, side: Side) -> Result<Listing> {
+        let mut listing = Listing::default();
+        if self.settings.criteria.selects(&self.name) {
+            self.listed[side] = self.study(side).map_err(|error| listing.faults.push(self.fault(error).on(side))).ok();
+            listing
+                .benchmarks
+                .push(Listed { figures: Vec::from_iter(self.figures()), ..Listed::new(&self.name, None) });
+        }
+        Ok(listing)
+    }
+
+    fn prepare(&mut self, _: &[String]) -> Result<Prepared> {
+        let (hardware, mut observed) = counters::available(self.settings.wanted(Instrument::Counters));
+        self.hardware = hardware;
+        let name = Some(self.name.as_str());
+        let switches = Some(Metric::ContextSwitches).filter(|metric| self.settings.wants(metric));
+        observed.push(Observation::unavailable(name, switches, "the system does not count them for a living server"));
+        let memory = self.listed.map(|listed| listed.as_ref().map(|(_, memory)| memory.clone()).unwrap_or_default());
+        observed.extend(memory::observe(&self.name, memory, Growth::OF_A_SERVER));
+
+        let caveat = match self.counts_requests() {
+            true => Some(Caveat::PerRequest),
+            false => {
+                self.load_runs_to_the_clock().map_err(|error| self.fault(error))?.then_some(Caveat::RunsToTheClock)
+            }
+        };
+        for metric in Metric::built_in().filter(|metric| metric.description().extent != Extent::Level) {
+            observed.extend(caveat.clone().map(|caveat| Observation::caveat(name, Some(metric), caveat)));
+        }
+        let timeout = self.settings.criteria.timeout;
+        let starts =
+            |sides: &Sides<Executable>| Sides::try_new(|side| Running::start(&sides[side], &[], timeout).map(drop));
+        observed.extend(self.randomiser.match_layouts(|draw| starts(&draw.sides).map(drop))?);
+        Ok(Prepared { design: Some(Design { strata: self.randomiser.strata(), centre: Centre::Mean }), observed })
+    }
+
+    fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
+        Ok(self.measure(request.block).unwrap_or_else(|error| vec![Observation::Failure(self.fault(error))]))
+    }
+
+    fn linking(&self) -> Duration {
+        self.randomiser.linking
+    }
+}

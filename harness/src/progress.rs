@@ -1,0 +1,138 @@
+//! Tells the user, on standard error, what flagcost is doing: with a bar on a terminal, and in lines elsewhere.
+//!
+//! Like a log, it is told from anywhere and answers nothing. It wakes once a second, which is far less often than the
+//! system's own timer disturbs a measurement.
+
+use std::io::{IsTerminal, Write};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use flagcost_reports::terminal_text;
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+
+const TICK: Duration = Duration::from_secs(1);
+/// Without a terminal, a line is printed at least this often.
+const LONGEST_SILENCE: Duration = Duration::from_secs(20);
+/// How many of the latest settled rows stand under the bar.
+const MOST_SETTLED: usize = 6;
+/// The weight of a new estimate against the earlier ones, which keeps it from jumping.
+const SMOOTHING: f64 = 0.3;
+const STEPS: u64 = 1000;
+
+static SHOWN: Mutex<Option<Progress>> = Mutex::new(None);
+
+struct Progress {
+    /// `None` without a terminal.
+    bar: Option<ProgressBar>,
+    subject: String,
+    stage: String,
+    detail: String,
+    began: Instant,
+    /// How long the stage is expected to take in all.
+    expected: Option<Duration>,
+    settled: Vec<String>,
+    last_line: Instant,
+}
+
+/// Progress is shown for as long as this lives.
+pub struct Showing;
+
+/// Starts to show progress, unless the log of --verbose takes its place.
+pub fn show() -> Showing {
+    let style = ProgressStyle::with_template("{bar:24} {prefix}\n{msg}").expect("the template is well formed");
+    let bar = std::io::stderr().is_terminal().then(|| ProgressBar::new(STEPS).with_style(style));
+    let (now, (subject, stage, detail, settled)) = (Instant::now(), Default::default());
+    let progress = Progress { bar, subject, stage, detail, began: now, expected: None, settled, last_line: now };
+    *SHOWN.lock().unwrap_or_else(PoisonError::into_inner) =
+        Some(progress).filter(|_| !log::log_enabled!(log::Level::Info));
+    std::thread::spawn(|| {
+        while with(Progress::tick).is_some() {
+            std::thread::sleep(TICK);
+        }
+    });
+    Showing
+}
+
+impl Drop for Showing {
+    fn drop(&mut self) {
+        let shown = SHOWN.lock().unwrap_or_else(PoisonError::into_inner).take();
+        shown.and_then(|progress| progress.bar).iter().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+fn with(change: impl FnOnce(&mut Progress)) -> Option<()> {
+    SHOWN.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(change)
+}
+
+/// Names what the stages that follow are of.
+pub fn subject(text: &str) {
+    with(|progress| (progress.subject, progress.settled) = (format!("{text}: "), Vec::new()));
+}
+
+pub fn stage(text: &str) {
+    log::info!("{text}");
+    with(|progress| {
+        (progress.stage, progress.detail) = (text.to_owned(), String::new());
+        (progress.began, progress.expected) = (Instant::now(), None);
+        progress.draw();
+    });
+}
+
+/// Says that the stage has got through `done` of `all` these `things`.
+pub fn advance(done: usize, all: usize, things: &str) {
+    with(|progress| {
+        let left = (done > 0).then(|| progress.began.elapsed().mul_f64(all.saturating_sub(done) as f64 / done as f64));
+        progress.estimate(format!("{done} of {all} {things}"), left);
+    });
+}
+
+/// Says how the stage stands, and how much longer it may take.
+pub fn standing(detail: String, left: Duration) {
+    with(|progress| progress.estimate(detail, Some(left)));
+}
+
+/// Shows a row that is settled, and that stands out.
+pub fn settled(row: &str) {
+    with(|progress| match progress.bar {
+        Some(_) => progress.settled.push(one_line(row)),
+        None => progress.print(&format!("{}{row}", progress.subject)),
+    });
+}
+
+fn one_line(text: &str) -> String {
+    terminal_text(&text.replace('\n', " "))
+}
+
+impl Progress {
+    fn estimate(&mut self, detail: String, left: Option<Duration>) {
+        let whole = left.map(|left| self.began.elapsed() + left);
+        let smoothed = |earlier: Duration| Some(earlier.mul_f64(1.0 - SMOOTHING) + whole?.mul_f64(SMOOTHING));
+        (self.expected, self.detail) = (self.expected.and_then(smoothed).or(whole), format!(", {detail}"));
+    }
+
+    fn tick(&mut self) {
+        if !self.stage.is_empty() && (self.bar.is_some() || self.last_line.elapsed() >= LONGEST_SILENCE) {
+            self.draw();
+        }
+    }
+
+    fn draw(&mut self) {
+        let elapsed = self.began.elapsed();
+        let time = match self.expected.and_then(|expected| expected.checked_sub(elapsed)) {
+            Some(left) => format!(", about {} to go", HumanDuration(left)),
+            None if elapsed >= TICK => format!(", for {}", HumanDuration(elapsed)),
+            None => String::new(),
+        };
+        let line = format!("{}{}{}{time}", self.subject, self.stage, self.detail);
+        let Some(bar) = &self.bar else { return self.print(&line) };
+        let share = self.expected.map_or(0.0, |expected| elapsed.div_duration_f64(expected).min(1.0));
+        bar.set_position((share * STEPS as f64) as u64);
+        bar.set_prefix(one_line(&line));
+        bar.set_message(self.settled[self.settled.len().saturating_sub(MOST_SETTLED)..].join("\n"));
+    }
+
+    fn print(&mut self, line: &str) {
+        self.last_line = Instant::now();
+        let _ = writeln!(std::io::stderr(), "{}", one_line(line));
+    }
+}
