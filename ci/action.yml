@@ -3,13 +3,13 @@ description: Gate a pull request on what its flags cost.
 
 inputs:
   base:
-    description: A revision to compare with too. Empty checks only the flags' budgets.
+    description: A revision to compare with too. By default, what the pull request's checkout is based on. Empty checks only the flags' budgets.
     default: ${{ github.event.pull_request.base.sha }}
   fail-on-unclear:
-    description: Whether a row that could not be decided fails the job.
+    description: Whether a row that could not be decided fails the job. One that has no interval at all always does.
     default: "false"
   arguments:
-    description: More arguments for `check`, separated by spaces.
+    description: More arguments for `check`, separated by spaces or lines.
     default: ""
   shard:
     description: I/N, to do one part of the work. A later job with `merge` gives the verdict.
@@ -35,13 +35,35 @@ outputs:
 runs:
   using: composite
   steps:
+    - name: Find flagcost's version
+      id: tool
+      shell: bash
+      run: |
+        cd "$GITHUB_ACTION_PATH/.."
+        echo "digest=$(find Cargo.* harness reports -type f | sort | tr '\n' '\0' | xargs -0 cat | git hash-object --stdin)" >>"$GITHUB_OUTPUT"
+        echo "$RUNNER_TEMP/flagcost-tool/bin" >>"$GITHUB_PATH"
+    - uses: actions/cache@v4
+      with:
+        path: ${{ runner.temp }}/flagcost-tool
+        key: flagcost-tool-${{ runner.os }}-${{ runner.arch }}-${{ steps.tool.outputs.digest }}
+    - if: inputs.merge != 'true'
+      uses: actions/cache@v4
+      with:
+        path: ${{ inputs.working-directory != '.' && format('{0}/', inputs.working-directory) || '' }}target/flagcost/cache
+        key: flagcost-builds-${{ inputs.name }}-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('**/Cargo.lock', '**/flagcost.toml', '**/rust-toolchain*') }}
+        restore-keys: flagcost-builds-${{ inputs.name }}-${{ runner.os }}-${{ runner.arch }}-
+    # The project's toolchain and compiler flags are for its own code, and do not decide whether flagcost builds.
     - name: Install flagcost
       shell: bash
-      run: command -v cargo-flagcost || cargo install --locked --path "$GITHUB_ACTION_PATH/../harness"
+      working-directory: ${{ runner.temp }}
+      run: |
+        command -v cargo-flagcost && exit
+        unset RUSTFLAGS CARGO_ENCODED_RUSTFLAGS CARGO_BUILD_TARGET
+        rustup run --install stable cargo install --locked --root "$RUNNER_TEMP/flagcost-tool" --path "$GITHUB_ACTION_PATH/../harness"
     - if: inputs.merge == 'true'
       uses: actions/download-artifact@v4
       with:
-        pattern: ${{ inputs.name }}-shard-*
+        pattern: ${{ inputs.name }}.shard-*
         path: ${{ runner.temp }}/${{ inputs.name }}-shards
     - name: Run the gate
       id: gate
@@ -50,6 +72,8 @@ runs:
       env:
         OUT: ${{ runner.temp }}/${{ inputs.name }}
         BASE: ${{ inputs.base }}
+        PULL_REQUEST_BASE: ${{ github.event.pull_request.base.sha }}
+        PULL_REQUEST_HEAD: ${{ github.event.pull_request.head.sha }}
         SHARD: ${{ inputs.shard }}
         MERGE: ${{ inputs.merge == 'true' && format('{0}/{1}-shards', runner.temp, inputs.name) || '' }}
         ARGUMENTS: ${{ inputs.arguments }}
@@ -61,6 +85,6 @@ runs:
     - if: always()
       uses: actions/upload-artifact@v4
       with:
-        name: ${{ inputs.shard && format('{0}-shard-{1}', inputs.name, strategy.job-index) || inputs.name }}
+        name: ${{ steps.gate.outputs.artifact || inputs.name }}
         path: ${{ runner.temp }}/${{ inputs.name }}
         overwrite: true

@@ -13,6 +13,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0
+          persist-credentials: false
       - run: sudo apt-get update && sudo apt-get install -y valgrind
       - uses: ./ci
         with:

@@ -119,9 +119,9 @@ impl Progress {
     fn draw(&mut self) {
         let elapsed = self.began.elapsed();
         let time = match self.expected.and_then(|expected| expected.checked_sub(elapsed)) {
-            Some(left) => format!(", about {} to go", HumanDuration(left)),
-            None if elapsed >= TICK => format!(", for {}", HumanDuration(elapsed)),
-            None => String::new(),
+            Some(left) if left >= TICK => format!(", about {} to go", HumanDuration(left)),
+            _ if elapsed >= TICK => format!(", for {}", HumanDuration(elapsed)),
+            _ => String::new(),
         };
         let line = format!("{}{}{}{time}", self.subject, self.stage, self.detail);
         let Some(bar) = &self.bar else { return self.print(&line) };

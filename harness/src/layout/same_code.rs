@@ -4,12 +4,15 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, SectionKind, elf};
+use object::{Architecture, Object, ObjectSection, ObjectSymbol, RelocationFlags, SectionKind, elf};
 
 use crate::binary::symbols::plain_name;
 
 /// Linkers differ a little in what they keep, so this share of the symbols is enough to have in common.
 const LEAST_IN_COMMON: f64 = 0.9;
+
+/// For erratum 843419 of the Cortex-A53, a linker may move any instruction from this many bytes at the start of a page.
+const ERRATUM_BYTES: u64 = 12;
 
 /// Fails unless the symbols that both files have hold the same bytes, apart from the addresses in them.
 ///
@@ -23,12 +26,14 @@ pub fn check(built: &Path, relinked: &Path) -> Result<()> {
         let before = patched.partition_point(|range| range.start <= address);
         patched[..before].iter().rev().take(4).any(|range| range.contains(&address))
     };
+    let may_be_moved = |address: u64| built.architecture() == Architecture::Aarch64 && address % 4096 < ERRATUM_BYTES;
     let mut common = 0;
-    for (name, (_, original)) in &expected {
+    for (name, (start, original)) in &expected {
         let Some((address, copy)) = found.get(name) else { continue };
         common += 1;
-        let mut differing = original.iter().zip(*copy).zip(*address..).filter(|((a, b), _)| a != b);
-        if original.len() != copy.len() || differing.any(|(_, address)| !is_patched(address)) {
+        let mut differing = original.iter().zip(*copy).zip(0..).filter(|((a, b), _)| a != b);
+        let is_excused = |at: u64| is_patched(address + at) || may_be_moved(start + at) || may_be_moved(address + at);
+        if original.len() != copy.len() || differing.any(|(_, at)| !is_excused(at)) {
             bail!("linked again, it differs from what was built, in {}", plain_name(name));
         }
     }

@@ -37,7 +37,7 @@ pub fn benchmarks(plan: &Plan) -> Result<Vec<(String, Vec<String>)>> {
 fn both_sides(plan: &Plan, builder: &mut Builder<'_>) -> Result<Sides<Built>> {
     progress::subject(&plan.name);
     let built = Sides::try_new(|side| {
-        progress::stage(&format!("building with the flag {side}"));
+        progress::stage(&format!("building flag {side}"));
         builder.side(plan, side).on_side(side)
     })?;
     build::compiler::prove(plan, built.map(|built| &built.settings))?;

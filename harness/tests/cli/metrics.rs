@@ -179,3 +179,45 @@ fn iai_callgrind_benchmarks_become_rows() {
         assert!(row.exact && (row.change.unwrap() - 1.0).abs() < 0.05, "{row:?}");
     }
 }
+
+#[test]
+fn each_descendant_of_a_program_is_counted_once() {
+    let source = "static void work(long n) { for (volatile long i = 0; i < n; i++); }
+        int main() {
+            work(1000000);
+            for (int i = 0; i < 9; i++) { if (!fork()) { void *volatile own = malloc(8); _exit(0); } wait(0); }
+            work(getenv(\"COST\") ? 1000000 : 0);
+        }";
+    if has("valgrind") {
+        let project = Project::empty("forks").c_program("p", source);
+        let ran = project.compare("--env COST=1 --run ./p --metrics instructions,allocations").exits(0);
+        assert!((0.95..1.0).contains(&ran.row("./p", "instructions").change.unwrap()));
+        assert_eq!(ran.values("./p", "allocations"), [9.0; 2]);
+    }
+}
+
+#[test]
+fn a_benchmarks_children_are_counted_or_its_count_is_partial() {
+    let body = r#"use std::{io::*, process::*};
+        c.bench_function("spawn", |b| b.iter(|| Command::new("./child").arg(if ON { "2000000" } else { "1000000" }).status()));
+        c.bench_function("worker", |b| {
+            let mut cat = Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+            b.iter(|| (cat.stdin.as_mut().unwrap().write(b"a"), cat.stdout.as_mut().unwrap().read(&mut [0])));
+            cat.wait().unwrap();
+        });
+        let mut zero = std::fs::File::open("/dev/zero").unwrap();
+        c.bench_function("read", |b| b.iter(|| zero.read_exact(black_box(&mut vec![0u8; if ON { 40 << 20 } else { 1 }]))));"#;
+    if has("valgrind") {
+        let child = "int main(int count, char **words) { for (volatile long i = atol(words[1]); i--;); }";
+        let project = Project::with_bench("children", body).c_program("child", child);
+        let counts = "--metrics instructions,allocations --budget instructions=30% --budget allocations=0";
+        let ran = project.compare(&format!("--feature x --filter 'spawn|worker' {counts}")).exits(1);
+        assert!((0.9..1.0).contains(&ran.row("spawn", "instructions").change.unwrap()));
+        for row in [ran.row("spawn", "allocations"), ran.row("worker", "instructions")] {
+            assert_eq!((row.verdict, row.caveats.contains(&"partial".into())), (Some(Verdict::Unclear), true));
+        }
+        // These faults are taken inside the system call. With huge pages there are 20.
+        let ran = project.compare("--feature x --filter read --metrics page-faults --time-limit 1ms --timeout 60s");
+        assert!(ran.row("read", "page-faults").difference >= 20.0);
+    }
+}

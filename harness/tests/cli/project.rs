@@ -16,6 +16,7 @@ pub const BENCH: &str = "[[bench]]\nname = 'b'\nharness = false\n";
 
 pub struct Project {
     pub root: PathBuf,
+    target_directory: PathBuf,
     variables: Vec<(String, String)>,
 }
 
@@ -58,9 +59,10 @@ pub fn bench(body: &str) -> String {
 impl Project {
     pub fn empty(name: &str) -> Project {
         let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects").join(name);
-        let _ = std::fs::remove_dir_all(&root);
+        let target_directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("targets").join(name);
+        let _ = (std::fs::remove_dir_all(&root), std::fs::remove_dir_all(&target_directory));
         std::fs::create_dir_all(&root).unwrap();
-        Project { root, variables: Vec::new() }
+        Project { root, target_directory, variables: Vec::new() }
     }
 
     /// A package with the feature `x` and the bench `b`.
@@ -79,8 +81,12 @@ impl Project {
         Project::empty(name).manifest("[features]\nx = []").file("src/main.rs", &main)
     }
 
-    /// Every fixture has one name, which also tests that a shared target directory tells checkouts apart.
-    pub fn manifest(self, rest: &str) -> Project {
+    /// Fixtures with a harness share a target directory, so that it is compiled once, and take turns in it. All have
+    /// one name, which also tests that the directory tells checkouts apart.
+    pub fn manifest(mut self, rest: &str) -> Project {
+        if rest.contains("[dev-dependencies]") {
+            self.target_directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("shared");
+        }
         let workspace = if rest.contains("[workspace]") { "" } else { "[workspace]\n" };
         self.file("Cargo.toml", &format!("{}{workspace}{PROFILE}", package("fixture", rest)))
     }
@@ -127,9 +133,7 @@ impl Project {
         for inherited in ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "RUSTC_WRAPPER", "GIT_DIR", "GIT_INDEX_FILE"] {
             command.env_remove(inherited);
         }
-        command
-            .env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("shared"))
-            .envs(self.variables.iter().cloned());
+        command.env("CARGO_TARGET_DIR", &self.target_directory).envs(self.variables.iter().cloned());
         command
     }
 

@@ -39,9 +39,9 @@ impl Program {
     }
 
     pub(super) fn measure(&mut self, block: Block, scheduler: &mut Scheduler) -> Result<Vec<Observation>> {
-        let schedule = scheduler.schedule;
+        let (schedule, is_wanted) = (scheduler.schedule, self.wants_plain_runs());
         let (mut pairs, mut checks) = (Vec::new(), Vec::new());
-        for place in 0..self.pairs_in_block() {
+        for place in (0..self.pairs_in_block()).take_while(|_| is_wanted) {
             // Each pair has a heap of its own, since one heap can favour a side.
             let draw = self.draw(block)?;
             let pair = match schedule {

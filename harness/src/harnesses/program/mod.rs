@@ -124,6 +124,13 @@ impl Program {
         names.cloned().map(Metric::Figure).filter(|figure| self.settings.wants(figure)).collect()
     }
 
+    /// Whether anything is wanted of runs that have no counters.
+    fn wants_plain_runs(&self) -> bool {
+        let from_each_run = [Instrument::Clock, Instrument::Usage, Instrument::PeakMemory];
+        from_each_run.into_iter().any(|instrument| !self.settings.wanted(instrument).is_empty())
+            || !self.figures().is_empty()
+    }
+
     fn caveat(&self, scheduler: &Scheduler) -> Option<Observation> {
         scheduler.schedule.caveat().map(|caveat| Observation::caveat(Some(&self.name), Some(Metric::Time), caveat))
     }
@@ -186,9 +193,7 @@ impl Program {
     fn match_layouts(&mut self) -> Result<Prepared> {
         let (hardware, mut observed) = counters::available(self.settings.wanted(Instrument::Counters));
         self.hardware = hardware;
-        let from_each_run = [Instrument::Clock, Instrument::Usage, Instrument::PeakMemory];
-        let is_wanted = from_each_run.into_iter().any(|instrument| !self.settings.wanted(instrument).is_empty());
-        if !is_wanted && self.hardware.is_empty() && self.figures().is_empty() {
+        if !self.wants_plain_runs() && self.hardware.is_empty() {
             return Ok(Prepared { design: None, observed });
         }
         let (timeout, scratch) = (self.settings.criteria.timeout, &self.settings.scratch);

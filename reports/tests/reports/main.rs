@@ -1,10 +1,13 @@
 //! The reports, drawn from hand-built results and from a saved one of format 1.
 
-use std::path::Path;
-use std::process::Command;
+mod browser;
+mod runs;
 
+use std::path::Path;
+
+use expect_test::expect_file;
 use flagcost_reports::model::*;
-use flagcost_reports::{Colour, StoreError, html, json, junit, load, markdown, terminal};
+use flagcost_reports::{Colour, StoreError, html, json, junit, load, markdown, terminal, terminal_in_full};
 
 const HOSTILE: &str = "<script>alert(1)</script>|`*[a](b)@all\u{1}\u{1b}[2J\n::error::&\"名";
 
@@ -55,6 +58,8 @@ fn with_all_text(text: &str) -> Results {
     results.comparisons[0].warnings.push(String::new());
     results.comparisons[0].rows[0].notes.push(String::new());
     results.comparisons[0].failed.push(Failure { benchmark: Some(String::new()), ..Failure::default() });
+    results.comparisons[0].labels = Some(Sides::default());
+    results.run.bisection = Some(Bisection { skipped: vec![Skipped::default()], ..Bisection::default() });
     results.comparisons.push(results.comparisons[0].clone());
     let mut value = serde_json::to_value(results).unwrap();
     replace(&mut value, text);
@@ -63,7 +68,7 @@ fn with_all_text(text: &str) -> Results {
 
 #[test]
 fn a_result_of_format_1_opens_whole() {
-    let original: serde_json::Value = serde_json::from_str(include_str!("fixtures/format-1.json")).unwrap();
+    let original: serde_json::Value = serde_json::from_str(include_str!("../fixtures/format-1.json")).unwrap();
     fn is_kept(original: &serde_json::Value, now: &serde_json::Value) -> bool {
         match original {
             serde_json::Value::Object(fields) => fields.iter().all(|(key, field)| is_kept(field, &now[key])),
@@ -99,28 +104,36 @@ fn every_report_opens_with_the_same_verdict_and_the_worst_row() {
     );
 }
 
+/// `UPDATE_EXPECT=1 cargo test --package flagcost-reports` writes the snapshots anew.
 #[test]
-fn the_table_has_both_values_the_interval_the_difference_and_the_budget() {
-    let text = terminal(&results(Outcome::Over, vec![row("add/1", 0.25, Verdict::Over)]), Colour::Off);
-    let cells: Vec<&str> = text
-        .lines()
-        .find(|line| line.starts_with("add/1"))
-        .unwrap()
-        .split("  ")
-        .map(str::trim)
-        .filter(|cell| !cell.is_empty())
-        .collect();
-    assert_eq!(cells, ["add/1", "100 ns", "125 ns", "+25.0%", "[+24.0%, +26.0%]", "+25 ns", "2%", "over"]);
+fn every_report_is_as_in_its_snapshot() {
+    let snapshot = |name: &str, text: &str| expect_file![format!("snapshots/{name}")].assert_eq(text);
+    for (kind, results) in runs::all() {
+        snapshot(&format!("{kind}.txt"), &terminal(&results, Colour::Off));
+        snapshot(&format!("{kind}.md"), &markdown(&results));
+    }
+    let (check, folder) = (runs::check(2), tempfile::tempdir().unwrap());
+    snapshot("verbose.txt", &terminal_in_full(&check, Colour::Off));
+    snapshot("junit.xml", &junit(&check));
+    snapshot("page.html", &html(&check).split_once("</head>").unwrap().1.replace("<details", "\n<details"));
+    flagcost_reports::save_reports(folder.path(), &runs::all()[2].1).unwrap();
+    snapshot("prices.md", &std::fs::read_to_string(folder.path().join("prices.md")).unwrap());
 }
 
 #[test]
-fn the_terminal_shows_every_gated_row_and_only_the_largest_ungated_changes() {
-    let gated = (1..=9).map(|size| row(&format!("b{size}"), f64::from(size), Verdict::Over));
-    let counted = gated.clone().map(|row| Row { metric: Metric::Allocations, verdict: None, budget: None, ..row });
-    let text = terminal(&results(Outcome::Over, gated.chain(counted).collect()), Colour::Off);
-    let names: Vec<&str> = text.lines().filter(|line| line.starts_with('b')).map(|line| &line[1..2]).collect();
-    assert_eq!(names.concat(), "1234567896789");
-    assert!(text.contains("More rows in the report: allocations (5)"));
+fn one_regression_among_60_leads_both_short_reports_although_another_flag_failed() {
+    let (text, comment) = (terminal(&runs::check(60), Colour::Off), markdown(&runs::check(60)));
+    for report in [&text, &comment] {
+        let first = report.lines().next().unwrap();
+        assert!(["+64.0%", "lexer", "failed: nightly"].iter().all(|part| first.contains(part)), "{first}");
+    }
+    assert!(text.lines().count() <= 60 && comment.split("<details>").next().unwrap().lines().count() <= 30);
+}
+
+#[test]
+fn a_name_with_colons_does_not_become_an_emoji() {
+    let comment = markdown(&results(Outcome::Over, vec![row("a::smile::b", 0.3, Verdict::Over)]));
+    assert!(!comment.contains(":smile:") && comment.replace("&#8288;", "").contains("a::smile::b"));
 }
 
 #[test]
@@ -174,39 +187,4 @@ fn a_frame_on_one_side_only_is_in_the_flame_graph() {
     results.comparisons[0].evidence.push(Evidence { stacks, ..Evidence::default() });
     let page = html(&results);
     assert!(page.contains(r#"class="gone" title="old: 1 → 0""#) && page.contains(r#"class="new" title="new: 0 → 1""#));
-}
-
-/// The page is opened in a frame as wide as a phone. Its own policy blocks any request, and Chromium logs each that it blocks.
-#[test]
-fn in_chromium_the_page_asks_for_nothing_logs_nothing_and_fits_a_phone() {
-    if Command::new("chromium").arg("--version").output().is_err() {
-        assert!(std::env::var_os("FLAGCOST_REQUIRE_TOOLS").is_none(), "chromium is missing");
-        return eprintln!("skipped: chromium is missing");
-    }
-    let folder = tempfile::tempdir().unwrap();
-    let pages = [html(&saved()), html(&with_all_text(&"w".repeat(300))), html(&with_all_text(HOSTILE))];
-    let mut frames = String::new();
-    for (number, page) in pages.iter().enumerate() {
-        assert!(page.contains("default-src 'none'") && !page.contains("url(") && !page.contains(" src="));
-        std::fs::write(folder.path().join(format!("{number}.html")), page).unwrap();
-        frames += &format!("<iframe width=390 height=800 src={number}.html></iframe>");
-    }
-    let script = "onload = () => document.body.textContent = 'overflow ' + Array.from(frames, ({document: page}) => {
-        page.querySelectorAll('details').forEach(part => part.open = true);
-        return page.documentElement.scrollWidth - page.documentElement.clientWidth;
-    })";
-    std::fs::write(folder.path().join("phone.html"), format!("<!doctype html>{frames}<script>{script}</script>"))
-        .unwrap();
-    let is_root = std::os::unix::fs::MetadataExt::uid(&folder.path().metadata().unwrap()) == 0;
-    let quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
-    let output = Command::new("chromium")
-        .args(quiet.split(' ').chain(is_root.then_some("--no-sandbox")))
-        .args(["--headless", "--allow-file-access-from-files", "--enable-logging=stderr", "--dump-dom"])
-        .arg(format!("--user-data-dir={}", folder.path().join("profile").display()))
-        .arg(folder.path().join("phone.html"))
-        .output()
-        .unwrap();
-    let (page, log) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    assert!(page.contains("overflow 0,0,0"), "{page}");
-    assert!(!log.contains("CONSOLE"), "{log}");
 }
