@@ -16,7 +16,11 @@ pub(crate) fn grid(results: &Results) -> Option<Grid> {
     let price = |comparison: &Comparison| {
         let times = sorted(comparison, Metric::Time);
         let furthest = extreme(&times, Direction::Costs).or(extreme(&times, Direction::Saves));
-        if comparison.rows.is_empty() { f64::NEG_INFINITY } else { furthest.map_or(0.0, size) }
+        if comparison.rows.is_empty() {
+            f64::NEG_INFINITY
+        } else {
+            furthest.or(times.get(times.len() / 2).copied()).map_or(0.0, size)
+        }
     };
     comparisons.sort_by(|a, b| price(b).total_cmp(&price(a)));
     let mut columns = vec![Column::text("flag")];
@@ -69,12 +73,18 @@ fn cells(comparison: &Comparison) -> Vec<Cell> {
         None => if times.is_empty() { "" } else { "–" }.to_owned().into(),
     };
     let bytes = sorted(comparison, Metric::CodeSize).iter().map(|row| row.difference).reduce(|sum, more| sum + more);
-    let added: Vec<&str> = comparison
-        .features
-        .iter()
-        .filter(|change| change.off.is_none())
-        .map(|change| change.package.as_str())
-        .collect();
+    // A benchmark that requires the flag brings crates too, which a user of the package does not get.
+    let mut added: Vec<&str> = match bytes {
+        Some(_) => comparison.code_size.iter().flat_map(|size| &size.added_crates).map(String::as_str).collect(),
+        None => comparison
+            .features
+            .iter()
+            .filter(|change| change.off.is_none())
+            .map(|change| change.package.as_str())
+            .collect(),
+    };
+    added.sort_unstable();
+    added.dedup();
     let added = match added.len() {
         0 => String::new(),
         1..=MOST_CRATES_NAMED => added.join(", "),

@@ -27,7 +27,7 @@ const ROOM: Room = Room([12, 6, 4, 6, 4]);
 const ROOM_BELOW_A_TABLE: Room = Room([6, 3, 0, 0, 0]);
 /// The most entries of a list, lines of a failure's output, and rankings in the short report.
 const MOST_ITEMS: usize = 4;
-const MOST_OUTPUT_LINES: usize = 6;
+const MOST_OUTPUT_LINES: usize = 4;
 const MOST_RANKINGS: usize = 2;
 /// The most rows and revisions of a history.
 const HISTORY: (usize, usize) = (15, 8);

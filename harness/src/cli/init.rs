@@ -17,8 +17,8 @@ use crate::plan::config::FILE_NAME;
 use crate::plan::options::Options;
 use crate::{process, run};
 
-/// Features that usually only stand for others, or need another compiler.
-const NOT_FLAGS: [&str; 6] = ["default", "full", "all", "nightly", "unstable", "rustc-dep-of-std"];
+/// Features that usually only stand for others, or are for the compiler's own build.
+const NOT_FLAGS: [&str; 4] = ["default", "full", "all", "rustc-dep-of-std"];
 
 /// What an entry must name to be told from others.
 #[derive(Clone, Copy, PartialEq)]

@@ -28,7 +28,6 @@ use crate::stats::Centre;
 
 /// The first that recognises both sides is used. Of two with one name, the later is the fallback of the earlier.
 const HARNESSES: &[Harness] = &[
-    server::HARNESS,
     criterion::PROBED,
     criterion::LAUNCHED,
     divan::PROBED,
@@ -36,6 +35,7 @@ const HARNESSES: &[Harness] = &[
     libtest::HARNESS,
     iai::GUNGRAUN,
     iai::IAI_CALLGRIND,
+    server::HARNESS,
     google::HARNESS,
     pytest::HARNESS,
     program::HARNESS,

@@ -12,6 +12,11 @@ use crate::stats::Limit;
 
 const DEFAULT: Limit = Limit::Relative(0.02);
 
+/// What a criterion benchmark measures in place of time. It has the budget of time, unless it is given its own.
+pub fn own_measurement() -> Metric {
+    Metric::Figure("measurement".into())
+}
+
 /// A budget for one metric, on the benchmarks that match a pattern or on all.
 #[derive(Clone, Debug, Serialize)]
 pub struct Rule {
@@ -87,7 +92,13 @@ pub fn limit(metric: &Metric, text: &str) -> Result<Option<Limit>, String> {
 impl Budgets {
     pub fn limit(&self, metric: &Metric, benchmark: &str) -> Option<Limit> {
         let rule = self.rules.iter().rfind(|rule| rule.matches(metric, benchmark));
-        rule.map_or((*metric == Metric::Time).then_some(DEFAULT), |rule| rule.limit)
+        match rule {
+            Some(rule) => rule.limit,
+            None if *metric == own_measurement() => {
+                self.limit(&Metric::Time, benchmark).filter(|limit| matches!(limit, Limit::Relative(_)))
+            }
+            None => (*metric == Metric::Time).then_some(DEFAULT),
+        }
     }
 
     /// The metrics to which a rule gives a budget.

@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 pub const VARIABLE: &str = "FLAGCOST_PROBE_1";
 /// The most bytes in one message, which bounds the length of a benchmark's name.
 pub const LONGEST: usize = 1 << 16;
-const NUMBERS: usize = 12;
+const NUMBERS: usize = 13;
 
 /// What happens at the edges of a batch's timed regions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +70,8 @@ pub struct Batch {
     pub others: u64,
     /// Not 0 if a child process ended during the batch.
     pub children: u64,
+    /// The bits of the `f64` that the harness's own measurement gave.
+    pub own: u64,
     pub regions: u64,
     /// For `Usage`: CPU time, faults, switches. For `Heap`: allocations, bytes, peak, and blind spots.
     pub counts: [u64; 4],
@@ -167,7 +169,10 @@ impl Reply {
                 let c = b.counts;
                 send(
                     to,
-                    &[2, b.timed, b.lead, b.wall, b.lost, b.others, b.regions, c[0], c[1], c[2], c[3], b.children],
+                    &[
+                        2, b.timed, b.lead, b.wall, b.lost, b.others, b.regions, c[0], c[1], c[2], c[3], b.children,
+                        b.own,
+                    ],
                     "",
                 )
             }
@@ -189,6 +194,7 @@ impl Reply {
                     others: n[5],
                     regions: n[6],
                     children: n[11],
+                    own: n[12],
                     counts,
                 })
             }

@@ -20,7 +20,7 @@ from typing import Any, Callable, NamedTuple
 
 import pytest
 
-MESSAGE = struct.Struct("<I12Q")
+MESSAGE = struct.Struct("<I13Q")
 PERF_ENABLE, PERF_DISABLE = 0x2400, 0x2401
 
 Request = IntEnum("Request", "SKIP ONCE ENTER BATCH LEAVE SELECT", start=0)
@@ -127,7 +127,7 @@ class Probe:
         self.stirred = [bytearray(int(2 ** draw.uniform(5, 16))) for _ in range(256 if seed else 0)][::2]
 
     def tell(self, *numbers: int, text: bytes = b"") -> None:
-        padded = [*numbers, *[0] * (12 - len(numbers))]
+        padded = [*numbers, *[0] * (13 - len(numbers))]
         self.socket.sendall(MESSAGE.pack(MESSAGE.size - 4 + len(text), *padded) + text)
 
     def listen(self) -> tuple[int, ...]:

@@ -22,7 +22,7 @@ proptest! {
     }
 
     #[test]
-    fn a_cut_message_is_an_error_and_a_damaged_one_no_panic(cut in 0..103usize, at in 0..104usize, byte: u8) {
+    fn a_cut_message_is_an_error_and_a_damaged_one_no_panic(cut in 0..111usize, at in 0..112usize, byte: u8) {
         let mut wire = Vec::new();
         Reply::Arrived { id: "name".into(), wall_time: true, process: 7 }.send(&mut wire).unwrap();
         prop_assert!(Reply::receive(&wire[..cut]).is_err());

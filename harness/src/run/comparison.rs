@@ -106,7 +106,10 @@ impl Underway<'_> {
         self.base.notes.extend(build::compiler::prove(plan, built.map(|built| &built.settings))?);
         self.base.commands = [built.off.commands.clone(), built.on.commands.clone()].concat();
         self.base.commands.dedup();
-        self.base.features = build::differences(built.map(|built| &built.units));
+        // Against a side that has no target, every crate would seem to be the flag's.
+        if !built.off.units.is_empty() && !built.on.units.is_empty() {
+            self.base.features = build::differences(built.map(|built| &built.units));
+        }
         self.base.notes.extend(built.off.notes.iter().cloned().chain(reach::left_out(&built)?));
         reach::variables(plan, &built.on)?;
         if plan.build.command.as_ref().is_some_and(|command| command.contains("{flag}"))
@@ -176,7 +179,7 @@ impl Underway<'_> {
         if listed().all(|(target, _)| target.inventory.shared() == 0 && !has_reason(target)) {
             bail!(match &criteria.filter {
                 _ if listed().any(|(target, _)| !target.inventory.one_sided.is_empty()) => {
-                    "no benchmark exists on both sides, as when all of them require the flag. Add one that builds with it off and on".into()
+                    "no benchmark exists on both sides: do all require the flag? Add one that builds with it off and on".into()
                 }
                 Some(filter) => format!("no benchmark matches `{filter}`. See their names with `cargo flagcost list`"),
                 None => "there are no benchmarks to measure. Check that the bench targets register some, and that --metrics suits them".to_owned(),

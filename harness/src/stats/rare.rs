@@ -160,9 +160,12 @@ impl Rare {
                 let (between, within) = (Estimate::mean(&by_block), Estimate::mean(&stretches));
                 // Stretches give far more degrees of freedom, which hold only if the blocks differ no more than they do.
                 let error = between.error.max(within.error);
-                match between.error < within.error * ALIKE {
-                    true => Margins::of_mean(Estimate { error, ..within }, &stretches, look),
-                    false => of_mean(by_block),
+                let (pooled, apart) =
+                    (Margins::of_mean(Estimate { error, ..within }, &stretches, look), of_mean(by_block));
+                if between.error < within.error * ALIKE && pooled.half_width() < apart.half_width() {
+                    pooled
+                } else {
+                    apart
                 }
             }
         };

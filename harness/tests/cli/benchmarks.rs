@@ -36,7 +36,7 @@ fn set_up_is_left_out_in_every_style() {
             type Intermediate = ();
             type Value = u64;
             fn start(&self) {}
-            fn end(&self, _: ()) -> u64 { 0 }
+            fn end(&self, _: ()) -> u64 { if ON { 3 } else { 1 } }
             fn add(&self, a: &u64, b: &u64) -> u64 { a + b }
             fn zero(&self) -> u64 { 0 }
             fn to_f64(&self, value: &u64) -> f64 { *value as f64 }
@@ -56,7 +56,9 @@ fn set_up_is_left_out_in_every_style() {
         .manifest(&format!("[features]\nx = []\n[dev-dependencies]\n{dependency}\n{BENCH}"));
     let ran = project
         .compare("--feature x --metrics time,allocated-bytes --time-limit 1ms --timeout 60s")
-        .says("Its own measurement is not used");
+        .says("figure:measurement");
+    let own = ran.row("ticks", "figure:measurement");
+    assert!(own.on > own.off && own.off > 0.0, "{own:?}");
     for name in ["plain", "twice", "batched", "each", "custom", "async", "ticks"] {
         assert!(ran.row(name, "time").off > 0.0);
         if cfg!(target_env = "gnu") {

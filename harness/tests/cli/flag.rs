@@ -32,7 +32,7 @@ fn the_verdict_and_the_exit_code_follow_the_budget() {
     assert!(
         within.stdout.starts_with("WITHIN: x is within budget")
             && !within.stdout.contains('\x1b')
-            && within.stderr.is_empty()
+            && within.stderr.contains("x: measuring")
     );
     project.glance("").exits(3);
     assert!(!project.root.join("Cargo.lock").exists(), "a lock file that was not there is not left behind");

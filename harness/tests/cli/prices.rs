@@ -58,10 +58,7 @@ fn compiler_settings_are_added_to_the_users_own_and_proved() {
     let project = costing("settings", "", cost).file(".cargo/config.toml", "[build]\nrustflags = ['--cfg', 'own']");
     let compare = |flag: &str| project.run(&format!("compare {flag} {FIGURE}"));
     for flag in ["--rustflags -Cdebug-assertions", "--cargo-config profile.release.debug-assertions=true"] {
-        assert_eq!(
-            compare(flag).exits(0).says("differ in -Cdebug-assertions").values("fixture", "figure:n"),
-            [110.0, 111.0]
-        );
+        assert_eq!(compare(flag).exits(0).says("(on, 1 of 1 crates)").values("fixture", "figure:n"), [110.0, 111.0]);
     }
     for flag in ["--rustflags=-Copt-level=1", "--cargo-config profile.bench.lto=fat"] {
         compare(flag).exits(2).says("changes nothing in the compiler's command lines");

@@ -55,12 +55,17 @@ fn grid(grid: &Grid) -> Markup {
             @for cells in &grid.lines {
                 tr {
                     @for (cell, column) in cells.iter().zip(&grid.columns) {
-                        td.(cell.tone.class()).number[column.is_numeric] data-heading=(column.heading) { (cell.text) }
+                        td.(cell.tone.class()).number[column.is_numeric].long[has_long_word(&cell.text)] data-heading=(column.heading) { (cell.text) }
                     }
                 }
             }
         }
     }
+}
+
+/// A number stays on one line, unless its unit is so long that the table would not fit.
+fn has_long_word(text: &str) -> bool {
+    text.split(' ').any(|word| word.chars().count() > 12)
 }
 
 fn matrix(results: &Results) -> Option<Grid> {

@@ -171,7 +171,9 @@ impl fmt::Display for Caveat {
                 "The count is partial: it leaves out what child processes did, so it cannot decide. Gate on time or cpu-time."
             }
             Caveat::PerRequest => "It is for one request, since the load may send more or fewer of them.",
-            Caveat::OwnMeasurement => "Its own measurement is not used. This is the wall time of the same region.",
+            Caveat::OwnMeasurement => {
+                "This is the wall time of the region. The benchmark's own measurement is the row figure:measurement."
+            }
             Caveat::SameInstructions => {
                 "Both sides run the same functions, with the same instruction counts: the benchmark does not reach the flag's code."
             }

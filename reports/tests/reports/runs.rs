@@ -64,7 +64,7 @@ fn regression(benchmarks: usize) -> Comparison {
 
 fn broken() -> Comparison {
     let output =
-        format!("error[E0554]: `#![feature]` may not be used on the stable release channel{}", "\n  |".repeat(50));
+        format!("error[E0554]: `#![feature]` may not be used on the stable release channel{}", "\n  |".repeat(8));
     let failure = Failure {
         side: Some(Side::On),
         reason: "the build failed: `cargo bench` exited with code 101".into(),

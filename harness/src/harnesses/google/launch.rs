@@ -1,5 +1,6 @@
 //! Google Benchmark's command line, and the file of results that one launch leaves.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -20,6 +21,8 @@ use crate::process::{self, Child, Log};
 /// The first repetition fixes the iterations of all. If it ran cold, they are too short, and the launch is repeated.
 const TRIES: u32 = 4;
 const SHORTEST_SHARE: f64 = 0.4;
+/// From version 1.7 on, this keeps the first repetition from running cold.
+const WARM_UP: &str = "--benchmark_min_warmup_time=0.0005";
 
 /// A benchmark by its name and its place among those of that name.
 pub struct Benchmark {
@@ -54,6 +57,8 @@ pub struct Launcher {
     timeout: Duration,
     /// The library that makes the sides take turns, where there is one.
     turns: Option<PathBuf>,
+    /// Whether every executable that was listed takes [`WARM_UP`].
+    warms_up: Cell<bool>,
 }
 
 impl Benchmark {
@@ -77,7 +82,12 @@ impl Benchmark {
 
 impl Launcher {
     pub fn new(scratch: &Path, timeout: Duration) -> Launcher {
-        Launcher { scratch: scratch.to_owned(), timeout, turns: Library::Turns.install(scratch).ok() }
+        Launcher {
+            scratch: scratch.to_owned(),
+            timeout,
+            turns: Library::Turns.install(scratch).ok(),
+            warms_up: Cell::new(true),
+        }
     }
 
     pub fn can_take_turns(&self) -> bool {
@@ -91,6 +101,7 @@ impl Launcher {
             ensure!(output.exit.success(), Fault::new(format!("the listing {}", output.exit), output.tail()));
             output.stdout.text()
         };
+        self.warms_up.set(self.warms_up.get() && printed(&[WARM_UP]).is_ok());
         // What it prints when no benchmark matches is the program's own text. That may hold a time or a process's number.
         let (all, own) = (printed(&[])?, printed(&["--benchmark_filter=^$"])?);
         let shape = |line: &str| line.replace(|c: char| c.is_ascii_digit(), "");
@@ -155,6 +166,7 @@ impl Launcher {
             "--benchmark_report_aggregates_only=false".into(),
             "--benchmark_display_aggregates_only=true".into(),
         ]);
+        command.args(self.warms_up.get().then_some(WARM_UP));
         command
     }
 

@@ -100,6 +100,7 @@ impl Probed {
                     first: draw.first,
                     core: lane.core,
                     timed: self.settings.wants(&Metric::Time),
+                    has_own_measurement: !surveyed.off.wall_time || !surveyed.on.wall_time,
                     shifts_phase: request.has_rare_cost,
                     counted: &counted,
                     counted_pairs,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Instant;
 
 use anyhow::Result;
-use flagcost_reports::model::{Side, Sides};
+use flagcost_reports::model::{Metric, Side, Sides};
 
 use super::session::{Session, Sessions, Start};
 use super::survey::{self, Surveyed};
@@ -12,6 +12,7 @@ use crate::executable::Executable;
 use crate::fault::Fault;
 use crate::harnesses::{Listed, Listing};
 use crate::plan::Criteria;
+use crate::plan::budget::own_measurement;
 use crate::process;
 
 #[derive(Default)]
@@ -69,6 +70,9 @@ impl Registry {
                 let rough = survey::rough(&mut session)?;
                 session.leave()?;
                 listed[place].time = Some(rough.timed);
+                listed[place]
+                    .figures
+                    .extend((!arrival.wall_time && criteria.metrics.wants(&Metric::Time)).then(own_measurement));
                 let surveyed = Surveyed { place, call, style, wall_time: arrival.wall_time, rough };
                 self.surveyed[side].insert(arrival.name.clone(), surveyed);
                 self.relied_on[side].insert(arrival.name);

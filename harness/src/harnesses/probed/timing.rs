@@ -10,6 +10,7 @@ use super::session::{Session, Sessions};
 use super::survey::uses_threads;
 use crate::instruments::counters::{self, Count};
 use crate::observation::{Block, Label, Observation, Values};
+use crate::plan::budget::own_measurement;
 use crate::probe::protocol::{Batch, Mode};
 use crate::process::system::Pinned;
 use crate::stats::median;
@@ -31,6 +32,7 @@ pub struct Timing<'a> {
     /// The core for both sides. `None` leaves it to the scheduler.
     pub core: Option<usize>,
     pub timed: bool,
+    pub has_own_measurement: bool,
     /// Whether a long block skips a random stretch after its start. One that always covers the same iterations would
     /// always end at one place between two spikes, and misread their mean.
     pub shifts_phase: bool,
@@ -57,8 +59,8 @@ impl Timing<'_> {
         }
         let mut observed = Vec::new();
         if self.timed {
-            let Some(values) = self.time(&mut turns, rng)? else { return Ok(None) };
-            observed.push(self.block.sample(Label::new(self.benchmark, Metric::Time), values));
+            let Some(samples) = self.time(&mut turns, rng)? else { return Ok(None) };
+            observed.extend(samples);
         }
         if !self.counted.is_empty() {
             observed.extend(self.count(&mut turns, rng)?);
@@ -66,13 +68,23 @@ impl Timing<'_> {
         Ok(Some(observed))
     }
 
-    fn time(&self, turns: &mut Interleaver<'_>, rng: &mut Rng) -> Result<Option<Values>> {
+    /// The samples of time, and of the benchmark's own measurement in the same batches.
+    fn time(&self, turns: &mut Interleaver<'_>, rng: &mut Rng) -> Result<Option<Vec<Observation>>> {
         let short = self.pace.fine.map_or(self.pace.batches(false), |fine| fine.short);
-        let times = |pairs: Vec<Sides<Batch>>| -> Vec<Sides<f64>> {
+        let times = |pairs: &[Sides<Batch>]| -> Vec<Sides<f64>> {
             pairs.iter().map(|pair| pair.map(|batch| per_iteration(batch, short.iterations))).collect()
         };
+        let samples = |time: Values, pairs: &[Sides<Batch>], size: Batches| {
+            let own = pairs.iter().map(|pair| pair.map(|batch| f64::from_bits(batch.own) / size.iterations as f64));
+            let own = self
+                .has_own_measurement
+                .then(|| self.block.pairs(Label::new(self.benchmark, own_measurement()), own.collect()));
+            [self.block.sample(Label::new(self.benchmark, Metric::Time), time)].into_iter().chain(own).collect()
+        };
         if !self.block.is_long() {
-            return Ok(self.timed_pairs(short, turns, rng)?.map(times).map(Values::Pairs));
+            return Ok(self
+                .timed_pairs(short, turns, rng)?
+                .map(|pairs| samples(Values::Pairs(times(&pairs)), &pairs, short)));
         }
         let (long, first) = match self.pace.fine {
             Some(fine) => (fine.long, Batches { pairs: short.pairs * SHORT_BLOCKS_IN_START, ..short }),
@@ -86,10 +98,11 @@ impl Timing<'_> {
         let rest = if self.pace.fine.is_some() { long.pairs } else { long.pairs.saturating_sub(start.len()).max(1) };
         let Some(pairs) = self.timed_pairs(Batches { pairs: rest, ..long }, turns, rng)? else { return Ok(None) };
         Ok(Some(if self.pace.fine.is_some() {
-            Values::LongAfterFine { start: times(start), pairs: self.long_times(&pairs, long), short: short.pairs }
+            let (start, times) = (times(&start), self.long_times(&pairs, long));
+            samples(Values::LongAfterFine { start, pairs: times, short: short.pairs }, &pairs, long)
         } else {
             start.extend(pairs);
-            Values::LongPairs(self.long_times(&start, long))
+            samples(Values::LongPairs(self.long_times(&start, long)), &start, long)
         }))
     }
 

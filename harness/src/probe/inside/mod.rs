@@ -171,7 +171,7 @@ impl BatchLoop {
     /// Ends a turn, given the value of the harness's measurement.
     #[inline(never)]
     pub fn done(&mut self, measured: f64) {
-        let found = regions::end();
+        let found = Batch { own: measured.to_bits(), ..regions::end() };
         let timed = if WALL_TIME.load(Relaxed) { measured as u64 } else { found.timed };
         match self.turn {
             Turn::Lead { .. } => self.batch.lead = timed,
