@@ -44,10 +44,7 @@ pub fn terminal(results: &Results, colour: Colour) -> String {
     let mut page = Page { text: String::new(), colour, most: MOST_ITEMS };
     let (summary, mut notes) = page.opening(results);
     let failures = |comparison: &Comparison| {
-        let in_brief = |failure| {
-            let whole = failure_with_output(comparison, failure);
-            whole.lines().take(1 + MOST_OUTPUT_LINES).collect::<Vec<_>>().join("\n")
-        };
+        let in_brief = |failure| format!("{}\n{}", words::failure(comparison, failure), cause(failure));
         comparison.failed.iter().map(in_brief).collect()
     };
     page.list("Failed", &words::of_each(results, failures));
@@ -76,6 +73,16 @@ pub fn terminal_in_full(results: &Results, colour: Colour) -> String {
         page.comparison(comparison);
     }
     page.text
+}
+
+/// The few lines of a failure's output that tell why: from the first error or panic on, or else the last.
+fn cause(failure: &Failure) -> String {
+    let lines: Vec<_> = failure.output.lines().collect();
+    let start = match lines.iter().position(|line| line.starts_with("error") || line.contains(" panicked at ")) {
+        Some(place) => place,
+        None => lines.len().saturating_sub(MOST_OUTPUT_LINES),
+    };
+    lines[start..lines.len().min(start + MOST_OUTPUT_LINES)].join("\n")
 }
 
 fn failure_with_output(comparison: &Comparison, failure: &Failure) -> String {

@@ -2,5 +2,5 @@
 
 fn main() {
     let mut criterion = criterion::Criterion::default().configure_from_args();
-    criterion.bench_function("spin", |bencher| bencher.iter(|| known::spin(100)));
+    criterion.bench_function("spin", |bencher| bencher.iter(|| known::spin(10)));
 }

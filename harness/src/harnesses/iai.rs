@@ -168,9 +168,11 @@ impl Runner for Iai {
         executable.prepend("PATH", folder);
         executable.prepend("PATH", self.valgrind_with_the_flag(side)?);
         let counts = self.launch(&executable, side)?;
-        let selected = counts.keys().filter(|name| self.settings.criteria.selects(name));
+        let (selected, filtered_out): (Vec<_>, _) =
+            counts.keys().cloned().partition(|name| self.settings.criteria.selects(name));
         let listing = Listing {
-            benchmarks: selected.map(|name| Listed::new(name, None)).collect(),
+            benchmarks: selected.iter().map(|name| Listed::new(name, None)).collect(),
+            filtered_out,
             observed: caveat.map(|caveat| Observation::caveat(None, None, caveat)).into_iter().collect(),
             ..Listing::default()
         };

@@ -101,8 +101,10 @@ impl<C: CommandLine> Launches<C> {
 impl<C: CommandLine> Runner for Launches<C> {
     fn list(&mut self, side: Side) -> Result<Listing> {
         let names = self.command_line.list(&launch(&self.randomiser.sides[side], self.settings.criteria.timeout))?;
-        let mut listing = Listing::default();
-        for name in names.iter().filter(|name| self.settings.criteria.selects(name)) {
+        let (names, filtered_out): (Vec<_>, _) =
+            names.into_iter().partition(|name| self.settings.criteria.selects(name));
+        let mut listing = Listing { filtered_out, ..Listing::default() };
+        for name in &names {
             let timed = self.time(&self.randomiser.sides, side, name, SHORT);
             process::check_interrupt()?;
             let time = timed.map_err(|fault| listing.faults.push(fault)).ok().map(|averages| averages.median);

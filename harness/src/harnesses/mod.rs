@@ -89,6 +89,8 @@ pub trait Runner {
 #[derive(Default)]
 pub struct Listing {
     pub benchmarks: Vec<Listed>,
+    /// The names that the filter does not match, which show a user what it could match.
+    pub filtered_out: Vec<String>,
     /// A fault that names no benchmark has cut the listing short.
     pub faults: Vec<Fault>,
     pub observed: Vec<Observation>,

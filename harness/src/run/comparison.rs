@@ -181,7 +181,12 @@ impl Underway<'_> {
                 _ if listed().any(|(target, _)| !target.inventory.one_sided.is_empty()) => {
                     "no benchmark exists on both sides: do all require the flag? Add one that builds with it off and on".into()
                 }
-                Some(filter) => format!("no benchmark matches `{filter}`. See their names with `cargo flagcost list`"),
+                Some(filter) => {
+ let names = listed().flat_map(|(target, _)| &target.inventory.filtered_out);
+ let examples = names.take(3).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+ let examples = if examples.is_empty() { examples } else { format!(". Names look like {examples}") };
+ format!("no benchmark matches `{filter}`{examples}. See all names with `cargo flagcost list`")
+ }
                 None => "there are no benchmarks to measure. Check that the bench targets register some, and that --metrics suits them".to_owned(),
             });
         }

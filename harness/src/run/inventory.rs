@@ -15,6 +15,7 @@ pub struct Inventory {
     /// Those that both sides have, and that other shards measure.
     pub elsewhere: Vec<String>,
     pub one_sided: Vec<OneSided>,
+    pub filtered_out: Vec<String>,
     listed: Sides<HashMap<String, Listed>>,
 }
 
@@ -23,7 +24,11 @@ impl Inventory {
     pub fn new(target: &str, listings: Sides<&Listing>, places: &mut dyn Iterator<Item = bool>) -> Inventory {
         let by_name =
             |listing: &Listing| listing.benchmarks.iter().map(|listed| (listed.name.clone(), listed.clone())).collect();
-        let mut inventory = Inventory { listed: listings.map(|listing| by_name(listing)), ..Inventory::default() };
+        let mut inventory = Inventory {
+            listed: listings.map(|listing| by_name(listing)),
+            filtered_out: listings.on.filtered_out.clone(),
+            ..Inventory::default()
+        };
         for side in Side::BOTH {
             // A side that died early may have benchmarks that it never got to.
             let other_is_cut_short = listings[side.other()].faults.iter().any(|fault| fault.0.benchmark.is_none());

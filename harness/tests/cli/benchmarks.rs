@@ -114,7 +114,7 @@ fn nothing_to_measure_is_never_a_pass() {
     Project::with_bench("no-match", "scripted(c, \"a\", 1);")
         .glance("--filter zzz")
         .exits(2)
-        .says("no benchmark matches `zzz`");
+        .says("no benchmark matches `zzz`. Names look like `a`.");
     Project::with_bench("none-registered", "if black_box(false) { scripted(c, \"a\", 1); }")
         .glance("")
         .exits(2)

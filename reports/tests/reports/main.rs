@@ -131,6 +131,22 @@ fn one_regression_among_60_leads_both_short_reports_although_another_flag_failed
 }
 
 #[test]
+fn the_short_report_shows_the_cause_of_a_failure_and_not_what_surrounds_it() {
+    let noise = "noise\n".repeat(9);
+    for output in [
+        format!("{noise}thread 'main' panicked at a.rs:1:1:\nthe cause\n{noise}"),
+        format!("error: the cause\n{noise}error: a consequence"),
+        format!("{noise}the cause"),
+    ] {
+        let mut results = results(Outcome::Error, Vec::new());
+        let (target, benchmark, side, reason) = (None, None, None, "it exited with code 1".into());
+        results.comparisons[0].failed.push(Failure { target, benchmark, side, reason, output });
+        let text = terminal(&results, Colour::Off);
+        assert!(text.contains("the cause") && text.matches("noise").count() < 4, "{text}");
+    }
+}
+
+#[test]
 fn a_name_with_colons_does_not_become_an_emoji() {
     let comment = markdown(&results(Outcome::Over, vec![row("a::smile::b", 0.3, Verdict::Over)]));
     assert!(!comment.contains(":smile:") && comment.replace("&#8288;", "").contains("a::smile::b"));

@@ -2,7 +2,7 @@
 
 use std::process::{Command, ExitCode};
 
-const HUNDREDS: u64 = 250_000;
+const HUNDREDS: u64 = 24_000;
 
 fn main() -> std::io::Result<ExitCode> {
     match std::env::args().nth(1).as_deref() {

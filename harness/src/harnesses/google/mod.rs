@@ -161,6 +161,7 @@ impl Runner for Google {
         for benchmark in self.launcher.list(&self.randomiser.sides[side])? {
             let name = benchmark.title();
             if !self.settings.criteria.selects(&name) {
+                listing.filtered_out.push(name);
                 continue;
             }
             let surveyed = self.survey(side, benchmark);

@@ -37,7 +37,7 @@ impl Registry {
     /// Runs one side's selected benchmarks briefly. After a fault it starts again, and goes past the faulty one.
     pub fn list(&mut self, executable: &Executable, side: Side, criteria: &Criteria) -> Result<Listing> {
         let mut listing = Listing::default();
-        while let Err(error) = self.list_launch(executable, side, criteria, &mut listing.benchmarks) {
+        while let Err(error) = self.list_launch(executable, side, criteria, &mut listing) {
             process::check_interrupt()?;
             let fault = Fault::from_error(error).on(side);
             let is_new =
@@ -55,14 +55,17 @@ impl Registry {
         executable: &Executable,
         side: Side,
         criteria: &Criteria,
-        listed: &mut Vec<Listed>,
+        listing: &mut Listing,
     ) -> Result<()> {
+        let Listing { benchmarks: listed, filtered_out, .. } = listing;
         let mut session = Session::start(executable, side, Start::plain(criteria.timeout))?;
         let known: HashSet<String> = listed.iter().map(|benchmark| benchmark.name.clone()).collect();
         while let Some(arrival) = session.next()? {
             if self.relied_on[side].contains(&arrival.name) {
                 session.once()?;
-            } else if criteria.selects(&arrival.name) && !known.contains(&arrival.name) {
+            } else if !criteria.selects(&arrival.name) {
+                filtered_out.push(arrival.name);
+            } else if !known.contains(&arrival.name) {
                 let place = listed.len();
                 listed.push(Listed::new(&arrival.name, None));
                 let (call, style) = session.once()?;
