@@ -157,12 +157,27 @@ pub(crate) fn in_full<'a>(
     Grid::new(columns, rows.iter().map(line).collect())
 }
 
+/// What the off sides of all these comparisons share, as a name. `None` if their features differ, as they do where a
+/// price list removes a default feature: changes from different baselines cannot be ranked.
+fn baseline_name(comparisons: &[&Comparison]) -> Option<String> {
+    let mut features = HashMap::new();
+    for change in comparisons.iter().flat_map(|comparison| &comparison.features) {
+        if *features.entry(&change.package).or_insert(&change.off) != &change.off {
+            return None;
+        }
+    }
+    let is_shared = |part: &&str| comparisons.iter().all(|other| other.sides.off.split(", ").any(|own| own == *part));
+    let shared: Vec<_> = comparisons.first()?.sides.off.split(", ").filter(is_shared).collect();
+    Some(if shared.is_empty() { "baseline".into() } else { format!("baseline ({})", shared.join(", ")) })
+}
+
 /// A ranking for each timed benchmark of a sweep; none for another kind of run.
 pub(crate) fn rankings(results: &Results) -> Vec<Ranking<'_>> {
-    let measured = results.comparisons.iter().find(|comparison| !comparison.rows.is_empty());
-    let Some(first) = measured.filter(|_| results.run.kind == RunKind::Sweep) else {
+    let measured: Vec<_> = results.comparisons.iter().filter(|comparison| !comparison.rows.is_empty()).collect();
+    let Some(baseline_name) = baseline_name(&measured).filter(|_| results.run.kind == RunKind::Sweep) else {
         return Vec::new();
     };
+    let first = measured[0];
     let indexes: Vec<HashMap<_, _>> = results.comparisons.iter().map(index).collect();
     let baseline = index(first);
     let labels = Labels::new(&first.rows);
@@ -175,7 +190,7 @@ pub(crate) fn rankings(results: &Results) -> Vec<Ranking<'_>> {
                 rows: RANKED
                     .map(|metric| rows.get(&(timed.target.as_str(), timed.benchmark.as_str(), metric)).copied()),
             };
-            let mut places = vec![place(&format!("baseline ({})", first.sides.off), true, &baseline)];
+            let mut places = vec![place(&baseline_name, true, &baseline)];
             places.extend(
                 results.comparisons.iter().zip(&indexes).map(|(comparison, rows)| place(&comparison.flag, false, rows)),
             );

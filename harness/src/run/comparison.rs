@@ -218,7 +218,7 @@ impl Underway<'_> {
         let (mut saved, mut shown) = (Instant::now(), BTreeSet::new());
         progress::stage("measuring");
         let ended = rounds::settle(targets, &plan.criteria, context.alpha, |targets, standing| {
-            progress::standing(format!("{} rows open", standing.open_rows), standing.left);
+            progress::standing(format!("{} still open", standing.open_rows), standing.left);
             let is_new = |row: &&Row| shown.insert((row.target.clone(), row.benchmark.clone(), row.metric.clone()));
             standing
                 .settled

@@ -37,6 +37,8 @@ fn every_feature_is_priced_and_one_that_cannot_be_spoils_no_other() {
     {
         assert!(prices.contains(part), "`{part}` is not in {prices}");
     }
+    // `fast` is removed and `x` is added, so they have no baseline in common.
+    assert!(!project.run("report out").stdout.contains("baseline"));
     let named = project.run(&format!("sweep --feature x,needed {GLANCE} --format json"));
     assert_eq!(times(&named)[0].1, [[800.0, 1300.0]]);
 }
