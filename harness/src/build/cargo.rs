@@ -1,6 +1,6 @@
 //! Runs cargo for one side in one of flagcost's build folders, and reads what it says it built.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::io::BufReader;
@@ -13,6 +13,7 @@ use cargo_metadata::{Artifact, BuildScript, Message, Package, PackageId};
 use regex::Regex;
 
 use super::features::Selection;
+use super::units::Units;
 use super::workspace::{self, Workspace};
 use super::wrapper::{self, Orders};
 use crate::fault::Fault;
@@ -26,9 +27,6 @@ static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r" +(?:Building \[[=> ]*\] (\d+)/(\d+)|Downloading \d|Fetch \[)[^\r\n]*\r")
         .expect("the pattern is well formed")
 });
-
-/// The features of every package in a build.
-pub type Units = BTreeMap<String, BTreeSet<String>>;
 
 /// Cargo, set up for one package and one build folder.
 pub struct Cargo<'a> {
@@ -256,12 +254,10 @@ impl Messages {
     }
 
     pub fn units(&self) -> Units {
-        let mut units = Units::new();
+        let mut units = Units::default();
         for artifact in self.linked() {
-            units
-                .entry(name_and_version(&artifact.package_id).0.to_owned())
-                .or_default()
-                .extend(artifact.features.iter().cloned());
+            let (name, version) = name_and_version(&artifact.package_id);
+            units.add(name, version, artifact.features.iter().cloned());
         }
         units
     }

@@ -17,6 +17,7 @@ pub mod revision;
 mod shipped;
 mod sources;
 mod template;
+mod units;
 pub mod workspace;
 pub mod wrapper;
 
@@ -29,11 +30,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use flagcost_reports::model::Side;
 
-use self::cargo::{Cargo, LockFile, Units};
+use self::cargo::{Cargo, LockFile};
 use self::package::Features;
-pub use self::proof::differences;
 use self::revision::Checkout;
 pub use self::shipped::{Described, Shipped};
+use self::units::Units;
+pub use self::units::differences;
 use self::workspace::Workspace;
 use self::wrapper::Orders;
 use crate::executable::{Companions, Executable, Role};

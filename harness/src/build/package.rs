@@ -157,9 +157,7 @@ pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, l
             built.run_time_inputs.extend(own::run_time_inputs(&executable).chain([own.libraries()]));
             built.executables.push(executable);
         }
-        for (package, features) in messages.units() {
-            built.units.entry(package).or_default().extend(features);
-        }
+        built.units.merge(messages.units());
         built.read_by_the_build.extend(Sources::of(&messages, cargo.workspace.root()).variables);
         built.commands.push(messages.command.clone());
         built.log += &messages.log;

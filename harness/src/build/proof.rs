@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use flagcost_reports::model::{FeatureChange, Sides};
 
-use super::cargo::{Cargo, Messages, Units};
+use super::cargo::{Cargo, Messages};
 use super::cfg_use::{Cfg, Use};
 use super::features::Selection;
 use super::package::Features;
 use super::sources::Sources;
+use super::units::Units;
 use super::workspace::Feature;
 use crate::binary::symbols::Traits;
 use crate::executable::Executable;
@@ -33,19 +33,19 @@ pub fn flags(
 
 /// Fails unless `feature` is `on`, or off, in the units that were built.
 fn feature(cargo: &Cargo<'_>, selection: &Selection, units: &Units, feature: &Feature, on: bool) -> Result<()> {
-    let Feature { spelling, owner, name } = feature;
-    match (units.get(owner).is_some_and(|features| features.contains(name)), on) {
-        (false, true) => bail!(
+    let Feature { spelling, owner, name, .. } = feature;
+    match (units.version_with(feature), on) {
+        (None, true) => bail!(
             "`{spelling}` is off in both builds: what is measured does not use {owner} with it. Check the package and the target"
         ),
-        (true, false) => {
+        (Some(version), false) => {
             let mut tree = cargo.command("tree", selection)?;
             let tree = process::read(tree.args([
                 "--edges=features,normal,dev",
                 "--prefix=depth",
                 "--no-dedupe",
                 "--invert",
-                owner,
+                &format!("{owner}@{version}"),
             ]));
             let causes = causes(&tree.unwrap_or_default(), owner, name);
             let by = if causes.is_empty() { "a dependency".into() } else { Vec::from_iter(causes).join(" and by ") };
@@ -154,15 +154,4 @@ pub fn preloaded(executable: &Executable, library: &str) -> Result<()> {
         return Err(Fault::new(reason, output.stderr.tail()).into());
     }
     Ok(())
-}
-
-/// Every package whose features differ between the sides.
-pub fn differences(units: Sides<&Units>) -> Vec<FeatureChange> {
-    let packages: BTreeSet<&String> = units.off.keys().chain(units.on.keys()).collect();
-    let change = |package: &String| {
-        let Sides { off, on } =
-            units.map(|units| units.get(package).map(|features| features.iter().cloned().collect()));
-        (off != on).then(|| FeatureChange { package: package.clone(), off, on })
-    };
-    packages.into_iter().filter_map(change).collect()
 }

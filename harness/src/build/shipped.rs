@@ -58,8 +58,11 @@ pub fn for_size(cargo: &Cargo<'_>, features: &Features, folder: &Path) -> Result
     let programs = programs(cargo);
     // Under LTO a library holds no machine code yet.
     let messages = build(cargo, features, if programs.is_empty() { &["lto=false"] } else { &[] })?;
-    let mut shipped =
-        Shipped { unlinked: programs.is_empty(), crates: messages.units().into_keys().collect(), ..Shipped::default() };
+    let mut shipped = Shipped {
+        unlinked: programs.is_empty(),
+        crates: messages.units().names().cloned().collect(),
+        ..Shipped::default()
+    };
     let own_level = messages
         .linked()
         .find(|artifact| artifact.package_id == cargo.package.id)

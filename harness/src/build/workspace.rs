@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
+use cargo_metadata::semver::{Comparator, Op, VersionReq};
 use cargo_metadata::{Metadata, Package, Target};
 
 use crate::fault::nearest;
@@ -22,6 +23,8 @@ pub struct Workspace {
 pub struct Feature {
     pub spelling: String,
     pub owner: String,
+    /// Which `owner` is meant, where a build has several versions of it.
+    pub versions: VersionReq,
     pub name: String,
 }
 
@@ -119,7 +122,8 @@ impl Workspace {
         };
         let own = wanted.strip_prefix(&format!("{}/", package.name)).or(wanted.strip_prefix("dep:")).unwrap_or(wanted);
         if package.features.contains_key(own) {
-            return Ok(Feature { spelling: own.into(), owner: package.name.to_string(), name: own.into() });
+            let (owner, versions) = (package.name.to_string(), exactly(package));
+            return Ok(Feature { spelling: own.into(), owner, versions, name: own.into() });
         }
         if let Some((through, name)) = own.split_once('/') {
             let through = through.trim_end_matches('?');
@@ -135,15 +139,15 @@ impl Workspace {
                     nearest(through, keys.iter().map(String::as_str))
                 );
             };
-            if let Some(member) = self
-                .member(&dependency.name)
-                .filter(|member| dependency.path.is_some() && !member.features.contains_key(name))
-            {
+            let is_it = |member: &&Package| member.manifest_path.parent() == dependency.path.as_deref();
+            let member = self.members().iter().find(is_it);
+            if let Some(member) = member.filter(|member| !member.features.contains_key(name)) {
                 return Err(no_such_feature(member, name));
             }
             return Ok(Feature {
                 spelling: format!("{}/{name}", key(dependency)),
                 owner: dependency.name.clone(),
+                versions: member.map_or_else(|| dependency.req.clone(), exactly),
                 name: name.into(),
             });
         }
@@ -164,6 +168,12 @@ impl Workspace {
             _ => Err(no_such_feature(package, own)),
         }
     }
+}
+
+fn exactly(package: &Package) -> VersionReq {
+    let version = &package.version;
+    let (minor, patch) = (Some(version.minor), Some(version.patch));
+    [Comparator { op: Op::Exact, major: version.major, minor, patch, pre: version.pre.clone() }].into_iter().collect()
 }
 
 fn no_such_feature(package: &Package, name: &str) -> anyhow::Error {

@@ -118,7 +118,10 @@ impl Call {
 
     /// This call on a copy of the crate that has the probe, if the crate is a harness.
     fn with_probe(&self, stem: &Path) -> Option<Call> {
-        let patch = probe::patch::for_package(&std::env::var("CARGO_PKG_NAME").ok()?)?;
+        let patch = probe::patch::for_package(
+            &std::env::var("CARGO_PKG_NAME").ok()?,
+            &std::env::var("CARGO_PKG_VERSION").ok()?,
+        )?;
         let edition =
             self.arguments.iter().find_map(|argument| argument.to_str()?.strip_prefix("--edition=")?.parse().ok())?;
         let mut call = self.clone();

@@ -83,6 +83,23 @@ fn features_of_dependencies_and_optional_dependencies_are_measured() {
 }
 
 #[test]
+fn another_version_of_the_package_keeps_its_own_features() {
+    let cost = "pub const COST: u64 = if cfg!(feature = \"x\") { 300 } else { 100 };";
+    let older = package("fixture", "[features]\ndefault = ['x']\nx = []").replace("0.1.0", "0.0.1");
+    let project = Project::with_bench("versions", "scripted(c, \"new\", fixture::COST); scripted(c, \"old\", old::COST);")
+        .manifest(&format!(
+            "[features]\nx = []\n[dev-dependencies]\nold = {{ path = 'old', package = 'fixture' }}\n{CRITERION}\n{BENCH}[workspace]\nexclude = ['old']"
+        ))
+        .file("src/lib.rs", cost)
+        .file("old/Cargo.toml", &older)
+        .file("old/src/lib.rs", &cost.replace("300", "700"));
+    let ran = project.glance("").has_matched_layouts();
+    assert_eq!((ran.times("new"), ran.times("old")), ([100.0, 300.0], [700.0, 700.0]));
+    let changed: Vec<_> = ran.comparison().features.into_iter().map(|change| change.package).collect();
+    assert_eq!(changed, ["fixture@0.1.0"]);
+}
+
+#[test]
 fn a_misspelt_feature_gets_the_nearest_names() {
     with_features("misspelt", "tracing = []\nsimd = []")
         .compare("--feature tracng")

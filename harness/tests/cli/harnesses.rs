@@ -69,6 +69,19 @@ fn forks_and_old_versions_of_criterion_take_the_probe() {
 }
 
 #[test]
+#[cfg(target_env = "gnu")]
+fn criterion_0_2_takes_the_probe() {
+    let source = format!(
+        "{WORK} fn main() {{ criterion::Criterion::default().configure_from_args()
+            .bench_function(\"plain\", |b| b.iter(boxes))
+            .bench_function(\"set-up\", |b| b.iter_with_setup(boxes, |()| boxes())); }}"
+    );
+    let project = with_harness("criterion-0-2", "criterion = { version = '0.2', default-features = false }", &source);
+    let ran = project.compare(COUNTED).exits(0);
+    assert_eq!(["plain", "set-up"].map(|name| ran.values(name, "allocations")), [[1.0, 3.0]; 2]);
+}
+
+#[test]
 fn cargos_runner_starts_the_benchmark_even_as_its_child() {
     let project =
         Project::with_bench("runner", "scripted(c, \"a\", std::env::var(\"PREPARED\").unwrap().parse().unwrap());")

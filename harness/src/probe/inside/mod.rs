@@ -1,8 +1,8 @@
 //! The probe: serves batches of exactly the size that flagcost asks for, from inside the harness.
 //!
 //! Batches are served from within one call of `iter`, so the benchmark's closure sets up once a block and its
-//! state lives as long as the block. This is compiled by the user's compiler, as part of a crate of the 2018
-//! edition or a later one, with nothing but std.
+//! state lives as long as the block. This is compiled by the user's compiler, as part of a crate of any
+//! edition, with nothing but std.
 
 #![allow(dead_code, missing_docs)]
 

@@ -1,6 +1,7 @@
 //! Adds the probe to a private copy of the user's own harness.
 
 mod criterion;
+mod criterion_0_2;
 mod divan;
 
 use std::collections::BTreeMap;
@@ -35,9 +36,10 @@ const UNSAFE_SINCE_2024: [(&str, &str); 6] = [
 
 pub type Patch = fn(&mut Sources) -> Result<()>;
 
-/// The patch for the package of this name, if it is a harness.
-pub fn for_package(name: &str) -> Option<Patch> {
+/// The patch for the package of this name and version, if it is a harness.
+pub fn for_package(name: &str, version: &str) -> Option<Patch> {
     match name {
+        "criterion" if version.starts_with("0.2.") => Some(criterion_0_2::patch),
         "criterion" | "criterion2" | "codspeed-criterion-compat-walltime" => Some(criterion::patch),
         "divan" | "codspeed-divan-compat-walltime" => Some(divan::patch),
         _ => None,
@@ -63,7 +65,8 @@ impl Sources {
 
 /// Changes whenever the probe or a patch does, which cargo's cache would not notice.
 pub fn version() -> String {
-    crate::digest::stable(&(FILES, include_str!("mod.rs"), include_str!("criterion.rs"), include_str!("divan.rs")))
+    let patches = [include_str!("criterion.rs"), include_str!("criterion_0_2.rs"), include_str!("divan.rs")];
+    crate::digest::stable(&(FILES, include_str!("mod.rs"), patches))
 }
 
 /// Copies the harness whose root file is `root` into `copy`, adds the probe, and returns the new root file.
