@@ -155,4 +155,3 @@ pub fn find(name: &[u8]) -> usize {
     // SAFETY: a null library is the default search order, and the caller's name is a C string.
     unsafe { dlsym(std::ptr::null_mut(), name.as_ptr().cast()) as usize }
 }
-

@@ -176,9 +176,7 @@ extern "C" fn before_main() {
     ledger::prepare();
     OWNER.store(getpid(), Relaxed);
     // SAFETY: the handlers live as long as the process.
-    unsafe {
-        __register_atfork(ledger::before_fork, ledger::after_fork, in_forked_child, core::ptr::null_mut())
-    };
+    unsafe { __register_atfork(ledger::before_fork, ledger::after_fork, in_forked_child, core::ptr::null_mut()) };
     // SAFETY: the name is a C string.
     let whole = unsafe { getenv(c"FLAGCOST_HEAP_WHOLE".as_ptr()) };
     if !whole.is_null() {
