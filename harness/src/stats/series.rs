@@ -13,7 +13,7 @@ const LARGE_EXCESS: f64 = 0.03;
 /// A smaller excess is in the reading all the same, and has no caveat.
 const NOTABLE_EXCESS: f64 = 0.01;
 /// A row can be clearly over while its cost is known only within a factor of ten. So it goes on until the half-width
-/// is at most this share of the cost.
+/// is at most this share of the cost, unless the user has said how narrow is enough.
 const WIDEST_SHARE_OF_COST: f64 = 0.25;
 
 /// Until rare costs have had their chance to show, a saving must exceed this share to count. It is what one run in
@@ -150,7 +150,9 @@ impl Series {
             Some(times) => Status::Open(times),
             None => Status::Decided,
         };
-        let is_vague = is_over && whole.margins.half_width() > whole.margins.centre.abs() * WIDEST_SHARE_OF_COST;
+        let is_vague = is_over
+            && goal.precision.is_none()
+            && whole.margins.half_width() > whole.margins.centre.abs() * WIDEST_SHARE_OF_COST;
         let is_under = goal.limit.is_some_and(|limit| reading.difference < reading.allowed(limit));
         let is_to_pass = is_under && verdict == Some(Verdict::Unclear);
         let narrower =

@@ -1,6 +1,6 @@
 //! Finds work that runs to the clock: it ends after a set time, however much is done by then.
 //!
-//! Such a program does less when it is stopped half of the time, where any other only takes longer.
+//! Such a program does less when it gets half as much of its core, where any other only takes longer.
 
 use std::time::Duration;
 
@@ -17,7 +17,9 @@ const SHRUNK: f64 = 0.8;
 /// A program that mostly sleeps shows its work in how often it does, if that is at least this often.
 const FEWEST_SLEEPS: f64 = 50.0;
 /// The machine's speed varies too, so work must shrink in this many runs out of as many.
-const TRIES: usize = 4;
+const TRIES: usize = 5;
+/// A program is held to half of the share of a core that it got, but that share counts as at least this.
+const LEAST_SHARE: f64 = 0.1;
 
 /// Whether the program that made the `earlier` runs ends by the clock. `run` gives `None` if it fails.
 pub fn runs_to_the_clock(earlier: &[&Usage], mut run: impl FnMut(Mode) -> Result<Option<Usage>>) -> Result<bool> {
@@ -28,18 +30,17 @@ pub fn runs_to_the_clock(earlier: &[&Usage], mut run: impl FnMut(Mode) -> Result
         return Ok(false);
     }
     let stop = LONGEST_STOP.min(Duration::from_nanos((wall / 8.0) as u64));
-    for _ in 0..TRIES {
-        let Some(throttled) = run(Mode::Throttled(stop))? else { return Ok(false) };
-        let has_shrunk = |cpu: f64, sleeps: f64| {
-            throttled.resources.cpu < cpu * SHRUNK
-                || (sleeps >= FEWEST_SLEEPS && own_sleeps(&throttled) < sleeps * SHRUNK)
-        };
-        if !has_shrunk(cpu, sleeps) {
-            return Ok(false);
+    for attempt in 0..TRIES {
+        if attempt > 0 {
+            let Some(plain) = run(Mode::Alone(Vec::new()))? else { return Ok(false) };
+            (cpu, sleeps) = (cpu.min(plain.resources.cpu), sleeps.min(own_sleeps(&plain)));
         }
-        let Some(plain) = run(Mode::Alone(Vec::new()))? else { return Ok(false) };
-        (cpu, sleeps) = (cpu.min(plain.resources.cpu), sleeps.min(own_sleeps(&plain)));
-        if !has_shrunk(cpu, sleeps) {
+        let often_sleeps = sleeps >= FEWEST_SLEEPS;
+        // On a busy machine the program already waits for its core, and stops would only take the place of that wait.
+        let share = if often_sleeps { 1.0 } else { (cpu / wall).clamp(LEAST_SHARE, 1.0) };
+        let turn = stop.mul_f64(share / (2.0 - share));
+        let Some(throttled) = run(Mode::Throttled { turn, stop })? else { return Ok(false) };
+        if throttled.resources.cpu >= cpu * SHRUNK && !(often_sleeps && own_sleeps(&throttled) < sleeps * SHRUNK) {
             return Ok(false);
         }
     }
@@ -49,4 +50,42 @@ pub fn runs_to_the_clock(earlier: &[&Usage], mut run: impl FnMut(Mode) -> Result
 /// Each stop makes a process give up its core once more.
 fn own_sleeps(usage: &Usage) -> f64 {
     usage.resources.yields - usage.watched.stops as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::harnesses::program::supervise::Watched;
+    use crate::process::Exit;
+    use crate::process::accounts::Resources;
+
+    /// A run on a machine that gives it `share` of a core. It ends after 200 ms, or else after 200 ms of work.
+    fn run_with(share: f64, to_the_clock: bool, mode: &Mode) -> Usage {
+        let share = match mode {
+            Mode::Throttled { turn, stop } => share.min(turn.div_duration_f64(*turn + *stop)),
+            _ => share,
+        };
+        let (wall, cpu) = if to_the_clock { (2e8, 2e8 * share) } else { (2e8 / share, 2e8) };
+        let resources = Resources { cpu, ..Resources::default() };
+        Usage {
+            exit: Exit::Code(0),
+            wall,
+            resources,
+            main_thread: None,
+            written: None,
+            watched: Watched::default(),
+            tallies: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn work_to_the_clock_is_found_however_busy_the_machine_is() {
+        for share in [1.0, 0.5, 0.25, 0.1] {
+            for to_the_clock in [false, true] {
+                let first = run_with(share, to_the_clock, &Mode::Alone(Vec::new()));
+                let found = runs_to_the_clock(&[&first], |mode| Ok(Some(run_with(share, to_the_clock, &mode))));
+                assert_eq!(found.unwrap(), to_the_clock, "with {share} of a core");
+            }
+        }
+    }
 }

@@ -47,7 +47,7 @@ pub const HARNESS: Harness = Harness {
     },
 };
 
-/// A run that is stopped half of the time, or shares its core, gets this many times the time-out.
+/// A run that is throttled, or shares its core, gets this many times the time-out.
 const SLOWDOWN: u32 = 3;
 
 struct Program {
@@ -69,7 +69,7 @@ struct Run {
 
 impl Program {
     fn launch(&self, programs: &[(Side, &Executable)], mode: Mode, pinned: bool) -> Result<Vec<Run>> {
-        let slowdown = if matches!(mode, Mode::Throttled(_) | Mode::Turns(_)) { SLOWDOWN } else { 1 };
+        let slowdown = if matches!(mode, Mode::Throttled { .. } | Mode::Turns(_)) { SLOWDOWN } else { 1 };
         let executables: Vec<&Executable> = programs.iter().map(|(_, executable)| *executable).collect();
         let finished = launcher::launch(
             &executables,

@@ -20,8 +20,8 @@ pub enum Mode {
     Alone(Vec<Metric>),
     /// One program runs while its memory is watched.
     Watched,
-    /// One program runs for this long, is stopped for as long, and so on.
-    Throttled(Duration),
+    /// One program runs, is stopped, and so on.
+    Throttled { turn: Duration, stop: Duration },
     /// Two programs take turns of this length.
     Turns(Duration),
 }
@@ -65,10 +65,10 @@ pub fn run(mut commands: Vec<Command>, mode: Mode) -> Result<Vec<Usage>> {
     match mode {
         Mode::Alone(_) => {}
         Mode::Watched => first.watch_memory()?,
-        Mode::Throttled(turn) => {
+        Mode::Throttled { turn, stop } => {
             while !first.ends_within(turn)? {
                 let _stopped = first.stop();
-                sleep(turn);
+                sleep(stop);
             }
         }
         Mode::Turns(turn) => return take_turns(first, &mut commands[1], turn),
