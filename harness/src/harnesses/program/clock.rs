@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::supervise::{Mode, Usage};
 
-/// The longest that a program is stopped for at a time. A harness that gives each benchmark twice this is found.
+/// The longest that a program is stopped for at a time, on a quiet machine. A harness that gives each benchmark twice this is found.
 const LONGEST_STOP: Duration = Duration::from_millis(5);
 /// A run of fewer nanoseconds is over before it can be stopped a few times.
 const SHORTEST_RUN: f64 = 4e6;

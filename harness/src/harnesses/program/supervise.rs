@@ -14,6 +14,9 @@ use crate::process::Exit;
 use crate::process::accounts::{self, Resources, Scheduled, Stopped};
 use crate::process::os::Accounted;
 
+/// A turn that took more than this many times as long as was meant was a stall of the whole machine.
+const MOST_OVERRUN: f64 = 20.0;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Mode {
     /// One program runs undisturbed, with these hardware counters.
@@ -66,9 +69,12 @@ pub fn run(mut commands: Vec<Command>, mode: Mode) -> Result<Vec<Usage>> {
         Mode::Alone(_) => {}
         Mode::Watched => first.watch_memory()?,
         Mode::Throttled { turn, stop } => {
+            let mut began = Instant::now();
             while !first.ends_within(turn)? {
                 let _stopped = first.stop();
-                sleep(stop);
+                // On a busy machine the launcher wakes late, so the stop grows as the turn did.
+                sleep(stop.mul_f64(began.elapsed().div_duration_f64(turn).min(MOST_OVERRUN)));
+                began = Instant::now();
             }
         }
         Mode::Turns(turn) => return take_turns(first, &mut commands[1], turn),
