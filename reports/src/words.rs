@@ -90,6 +90,7 @@ fn findings(comparisons: &[Comparison], is_whole: bool) -> Option<String> {
             format!("{} was measured on {}; none has a budget.", flag(only), counted(measured, "row"))
         }
         [only] if gated == 1 => format!("{} is within budget on its one gated row.", flag(only)),
+        [only] if gated == 2 => format!("{} is within budget on both gated rows.", flag(only)),
         [only] => format!("{} is within budget on all {rows}.", flag(only)),
         _ if unclear > 0 => {
             let open: Vec<&Comparison> =

@@ -139,7 +139,7 @@ pub fn brief(name: &str) -> String {
         depth -= i32::from(c == '>');
         depth = if kept.len() > 1 { depth.max(0) } else { depth };
     }
-    kept.replace("::::", "::")
+    kept.replace("::::", "::").trim_end_matches("::").to_owned()
 }
 
 fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool) -> Vec<String> {
@@ -204,6 +204,13 @@ mod tests {
             said(&[("a", 50.0), ("b", 50.0)], &[("a", 20.0), ("b", 60.0)]),
             ["-20 instructions, 20.0% of the benchmark, most in a (-30), offset by +10 in b."]
         );
+    }
+
+    #[test]
+    fn a_long_name_loses_its_generic_arguments_and_their_colons() {
+        let arguments = "A".repeat(LONGEST_WHOLE_NAME);
+        assert_eq!(brief(&format!("text::distance::<{arguments}, char>")), "text::distance");
+        assert_eq!(brief(&format!("text::Reader::<{arguments}>::next")), "text::Reader::next");
     }
 
     #[test]

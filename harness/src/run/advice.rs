@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use flagcost_reports::model::Caveat;
 
-use crate::stats::{FIRST_FULL_LOOK, Judged, Status};
+use crate::stats::{FIRST_FULL_LOOK, Judged, Limit, Status};
 
-/// The limits that are ever suggested, in seconds. A row that needs more lies too near its budget.
+/// The limits that are ever suggested, in seconds. A row that needs more is too noisy, or too near its budget.
 const LIMITS: [u64; 8] = [30, 60, 120, 300, 600, 1200, 1800, 3600];
 /// What one benchmark's long block takes.
 const LONG_BLOCK: Duration = Duration::from_millis(600);
@@ -60,8 +60,14 @@ impl Advice {
     }
 
     /// `None` for a row that has met its goal.
-    pub fn for_row(&self, judged: &Judged) -> Option<Caveat> {
-        (judged.status != Status::Decided)
-            .then(|| if self.is_in_reach(judged) { self.more_time() } else { Caveat::NearBudget })
+    pub fn for_row(&self, judged: &Judged, limit: Option<Limit>) -> Option<Caveat> {
+        // An interval that is wider than the budget itself cannot tell whether the change lies near it.
+        let is_narrow = |(limit, [low, high]): (Limit, [f64; 2])| high - low <= judged.reading.allowed(limit);
+        match judged.status {
+            Status::Decided => None,
+            _ if self.is_in_reach(judged) => Some(self.more_time()),
+            _ if limit.zip(judged.reading.bounds).is_some_and(is_narrow) => Some(Caveat::NearBudget),
+            _ => Some(Caveat::TooNoisy),
+        }
     }
 }

@@ -92,7 +92,7 @@ fn target_rows(
         row
     };
     let measured = target.series().zip(judged).map(|((label, series), judged)| {
-        let advice = advice.for_row(judged).filter(|_| alphas.is_awaited(label));
+        let advice = advice.for_row(judged, alphas.goal(label).limit).filter(|_| alphas.is_awaited(label));
         finish(label, rows::measured(name, label, series, judged, alphas.goal(label)), advice)
     });
     let counted = target

@@ -6,8 +6,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
-use flagcost_reports::model::{Comparison, Metric, Outcome, Results, RunKind, Side, Sides, Stage, Verdict};
+use flagcost_reports::model::{Caveat, Comparison, Metric, Outcome, Results, RunKind, Side, Sides, Stage, Verdict};
 
+use super::advice::Advice;
 use super::assembly::assemble;
 use super::folder::Folder;
 use super::target::Target;
@@ -16,7 +17,7 @@ use crate::fault::Fault;
 use crate::harnesses::{BlockRequest, Design, Listed, Listing, Prepared, Runner, program};
 use crate::observation::{Block, Label, Observation};
 use crate::plan::options::Options;
-use crate::stats::{Alpha, Centre, EARLY_LOOK, FIRST_FULL_LOOK, STRATA};
+use crate::stats::{Alpha, Centre, EARLY_LOOK, FIRST_FULL_LOOK, Judged, Limit, Need, Reading, STRATA, Status};
 
 type Calls = Rc<RefCell<Vec<(Block, String)>>>;
 
@@ -171,21 +172,32 @@ fn saved_samples_judged_again_give_the_saved_rows() {
     assert!(replay::replay(ran.folder.path(), None).unwrap_err().to_string().contains("no samples of `free`"));
 }
 
-#[test]
-fn all_open_rows_get_one_piece_of_advice_that_can_be_followed() {
-    use super::advice::Advice;
-    use crate::stats::{Judged, Need, Reading, Status};
-    let open = |times| Judged {
-        reading: Reading { off: 1.0, difference: 0.0, bounds: None },
+/// A row at +1.9% with this half-width, which needs so many `times` its blocks.
+fn open(half_width: f64, times: f64) -> Judged {
+    Judged {
+        reading: Reading { off: 100.0, difference: 1.9, bounds: Some([1.9 - half_width, 1.9 + half_width]) },
         verdict: Some(Verdict::Unclear),
         status: Status::Open(times),
         need: Need { blocks: true, long_block: false },
         caveat: None,
         blocks: 24,
-    };
-    let rows = [open(1.2), open(3.0), open(90.0)];
+    }
+}
+
+#[test]
+fn all_open_rows_get_one_piece_of_advice_that_can_be_followed() {
+    let rows = [open(0.11, 1.2), open(0.17, 3.0), open(0.95, 90.0)];
     let advice = Advice::new(rows.iter(), 0, Duration::ZERO, Duration::from_secs(120));
-    let said = rows.map(|row| advice.for_row(&row).unwrap().to_string());
+    let said = rows.map(|row| advice.for_row(&row, Some(Limit::Relative(0.02))).unwrap().to_string());
     assert_eq!(said[..2], ["A --time-limit of about 10m may settle it."; 2]);
     assert!(said[2].contains("too near its budget"));
+}
+
+#[test]
+fn a_wide_interval_is_put_down_to_noise_and_not_to_the_budget() {
+    let advice = Advice::new([].iter(), 0, Duration::ZERO, Duration::from_secs(120));
+    let (budget, exhausted) = (Some(Limit::Relative(0.02)), Judged { need: Need::default(), ..open(2.4, 2.0) });
+    assert_eq!(advice.for_row(&open(8.0, 6400.0), budget), Some(Caveat::TooNoisy));
+    assert_eq!(advice.for_row(&exhausted, budget), Some(Caveat::TooNoisy));
+    assert_eq!(advice.for_row(&open(0.95, 90.0), None), Some(Caveat::TooNoisy));
 }

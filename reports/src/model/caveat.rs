@@ -26,8 +26,10 @@ pub enum Caveat {
     RareCost(f64),
     /// This time limit may settle the comparison's open rows.
     NeedsTime(Duration),
-    /// No practical time would settle the row.
+    /// No practical time would settle the row, though its interval is narrow.
     NearBudget,
+    /// No practical time would make its interval narrow enough.
+    TooNoisy,
     /// The work ends by the clock, not when it is done.
     RunsToTheClock,
     /// Both sides are one program, so it was not timed.
@@ -149,6 +151,9 @@ impl fmt::Display for Caveat {
             },
             Caveat::NearBudget => {
                 "It lies too near its budget for more measuring to settle it. Change the budget, or gate on instructions."
+            }
+            Caveat::TooNoisy => {
+                "It is too noisy here for more measuring to settle it. Use a quieter machine, or gate on instructions."
             }
             Caveat::RunsToTheClock => {
                 "It does less work when it is stopped half of the time, so it runs to the clock, and this says nothing of the flag. Give it a fixed amount of work, or gate on a figure that it prints."
