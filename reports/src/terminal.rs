@@ -50,10 +50,7 @@ pub fn terminal(results: &Results, colour: Colour) -> String {
     page.list("Failed", &words::of_each(results, failures));
     page.list("Warnings", &words::of_each(results, |comparison| comparison.warnings.clone()));
     page.list("Where it comes from", &summary.findings(MOST_ITEMS));
-    page.list(
-        "On one side only",
-        &words::of_each(results, |comparison| comparison.one_sided.iter().map(words::one_sided).collect()),
-    );
+    page.list("On one side only", &words::of_each(results, words::one_sided));
     page.list("Unavailable", &words::of_each(results, words::unavailable));
     // A mark in the table must have its note.
     page.most = notes.len() + MOST_ITEMS;

@@ -222,21 +222,24 @@ pub(crate) fn details(
     });
     [
         ("Where it comes from", findings.collect()),
-        ("On one side only", comparison.one_sided.iter().map(one_sided).collect()),
+        ("On one side only", one_sided(comparison)),
         ("Unavailable", unavailable(comparison)),
-        ("The builds differ in", comparison.features.iter().map(feature_change).collect()),
+        ("The builds differ in", feature_changes(comparison)),
         ("Notes", [footnotes.numbered(), comparison.notes.clone()].concat()),
     ]
 }
 
-pub(crate) fn one_sided(benchmark: &OneSided) -> String {
+pub(crate) fn one_sided(comparison: &Comparison) -> Vec<String> {
     let amount = |time| numbers::amount(&Unit::Nanoseconds, time);
-    let time = match (benchmark.time, benchmark.interval) {
-        (Some(time), Some([low, high])) => format!(": {} [{}, {}]", amount(time), amount(low), amount(high)),
-        (Some(time), None) => format!(": roughly {}", amount(time)),
-        (None, _) => String::new(),
+    let describe = |alone: &OneSided| {
+        let time = match (alone.time, alone.interval) {
+            (Some(time), Some([low, high])) => format!(": {} [{}, {}]", amount(time), amount(low), amount(high)),
+            (Some(time), None) => format!(": roughly {}", amount(time)),
+            (None, _) => String::new(),
+        };
+        line(&format!("{}: {} exists only {}{time}", alone.target, alone.benchmark, comparison.on_side(alone.side)))
     };
-    line(&format!("{}: {} exists only with the flag {}{time}", benchmark.target, benchmark.benchmark, benchmark.side))
+    comparison.one_sided.iter().map(describe).collect()
 }
 
 /// One line for each reason, with the metrics that it rules out.
@@ -255,10 +258,14 @@ pub(crate) fn unavailable(comparison: &Comparison) -> Vec<String> {
         .collect()
 }
 
-pub(crate) fn feature_change(change: &FeatureChange) -> String {
+pub(crate) fn feature_changes(comparison: &Comparison) -> Vec<String> {
+    comparison.features.iter().map(|change| feature_change(comparison, change)).collect()
+}
+
+fn feature_change(comparison: &Comparison, change: &FeatureChange) -> String {
     let what = match (&change.off, &change.on) {
-        (None, _) => "only with the flag on".to_owned(),
-        (_, None) => "only with the flag off".to_owned(),
+        (None, _) => format!("only {}", comparison.on_side(Side::On)),
+        (_, None) => format!("only {}", comparison.on_side(Side::Off)),
         (Some(off), Some(on)) => {
             let gained = on.iter().filter(|name| !off.contains(name)).map(|name| format!("+{name}"));
             let lost = off.iter().filter(|name| !on.contains(name)).map(|name| format!("-{name}"));

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::Flag;
@@ -49,6 +49,7 @@ pub fn hyperfine(sides: [&Path; 2], runs: u32, folder: &Path) -> Result<Vec<Said
 }
 
 pub fn google(sides: [&Path; 2], folder: &Path) -> Result<Vec<Said>> {
+    ensure!(Path::new(COMPARE).exists(), "{COMPARE} is missing. Install libbenchmark-tools and python3-scipy");
     let file = folder.join("google.json");
     let mut compare = Command::new("/usr/bin/python3");
     compare.args([COMPARE, "--dump_to_json"]).arg(&file).arg("benchmarks").args(sides);

@@ -71,9 +71,9 @@ fn comparison(comparison: &Comparison) -> Markup {
         (forest::forests(comparison))
         (evidence::evidence(comparison))
         (evidence::code_size(comparison))
-        (list("On one side only", comparison.one_sided.iter().map(words::one_sided)))
-        (list("Unavailable", words::unavailable(comparison).into_iter()))
-        (list("The builds differ in", comparison.features.iter().map(words::feature_change)))
+        (list("On one side only", words::one_sided(comparison)))
+        (list("Unavailable", words::unavailable(comparison)))
+        (list("The builds differ in", words::feature_changes(comparison)))
         (list("Notes", comparison.notes.iter().cloned()))
         @if !comparison.commands.is_empty() {
             details.card { summary { "Build commands" } pre { (lines(&comparison.commands.join("\n"))) } }
@@ -81,8 +81,8 @@ fn comparison(comparison: &Comparison) -> Markup {
     }
 }
 
-fn list(heading: &str, items: impl Iterator<Item = String>) -> Markup {
-    let items: Vec<String> = items.collect();
+fn list(heading: &str, items: impl IntoIterator<Item = String>) -> Markup {
+    let items: Vec<String> = items.into_iter().collect();
     html! {
         @if !items.is_empty() {
             h3 { (heading) }

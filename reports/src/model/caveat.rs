@@ -189,7 +189,7 @@ impl fmt::Display for Caveat {
                 )
             }
             Caveat::FewerInstructions(function) => &format!(
-                "The saving is real: {function} runs fewer instructions with the flag on. If the flag does not touch its source, the compiler translated it differently; compare the two sides' assembly for it."
+                "The saving is real: {function} runs fewer instructions. If its source is the same on both sides, the compiler translated it differently; compare the two sides' assembly for it."
             ),
             Caveat::UnknownHarness => {
                 "It uses no harness that flagcost knows, so the whole executable is timed, set-up included."

@@ -286,6 +286,13 @@ impl Comparison {
     pub fn side(&self, side: Side) -> String {
         self.labels.as_ref().map_or_else(|| format!("flag {side}"), |labels| labels[side].clone())
     }
+
+    /// Where something happened: "with the flag on", or "on the change side".
+    pub fn on_side(&self, side: Side) -> String {
+        self.labels
+            .as_ref()
+            .map_or_else(|| format!("with the flag {side}"), |labels| format!("on the {} side", labels[side]))
+    }
 }
 
 impl Side {
