@@ -10,6 +10,9 @@ use crate::table::{Footnotes, Labels};
 use crate::text::{line, shortened};
 use crate::{numbers, revisions, summary};
 
+/// A longer list of flags would bury the answer that it follows.
+const LONGEST_LIST: usize = 60;
+
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
@@ -63,7 +66,11 @@ fn findings(comparisons: &[Comparison], is_whole: bool) -> Option<String> {
             !std::ptr::eq(*other, worst.comparison) && other.rows.iter().any(|row| row.verdict == Some(Verdict::Over))
         };
         let others: Vec<&Comparison> = comparisons.iter().filter(is_other).collect();
-        let others = if others.is_empty() { String::new() } else { format!(" Also over: {}.", names(&others)) };
+        let others = match names(&others) {
+            names if names.is_empty() => names,
+            names if others.len() == 1 || names.chars().count() <= LONGEST_LIST => format!(" Also over: {names}."),
+            _ => format!(" {} more comparisons are over.", others.len()),
+        };
         let (rows, most) =
             (counted(self::gated(worst.comparison), "gated row"), if own > 1 { ", most on" } else { ":" });
         return Some(format!(

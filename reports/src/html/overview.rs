@@ -51,7 +51,7 @@ pub(super) fn overview(results: &Results) -> Markup {
 fn grid(grid: &Grid) -> Markup {
     html! {
         table.grid.stacked[grid.columns.len() > MOST_COLUMNS] {
-            thead { tr { @for column in &grid.columns { th.number[column.is_numeric] { (column.heading) } } } }
+            thead { tr { @for column in &grid.columns { th.number[column.is_numeric].long[has_long_word(&column.heading)] { (column.heading) } } } }
             @for cells in &grid.lines {
                 tr {
                     @for (cell, column) in cells.iter().zip(&grid.columns) {
@@ -63,7 +63,7 @@ fn grid(grid: &Grid) -> Markup {
     }
 }
 
-/// A number stays on one line, unless its unit is so long that the table would not fit.
+/// A word stays whole, and a number on one line, unless it is so long that the table would not fit.
 fn has_long_word(text: &str) -> bool {
     text.split(' ').any(|word| word.chars().count() > 12)
 }

@@ -104,6 +104,18 @@ fn every_report_opens_with_the_same_verdict_and_the_worst_row() {
     );
 }
 
+#[test]
+fn the_headline_names_other_flags_that_are_over_or_counts_them() {
+    let headline = |flags: [&str; 3]| {
+        let mut over = results(Outcome::Over, vec![row("a", 0.3, Verdict::Over)]);
+        let lesser = Comparison { rows: vec![row("a", 0.1, Verdict::Over)], ..over.comparisons[0].clone() };
+        over.comparisons.extend(flags.map(|flag| Comparison { flag: flag.into(), ..lesser.clone() }));
+        terminal(&over, Colour::Off).lines().next().unwrap().to_owned()
+    };
+    assert!(headline(["p", "q", "r"]).ends_with("(time +30.0%). Also over: p, q, r."));
+    assert!(headline(["the change since main with serde on"; 3]).ends_with(" 3 more comparisons are over."));
+}
+
 /// `UPDATE_EXPECT=1 cargo test --package flagcost-reports` writes the snapshots anew.
 #[test]
 fn every_report_is_as_in_its_snapshot() {
