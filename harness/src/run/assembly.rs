@@ -106,8 +106,9 @@ fn target_rows(
         row
     };
     let measured = target.series().zip(judged).map(|((label, series), judged)| {
-        let advice = advice.for_row(judged, alphas.goal(label).limit).filter(|_| alphas.is_awaited(label));
-        finish(label, rows::measured(name, label, series, judged, alphas.goal(label)), advice)
+        let goal = alphas.goal(label);
+        let advice = advice.for_row(judged, goal.limit).filter(|_| alphas.is_awaited(label));
+        finish(label, rows::measured(name, label, series, judged, goal), advice)
     });
     let counted = target
         .record

@@ -27,7 +27,7 @@ pub(super) fn overview(results: &Results) -> Markup {
         @if let Some(prices) = prices::grid(results) {
             details.card open { summary { "Price list" } (grid(&prices)) p.legend { (prices::LEGEND) } }
         }
-        @for (heading, items) in revisions::lists(results) { (list(heading, items.into_iter())) }
+        @for (heading, items) in revisions::lists(results) { (list(heading, items)) }
         (trends(results))
         @if !summary.shown.is_empty() {
             details.card open {
