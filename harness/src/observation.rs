@@ -4,6 +4,7 @@ use flagcost_reports::model::{Caveat, CodeSize, Evidence, Metric, Share, Side, S
 use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
+use crate::stats::Stretch;
 
 /// One thing that a harness or an instrument found. A `benchmark` or `metric` of `None` means all of them.
 #[derive(Debug)]
@@ -70,14 +71,8 @@ pub struct Sample {
 pub enum Values {
     Pairs(Vec<Sides<f64>>),
     LongPairs(Vec<Sides<f64>>),
-    /// A long block of a row whose short blocks have finer batches.
-    LongAfterFine {
-        /// Fine batches, measured first.
-        start: Vec<Sides<f64>>,
-        pairs: Vec<Sides<f64>>,
-        /// How many of `start` make a short block.
-        short: usize,
-    },
+    /// A long block of fine batches, which are too many to keep.
+    LongStretches(Vec<Stretch>),
     /// A long block from a harness that gives only summaries.
     LongAverages {
         median: Sides<f64>,

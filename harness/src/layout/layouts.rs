@@ -68,11 +68,11 @@ impl Layouts {
 
     /// Links the layouts with these numbers, on all cores. Layout `n` is in stratum `n % STRATA`.
     ///
-    /// The files are those of the call before, replaced.
+    /// Each replaces the files of the last layout in its stratum.
     pub fn link(&self, numbers: &[usize]) -> Result<Vec<Sides<PathBuf>>> {
         let arrangements: Vec<Arrangement> = numbers.iter().map(|number| self.arrangement(*number)).collect();
         let sides = if self.identical { &Side::BOTH[..1] } else { &Side::BOTH };
-        let path = |place: usize, side| file(&self.stems[side], &place.to_string());
+        let path = |place: usize, side| file(&self.stems[side], &(numbers[place] % STRATA).to_string());
         let jobs: Vec<(usize, Side)> =
             (0..numbers.len()).flat_map(|place| sides.iter().map(move |side| (place, *side))).collect();
         let linked = process::in_parallel(&jobs, |&(place, side)| {

@@ -24,12 +24,12 @@ pub struct Randomiser {
     /// As they were built.
     pub sides: Sides<Executable>,
     layouts: Option<Layouts>,
-    /// Layouts that are linked and not yet used, by number.
+    /// The last layout that was linked in each stratum, by number.
     ready: HashMap<usize, Sides<PathBuf>>,
     seed: u64,
     has_one_build: bool,
-    /// The layout that was drawn last, and how often in a row.
-    last: (usize, usize),
+    /// How often each layout has been drawn.
+    launches: HashMap<usize, usize>,
     /// The time spent on linking the blocks' layouts.
     pub linking: Duration,
 }
@@ -64,7 +64,7 @@ impl Randomiser {
             ready: HashMap::new(),
             seed,
             has_one_build,
-            last: (usize::MAX, 0),
+            launches: HashMap::new(),
             linking: Duration::ZERO,
         }
     }
@@ -121,17 +121,18 @@ impl Randomiser {
         let mut sides = self.sides.clone();
         if let Some(layouts) = &self.layouts {
             if !self.ready.contains_key(&number) {
-                let ahead =
-                    if number < FIRST_LONG_LAYOUT { (process::system::cores() / 2).clamp(1, STRATA) } else { 1 };
+                // No further than the round's end, since its earlier blocks may be launched again.
+                let rest = if number < FIRST_LONG_LAYOUT { STRATA - number % STRATA } else { 1 };
+                let ahead = (process::system::cores() / 2).clamp(1, rest);
                 let numbers: Vec<usize> = (number..number + ahead).collect();
                 let started = Instant::now();
-                self.ready = numbers.iter().copied().zip(layouts.link(&numbers)?).collect();
+                self.ready.retain(|earlier, _| numbers.iter().all(|number| number % STRATA != earlier % STRATA));
+                self.ready.extend(numbers.iter().copied().zip(layouts.link(&numbers)?));
                 self.linking += started.elapsed();
             }
             sides = Sides::new(|side| self.sides[side].at(&self.ready[&number][side]));
         }
-        let launch = if self.last.0 == number { self.last.1 + 1 } else { 0 };
-        self.last = (number, launch);
+        let launch = *self.launches.entry(number).and_modify(|launches| *launches += 1).or_insert(0);
         let mut rng = Rng::with_seed(digest::of(&(self.seed, block, launch)));
         level_stacks(&mut sides, rng.usize(..LARGEST_STACK_SHIFT));
         // It alternates from block to block, within each stratum, and within a block.

@@ -25,6 +25,9 @@ pub struct Rule {
     pub benchmark: Option<Regex>,
     /// `None` takes the budget away.
     pub limit: Option<Limit>,
+    /// The largest half-width for these rows, in place of the comparison's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub precision: Option<f64>,
     /// The flags of flagcost.toml that it was given for. Empty means all.
     pub flags: Vec<String>,
     /// Whether the run fails if it matches no row.
@@ -44,7 +47,7 @@ pub struct Budgets {
 impl Rule {
     /// A budget on all benchmarks, as the command line gives it.
     pub fn new(metric: Metric, limit: Option<Limit>) -> Rule {
-        Rule { metric, benchmark: None, limit, flags: Vec::new(), required: true }
+        Rule { metric, benchmark: None, limit, precision: None, flags: Vec::new(), required: true }
     }
 
     pub fn matches(&self, metric: &Metric, benchmark: &str) -> bool {
@@ -99,6 +102,10 @@ impl Budgets {
             }
             None => (*metric == Metric::Time).then_some(DEFAULT),
         }
+    }
+
+    pub fn precision(&self, metric: &Metric, benchmark: &str) -> Option<f64> {
+        self.rules.iter().rev().filter(|rule| rule.matches(metric, benchmark)).find_map(|rule| rule.precision)
     }
 
     /// The metrics to which a rule gives a budget.

@@ -68,6 +68,9 @@ impl Options {
         if let Some(metrics) = &self.metrics {
             general.budgets.retain(|rule| metrics.contains(&rule.metric));
         }
+        if self.precision.is_some() {
+            general.budgets.iter_mut().for_each(|rule| rule.precision = None);
+        }
         Options {
             directory: self.directory.or(general.directory),
             manifest_path: self.manifest_path.or(general.manifest_path),

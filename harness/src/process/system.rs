@@ -10,6 +10,12 @@ pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// How many cores may each have a measurement pinned to them. More would crowd the caches that they share.
+pub fn lanes() -> usize {
+    const MOST_LANES: usize = 4;
+    allowed_cores().len().min(cores()).clamp(1, MOST_LANES)
+}
+
 impl Pinned {
     /// On the core that this thread is on.
     pub fn together(threads: &[i32]) -> Option<Pinned> {

@@ -33,8 +33,9 @@ impl<'a> Alphas<'a> {
 
     pub fn goal(&self, Label { benchmark, metric, .. }: &Label) -> Goal {
         let limit = self.criteria.budgets.limit(metric, benchmark);
+        let precision = self.criteria.budgets.precision(metric, benchmark).or(self.criteria.precision);
         match limit.is_some() || *metric == Metric::Time {
-            true => Goal { limit, precision: self.criteria.precision, alpha: self.primary },
+            true => Goal { limit, precision, alpha: self.primary },
             false => Goal { limit, precision: None, alpha: self.secondary },
         }
     }

@@ -28,6 +28,8 @@ pub enum Urgency {
     /// Long blocks for a rare cost that is suspected.
     RareCost,
     Refine,
+    /// Narrowing a row that only lacks the precision that was asked for.
+    Sharpen,
     /// Narrowing the cost of a row that is over already.
     Polish,
 }
@@ -55,7 +57,8 @@ struct Wants {
 }
 
 impl Needs {
-    pub fn of(target: &Target, alphas: Alphas<'_>) -> Needs {
+    /// Rows that only lack precision are as urgent as `sharpen`.
+    pub fn of(target: &Target, alphas: Alphas<'_>, sharpen: Urgency) -> Needs {
         let mut needs = Needs::default();
         if !target.has_blocks() {
             return needs;
@@ -86,7 +89,8 @@ impl Needs {
                 }
                 Status::Incomplete => (Urgency::FullLook, Urgency::Watch),
                 Status::Suspect => (Urgency::Refine, Urgency::RareCost),
-                Status::Open(_) | Status::Decided => (Urgency::Refine, Urgency::Refine),
+                Status::Open(_) | Status::Decided if judged.is_undecided => (Urgency::Refine, Urgency::Refine),
+                Status::Open(_) | Status::Decided => (sharpen, sharpen),
             };
             // A row that is over is watched too, before anything is refined: a rare saving could outweigh its cost.
             let for_long =

@@ -9,6 +9,7 @@ use super::alphas::Alphas;
 use super::needs::{Needs, Urgency};
 use super::target::{Round, Target};
 use crate::plan::Criteria;
+use crate::process::system;
 use crate::stats::Alpha;
 
 /// Without --time-limit, measuring gets this long, and this much more for each benchmark.
@@ -17,6 +18,8 @@ const DEFAULT_LIMIT: (Duration, Duration) = (Duration::from_secs(20), Duration::
 const FIRST_LOOKS_IN_DEFAULT_LIMIT: u32 = 4;
 /// Every benchmark gets one block whatever the limit. In a target with more than these, that could overrun it by far.
 const LARGE_TARGET: usize = 200;
+/// Rows that only lack precision take part in one round of this many while others are undecided, which may be for good.
+const SHARPEN_EVERY: usize = 4;
 
 /// Where the measuring stands before a round.
 pub struct Standing {
@@ -42,9 +45,12 @@ pub fn settle(
     let began = Instant::now();
     let mut deadline = began + criteria.time_limit.unwrap_or(DEFAULT_LIMIT.0 + DEFAULT_LIMIT.1 * benchmarks as u32);
     let mut first_looks = Duration::ZERO;
+    let mut passes = 0;
     loop {
+        passes += 1;
+        let sharpen = if passes % SHARPEN_EVERY == 0 { Urgency::Refine } else { Urgency::Sharpen };
         let alphas = alphas(targets, criteria, alpha);
-        let needs: Vec<Needs> = targets.iter().map(|target| Needs::of(target, alphas)).collect();
+        let needs: Vec<Needs> = targets.iter().map(|target| Needs::of(target, alphas, sharpen)).collect();
         let left = deadline.saturating_duration_since(Instant::now());
         // The default limit gives way to all but refining.
         let is_limited = |urgency: Urgency| criteria.time_limit.is_some() || urgency >= Urgency::Refine;
@@ -70,10 +76,15 @@ pub fn settle(
         let is_long = takes_a_long_block(target, needs, urgency);
         // Once every benchmark has had its early look, those that are less urgent ride along, and save a link. Past
         // the limit, all that are owed a block get it at once.
-        let joins = |own: Urgency| own == urgency || (!is_long && (urgency > Urgency::EarlyLook || left.is_zero()));
+        let rides = |own: Urgency| own != Urgency::Sharpen && (urgency > Urgency::EarlyLook || left.is_zero());
+        let joins = |own: Urgency| own == urgency || (!is_long && rides(own));
         let waiting = if is_long { &needs.long_block } else { &needs.blocks };
-        let benchmarks: Vec<String> =
-            waiting.iter().filter(|(own, _)| joins(*own)).map(|(_, name)| name.clone()).collect();
+        let (mut joined, mut others): (Vec<_>, Vec<_>) = waiting.iter().partition(|(own, _)| joins(*own));
+        // A lane that would stand idle takes the next most urgent.
+        let idle = if is_long { joined.len().next_multiple_of(system::lanes()) - joined.len() } else { 0 };
+        others.sort_by_key(|(own, _)| *own);
+        joined.extend(others.into_iter().take(idle));
+        let benchmarks: Vec<String> = joined.into_iter().map(|(_, name)| name.clone()).collect();
         let round = Round {
             benchmarks: &benchmarks,
             is_long,

@@ -49,19 +49,19 @@ impl Samples {
                 series.add_block(*block, &pairs.iter().map(|pair| label.as_cost(*pair)).collect::<Vec<_>>());
             }
             Values::LongPairs(pairs) if !pairs.is_empty() => {
-                long.into_iter().for_each(|series| series.add_long_block(pairs))
+                long.into_iter().for_each(|series| series.add_long_block(*block, pairs))
             }
-            Values::LongAfterFine { start, pairs, short } if !start.is_empty() && !pairs.is_empty() => {
-                long.into_iter().for_each(|series| series.add_long_block_after(start, pairs, *short))
+            Values::LongStretches(stretches) if !stretches.is_empty() => {
+                long.into_iter().for_each(|series| series.add_stretches(*block, stretches))
             }
             Values::LongAverages { median, mean } => {
-                long.into_iter().for_each(|series| series.add_averages(*median, *mean))
+                long.into_iter().for_each(|series| series.add_averages(*block, *median, *mean))
             }
             Values::OneSided { times, .. } if !times.is_empty() => {
                 self.one_sided.entry(key.0).or_default().push(median(times).ln())
             }
             Values::Void {} => _ = self.series.remove(&key),
-            Values::Pairs(_) | Values::LongPairs(_) | Values::LongAfterFine { .. } | Values::OneSided { .. } => {}
+            Values::Pairs(_) | Values::LongPairs(_) | Values::LongStretches(_) | Values::OneSided { .. } => {}
         }
     }
 

@@ -67,6 +67,22 @@ pub struct Round<'a> {
     pub first_deadline: Option<Instant>,
 }
 
+/// A block whose launches are not taken in yet.
+struct OpenBlock {
+    block: Block,
+    benchmarks: Vec<String>,
+    observed: Vec<Observation>,
+    was_cut_short: bool,
+}
+
+fn is_late(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| Instant::now() > deadline)
+}
+
+fn is_upset(observed: &[Observation]) -> bool {
+    observed.iter().any(|found| matches!(found, Observation::Failure(_) | Observation::Restart(_)))
+}
+
 impl Target {
     pub fn new(name: &str, harness: &'static Harness, runner: Box<dyn Runner>) -> Target {
         Target { name: name.to_owned(), harness: Some(harness), runner: Some(runner), ..Target::default() }
@@ -182,12 +198,12 @@ impl Target {
 
     /// Measures one long block, or one short block in each stratum.
     pub fn measure(&mut self, round: &Round<'_>, criteria: &Criteria) -> Result<()> {
-        let started = Instant::now();
+        let (started, linked) = (Instant::now(), self.linking());
         let mut benchmarks = round.benchmarks.to_vec();
+        let mut open: Vec<OpenBlock> = Vec::new();
         for _ in 0..if round.is_long { 1 } else { STRATA } {
             let block = if round.is_long { Block::Long(self.long.blocks) } else { Block::Short(self.short.blocks) };
             benchmarks.retain(|name| !self.record.has_failed(name));
-            let is_late = |deadline: Option<Instant>| deadline.is_some_and(|deadline| Instant::now() > deadline);
             let is_first = benchmarks.iter().any(|name| self.attended(name) == 0);
             if is_late(round.deadline) {
                 benchmarks.retain(|name| self.attended(name) == 0);
@@ -198,49 +214,63 @@ impl Target {
             }
             if !benchmarks.is_empty() || one_sided != Sides::default() {
                 let deadline = if is_first { round.first_deadline } else { round.deadline };
-                let request = BlockRequest {
+                let has_rare_cost = round.has_rare_cost;
+                let request =
+                    BlockRequest { block, benchmarks: &benchmarks, one_sided: &one_sided, has_rare_cost, deadline };
+                let observed = self.attempt(|runner| runner.block(request))?;
+                let is_upset = is_upset(&observed);
+                open.push(OpenBlock {
                     block,
-                    benchmarks: &benchmarks,
-                    one_sided: &one_sided,
-                    has_rare_cost: round.has_rare_cost,
-                    deadline,
-                };
-                let observed = self.launch(request, round.may_repeat)?;
-                self.absorb(observed, request, is_late(deadline), criteria);
+                    benchmarks: benchmarks.clone(),
+                    observed,
+                    was_cut_short: is_late(deadline),
+                });
+                if is_upset || !round.may_repeat {
+                    open.drain(..).for_each(|block| self.absorb(block, criteria));
+                }
             }
             if round.is_long { &mut self.long } else { &mut self.short }.blocks += 1;
         }
+        if open.len() == STRATA {
+            let measured = started.elapsed().saturating_sub(self.linking().saturating_sub(linked));
+            self.launch_again(&mut open, measured, round.deadline)?;
+        }
+        // A restart voids the first launches of the later blocks too, so it is taken in last.
+        open.sort_by_key(|block| is_upset(&block.observed));
+        open.into_iter().for_each(|block| self.absorb(block, criteria));
         if round.is_long { &mut self.long } else { &mut self.short }.time += started.elapsed();
         Ok(())
     }
 
-    /// Launches the sides for one block. Two processes of one layout differ too, and a launch costs less than a link.
-    fn launch(&mut self, request: BlockRequest<'_>, may_repeat: bool) -> Result<Vec<Observation>> {
-        let linking = |target: &Target| target.runner.as_ref().map_or(Duration::ZERO, |runner| runner.linking());
-        let (started, linked) = (Instant::now(), linking(self));
-        let mut observed = self.attempt(|runner| runner.block(request))?;
-        let again = BlockRequest { one_sided: &Sides::default(), ..request };
-        for _ in 1..if may_repeat { MOST_LAUNCHES } else { 1 } {
-            let measuring = started.elapsed().saturating_sub(linking(self).saturating_sub(linked));
-            let one_link = linking(self) / (self.short.blocks + self.long.blocks + 1) as u32;
-            let is_upset =
-                observed.iter().any(|found| matches!(found, Observation::Failure(_) | Observation::Restart(_)));
-            if is_upset || measuring >= one_link * MEASURING_PER_LINK {
+    fn linking(&self) -> Duration {
+        self.runner.as_ref().map_or(Duration::ZERO, |runner| runner.linking())
+    }
+
+    /// Adds launches to a round's blocks, whose first ones took the time `measured`.
+    ///
+    /// Two processes of one layout differ too, and a launch costs less than a link. The blocks take their launches in
+    /// turn, so that each meets more states of the machine, and all strata meet the same.
+    fn launch_again(&mut self, blocks: &mut [OpenBlock], measured: Duration, deadline: Option<Instant>) -> Result<()> {
+        let links = self.linking() / (self.short.blocks + self.long.blocks) as u32 * blocks.len() as u32;
+        let until = Instant::now() + (links * MEASURING_PER_LINK).saturating_sub(measured);
+        for _ in 1..MOST_LAUNCHES {
+            if Instant::now() >= until || is_late(deadline) {
                 break;
             }
-            observed.extend(self.attempt(|runner| runner.block(again))?);
+            for OpenBlock { block, benchmarks, observed, .. } in &mut *blocks {
+                let one_sided = &Sides::default();
+                let request = BlockRequest { block: *block, benchmarks, one_sided, has_rare_cost: false, deadline };
+                observed.extend(self.attempt(|runner| runner.block(request))?);
+                if is_upset(observed) {
+                    return Ok(());
+                }
+            }
         }
-        Ok(observed)
+        Ok(())
     }
 
     /// Takes in one block, with the pairs of all its launches pooled.
-    fn absorb(
-        &mut self,
-        observed: Vec<Observation>,
-        request: BlockRequest<'_>,
-        was_cut_short: bool,
-        criteria: &Criteria,
-    ) {
+    fn absorb(&mut self, OpenBlock { block, benchmarks, observed, was_cut_short }: OpenBlock, criteria: &Criteria) {
         let Some(design) = self.design else { return };
         let mut pooled: BTreeMap<(String, Metric), Sample> = BTreeMap::new();
         let mut restarted = HashSet::new();
@@ -258,16 +288,12 @@ impl Target {
             }
         }
         let sampled: HashSet<&String> = pooled.keys().map(|(name, _)| name).collect();
-        for name in request
-            .benchmarks
-            .iter()
-            .filter(|name| !request.block.is_long() && (!was_cut_short || sampled.contains(name)))
-        {
+        for name in benchmarks.iter().filter(|name| !block.is_long() && (!was_cut_short || sampled.contains(name))) {
             *self.attended.entry(name.clone()).or_default() += 1;
         }
         self.attended.retain(|name, _| !restarted.contains(name));
         let mut saved: Vec<Saved> =
-            restarted.iter().flat_map(|name| self.samples.voiding(name, request.block.number())).collect();
+            restarted.iter().flat_map(|name| self.samples.voiding(name, block.number())).collect();
         saved.extend(pooled.into_values().filter(|sample| !restarted.contains(&sample.label.benchmark)).map(
             |sample| {
                 let Label { benchmark, metric, .. } = &sample.label;

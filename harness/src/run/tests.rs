@@ -188,6 +188,7 @@ fn saved_samples_judged_again_give_the_saved_rows() {
 /// A row at +1.9% with this half-width, which needs so many `times` its blocks.
 fn open(half_width: f64, times: f64) -> Judged {
     Judged {
+        is_undecided: true,
         reading: Reading { off: 100.0, difference: 1.9, bounds: Some([1.9 - half_width, 1.9 + half_width]) },
         verdict: Some(Verdict::Unclear),
         status: Status::Open(times),

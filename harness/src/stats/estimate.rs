@@ -9,10 +9,6 @@ const TRIM: f64 = 0.2;
 /// In simulation, smaller strata gave intervals that missed too often.
 const FEWEST_IN_STRATUM: usize = 12;
 const FEWEST_ERRORS: f64 = 3.0;
-/// For normal noise, the standard deviation in median absolute deviations.
-pub const NORMAL_DEVIATIONS_PER_MAD: f64 = 1.4826;
-/// A winsorised mean draws in the values that lie further than this many standard deviations from the median.
-const WINSORISED_AT: f64 = 3.0;
 /// statrs loses accuracy, and then hangs, at larger degrees of freedom.
 const MOST_FREEDOM: f64 = 1e4;
 
@@ -114,14 +110,6 @@ pub fn median(values: &[f64]) -> f64 {
     (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0
 }
 
-/// One or more values, with outliers drawn in. It keeps ordinary noise, whatever its shape.
-pub fn winsorised(values: &[f64]) -> Vec<f64> {
-    let centre = median(values);
-    let deviations: Vec<f64> = values.iter().map(|value| (value - centre).abs()).collect();
-    let reach = WINSORISED_AT * NORMAL_DEVIATIONS_PER_MAD * median(&deviations);
-    values.iter().map(|value| value.max(centre - reach).min(centre + reach)).collect()
-}
-
 /// The skewness of one or more values: above 0 if their long tail is upwards.
 pub fn skewness(values: &[f64]) -> f64 {
     let (mean, n) = (mean(values), values.len() as f64);
@@ -173,11 +161,5 @@ mod tests {
         assert_eq!(Estimate::balanced(&strata(12), Alpha::RUN).interval(Alpha::RUN), [0.0, 0.0]);
         assert!(Estimate::trimmed(&strata(12).concat()).centre > 0.5);
         assert!(Estimate::balanced(&strata(5), Alpha::RUN).interval(Alpha::RUN)[0] < 0.0);
-    }
-
-    #[test]
-    fn winsorising_draws_in_only_the_outlier() {
-        assert_eq!(mean(&winsorised(&[1.0, 2.0, 3.0, 4.0, 7.0])), 3.4);
-        assert!((mean(&winsorised(&[1.0, 2.0, 3.0, 4.0, 700.0])) - (13.0 + 3.0 * 1.4826) / 5.0).abs() < 1e-12);
     }
 }

@@ -1,7 +1,8 @@
 //! What is asked of a row, and how far a reading is from that.
 
-use flagcost_reports::model::Verdict;
+use flagcost_reports::model::{Direction, Verdict};
 
+use super::margins::Bound;
 use super::{Alpha, Limit, Reading};
 
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +17,19 @@ pub struct Goal {
 impl Goal {
     pub(super) fn verdict(&self, reading: &Reading) -> Option<Verdict> {
         self.limit.map(|limit| reading.verdict(limit))
+    }
+
+    /// The bound that keeps `reading` from its verdict, or, if it has no budget, from a direction that the precision
+    /// could still show.
+    pub(super) fn undecided_by(&self, reading: &Reading) -> Option<Bound> {
+        let [low, high] = reading.bounds?;
+        if let Some(limit) = self.limit {
+            let bound = if reading.difference < reading.allowed(limit) { Bound::ToPass } else { Bound::Lower };
+            return (reading.verdict(limit) == Verdict::Unclear).then_some(bound);
+        }
+        let could_show = |precision: f64| high.max(-low) > 2.0 * precision * reading.off.abs();
+        let is_open = reading.direction() == Direction::None && self.precision.is_some_and(could_show);
+        is_open.then_some(if reading.difference > 0.0 { Bound::Lower } else { Bound::Upper })
     }
 
     /// If `reading` does not meet this goal, how many times its blocks that would take.

@@ -38,23 +38,27 @@ pub(super) const MOST_BLOCKS: usize = 540;
 /// The percentages for one more look when the time is up, so that no block is wasted.
 const CLOSING_LOOK: (f64, f64) = (12.0, 13.0);
 
-/// The counts of long blocks at which the rare costs are judged, each with its percentage of the false passes.
-const LONG_LOOKS: [(usize, f64); 9] = [
-    (1, 35.0),
-    (2, 17.0),
-    (3, 12.0),
-    (5, 10.0),
-    (LONG_BLOCKS_TO_MEASURE, 8.0),
-    (12, 6.0),
-    (18, 4.0),
-    (27, 4.0),
-    (MOST_LONG_BLOCKS, 4.0),
+/// The counts of long blocks at which the rare costs are judged, each with its percentages of the false confirmations
+/// and of the false passes.
+const LONG_LOOKS: [(usize, f64, f64); 10] = [
+    (1, 8.0, 32.0),
+    (2, 8.0, 14.0),
+    (3, 10.0, 9.0),
+    (4, 12.0, 6.0),
+    (6, 12.0, 6.0),
+    (LONG_BLOCKS_TO_MEASURE, 10.0, 6.0),
+    (12, 8.0, 5.0),
+    (18, 6.0, 4.0),
+    (27, 4.0, 4.0),
+    (MOST_LONG_BLOCKS, 2.0, 4.0),
 ];
+const CLOSING_LONG_LOOK: (f64, f64) = (20.0, 10.0);
 /// With fewer long blocks than this, a rare cost can widen an interval, and cannot move it.
 pub(super) const LONG_BLOCKS_TO_MEASURE: usize = 8;
 pub(super) const MOST_LONG_BLOCKS: usize = 40;
-/// The percentage of false alarms for each of the five long looks that can raise one.
-const LONG_LOOK_ALARMS: f64 = 1.6;
+/// The percentage of false alarms that long blocks may raise by themselves, over the six looks that can.
+const LONG_ALARMS: f64 = 8.0;
+const LONG_ALARM_LOOKS: f64 = 6.0;
 
 /// The two-sided probability that an interval misses the true change.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -99,11 +103,37 @@ impl Look {
     pub fn closing(blocks: usize, row: Alpha) -> Option<Look> {
         Look::planned(blocks, row).filter(|look| look.blocks < blocks).map(|_| Look::new(blocks, CLOSING_LOOK, row))
     }
+}
 
-    /// The last planned look that these long blocks have reached.
-    pub fn long(blocks: usize, row: Alpha) -> Option<Look> {
-        let (blocks, passes) = LONG_LOOKS.into_iter().rfind(|(at, _)| *at <= blocks)?;
-        Some(Look::new(blocks, (LONG_LOOK_ALARMS, passes), row))
+/// One look at a row's long blocks.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct LongLook {
+    /// For an alarm that long blocks raise by themselves.
+    pub alone: Look,
+    /// For confirming an alarm of the short blocks. Either the short blocks' own change is harmless, and they are
+    /// wrong, or it is not, and the long blocks are. A row is of one kind only, so each has all of its alpha (an
+    /// intersection-union test). Only one bound can confirm, so this is twice the chance of that error.
+    pub confirming: Look,
+}
+
+impl LongLook {
+    fn new(blocks: usize, (confirmations, passes): (f64, f64), row: Alpha) -> LongLook {
+        LongLook {
+            alone: Look::new(blocks, (LONG_ALARMS / LONG_ALARM_LOOKS, passes), row),
+            confirming: Look::new(blocks, (2.0 * confirmations, passes), row),
+        }
+    }
+
+    /// The last planned look that these long `blocks` have reached.
+    pub fn planned(blocks: usize, row: Alpha) -> Option<LongLook> {
+        let (blocks, confirmations, passes) = LONG_LOOKS.into_iter().rfind(|(at, ..)| *at <= blocks)?;
+        Some(LongLook::new(blocks, (confirmations, passes), row))
+    }
+
+    /// The look at all `blocks` once measuring has ended, if that is between planned looks.
+    pub fn closing(blocks: usize, row: Alpha) -> Option<LongLook> {
+        let is_between = LongLook::planned(blocks, row).is_some_and(|look| look.alone.blocks < blocks);
+        is_between.then(|| LongLook::new(blocks, CLOSING_LONG_LOOK, row))
     }
 }
 
@@ -113,9 +143,12 @@ mod tests {
 
     #[test]
     fn the_looks_spend_all_of_each_alpha_and_no_more() {
-        let measuring = LONG_LOOKS.iter().filter(|look| look.0 >= LONG_BLOCKS_TO_MEASURE).count() as f64;
-        let alarms = LOOKS.iter().map(|look| look.1).sum::<f64>() + CLOSING_LOOK.0 + measuring * LONG_LOOK_ALARMS;
-        let passes = LOOKS.iter().map(|look| look.2).sum::<f64>() + CLOSING_LOOK.1;
-        assert_eq!([alarms, passes, LONG_LOOKS.iter().map(|look| look.1).sum()], [100.0; 3]);
+        let measuring = LONG_LOOKS.iter().filter(|look| look.0 >= LONG_BLOCKS_TO_MEASURE).count();
+        assert_eq!((measuring + 1) as f64, LONG_ALARM_LOOKS);
+        let sums = |looks: &[(usize, f64, f64)], closing: (f64, f64)| {
+            looks.iter().fold(closing, |sums, look| (sums.0 + look.1, sums.1 + look.2))
+        };
+        assert_eq!(sums(&LOOKS, CLOSING_LOOK), (100.0 - LONG_ALARMS, 100.0));
+        assert_eq!(sums(&LONG_LOOKS, CLOSING_LONG_LOOK), (100.0, 100.0));
     }
 }

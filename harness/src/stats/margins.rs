@@ -13,6 +13,13 @@ pub(super) struct Margins {
     pub to_pass: f64,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Bound {
+    Lower,
+    Upper,
+    ToPass,
+}
+
 impl Margins {
     pub fn of(estimate: Estimate, look: Look) -> Margins {
         let alarm = estimate.half_width(look.alarm);
@@ -52,15 +59,6 @@ impl Margins {
         }
     }
 
-    /// The sum with a `part` that is nearly always 0, and whose noise is far larger than that of the rest.
-    ///
-    /// The upper bounds hold the part with all its error. The lower one takes a saving at face value, and a cost only
-    /// as far as it is sure. The centre leaves the part out unless it `is_clear`.
-    pub fn with_noisy(self, part: Margins, is_clear: bool) -> Margins {
-        let sum = Margins { below: self.below + part.below.min(part.centre.max(0.0)), ..self.plus(part) };
-        if is_clear { sum } else { self.holding(sum) }
-    }
-
     /// These margins, widened to hold the bounds of `other` too.
     pub fn holding(self, other: Margins) -> Margins {
         let shift = other.centre - self.centre;
@@ -83,6 +81,16 @@ impl Margins {
 
     pub fn half_width(self) -> f64 {
         (self.below + self.above) / 2.0
+    }
+
+    /// The distance to one `bound`, or else the half-width.
+    pub fn reach(self, bound: Option<Bound>) -> f64 {
+        match bound {
+            Some(Bound::Lower) => self.below,
+            Some(Bound::Upper) => self.above,
+            Some(Bound::ToPass) => self.to_pass,
+            None => self.half_width(),
+        }
     }
 
     /// The interval. That of a gated row ends at the bound that can pass it, unless that alone would show a saving,

@@ -2,6 +2,7 @@
 
 mod estimate;
 mod goal;
+mod long_block;
 mod looks;
 mod margins;
 mod rare;
@@ -11,9 +12,11 @@ mod series;
 mod simulations;
 mod steady;
 pub mod unpaired;
+mod whole;
 
 pub use estimate::{Estimate, mean, median};
 pub use goal::Goal;
+pub use long_block::{STRETCHES_IN_START, Stretch};
 pub use looks::{Alpha, EARLY_LOOK, FIRST_FULL_LOOK, STRATA};
 pub use reading::{Limit, Reading, Scale};
 pub use series::{Judged, Need, Series, Status};

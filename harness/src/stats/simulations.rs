@@ -15,6 +15,9 @@ const WATCHED: Method = Method { watched: true, ..STEADY };
 const PROGRAM: Method = Method { centre: Centre::Mean, ..STEADY };
 /// The pairs in a short block, and in a long one.
 const PAIRS: (usize, usize) = (8, 320);
+/// The pairs in a short block of fine batches, and the stretches of that length in a long one.
+const FINE_PAIRS: usize = 24;
+const STRETCHES: usize = 110;
 
 /// The noise of the log ratio in a block with the given number.
 type Noise = fn(&mut Rng, usize) -> f64;
@@ -74,7 +77,7 @@ fn settle(method: Method, goal: Goal, most: usize, block: impl FnMut(usize, bool
 }
 
 fn settle_with(
-    add_long_block: fn(&mut Series, &[Sides<f64>]),
+    add_long_block: fn(&mut Series, usize, &[Sides<f64>]),
     method: Method,
     goal: Goal,
     most: usize,
@@ -85,7 +88,7 @@ fn settle_with(
     for long_blocks in 0.. {
         let done = series.blocks().len();
         if need.long_block {
-            add_long_block(&mut series, &block(long_blocks, true));
+            add_long_block(&mut series, long_blocks, &block(long_blocks, true));
         } else if need.blocks && done < most {
             let is_look = |count: &usize| Look::planned(*count, goal.alpha).is_some_and(|look| look.blocks == *count);
             let next = (done + 1..most).find(is_look).unwrap_or(most);
@@ -196,33 +199,68 @@ fn the_promises_are_kept_through_the_watch_for_rare_costs() {
 }
 
 /// A row with fine batches, on a machine whose interrupts hit one in fourteen. `hidden` of its mean change comes in
-/// bumps of just their size.
+/// bumps of just their size, which the other side has if it is below 0.
 fn with_fine_batches(rng: &mut Rng, truth: f64, hidden: f64, goal: Goal) -> Judged {
-    const FINE_PAIRS: usize = 32;
-    const START: usize = 4 * FINE_PAIRS;
     const INTERRUPTS: f64 = 0.07;
-    let add = |series: &mut Series, pairs: &[Sides<f64>]| {
-        series.add_long_block_after(&pairs[..START], &pairs[START..], FINE_PAIRS)
-    };
-    let level = (1.0 + INTERRUPTS) * truth.exp() - INTERRUPTS - hidden;
-    settle_with(add, WATCHED, Goal { precision: None, ..goal }, rng.usize(FIRST_FULL_LOOK..40), |_, is_long| {
+    let level = (1.0 + INTERRUPTS + (-hidden).max(0.0)) * truth.exp() - INTERRUPTS - hidden.max(0.0);
+    let goal = Goal { precision: None, ..goal };
+    settle_with(add_stretches, WATCHED, goal, rng.usize(FIRST_FULL_LOOK..40), |_, is_long| {
         let layout = normal(rng, 0) / 2.0;
-        let mut batch = |length: usize, level: f64, bumps: f64| {
-            100.0 * (level + normal(rng, 0) + (0..length).filter(|_| rng.f64() < bumps).count() as f64 / length as f64)
+        let mut batch = |level: f64, bumps: f64| 100.0 * (level + normal(rng, 0) + f64::from(rng.f64() < bumps));
+        let pair = |_| Sides {
+            off: batch(1.0, INTERRUPTS + (-hidden).max(0.0)),
+            on: batch(level + layout, INTERRUPTS + hidden.max(0.0)),
         };
-        let lengths = if is_long { [vec![1; START], vec![15; 290]].concat() } else { vec![1; FINE_PAIRS] };
-        let pair = |length| Sides {
-            off: batch(length, 1.0, INTERRUPTS),
-            on: batch(length, level + layout, INTERRUPTS + hidden),
-        };
-        lengths.into_iter().map(pair).collect()
+        (0..FINE_PAIRS * if is_long { STRETCHES } else { 1 }).map(pair).collect()
     })
+}
+
+fn add_stretches(series: &mut Series, number: usize, pairs: &[Sides<f64>]) {
+    series.add_stretches(number, &pairs.chunks(FINE_PAIRS).map(|pairs| Stretch::new(pairs, pairs)).collect::<Vec<_>>())
+}
+
+#[test]
+fn an_offset_whose_effect_comes_and_goes_neither_holds_a_row_back_nor_hides_a_rare_cost() {
+    let mut rng = Rng::with_seed(7);
+    for (spike, verdict) in [(0.0, Verdict::Within), (50.0, Verdict::Over)] {
+        let judged = settle_with(add_stretches, WATCHED, goal(BUDGET, 10), 1000, |number, is_long| {
+            let (offset, count) = ([0.2, 0.0, -0.2, 0.0][number % STRATA], if is_long { STRETCHES } else { 1 });
+            let (starts_with_it, flips_at) = (rng.bool(), rng.usize(1..STRETCHES) * FINE_PAIRS);
+            let pair = |at: usize| {
+                let effect = if starts_with_it == (at < flips_at) { offset } else { 0.0 };
+                let Sides { off, on } = pair(effect + normal(&mut rng, 0));
+                Sides { off, on: on + if at % 500 == 499 { spike * off } else { 0.0 } }
+            };
+            (0..count * FINE_PAIRS).map(pair).collect()
+        });
+        assert_eq!(judged.verdict, Some(verdict), "{judged:?}");
+    }
+}
+
+#[test]
+fn a_late_cost_is_not_passed_under_fine_batches() {
+    let mut rng = Rng::with_seed(6);
+    for start in [STRETCHES_IN_START, STRETCHES / 2] {
+        let late = BUDGET * 1.001 * STRETCHES as f64 / (STRETCHES - start) as f64;
+        let passes = (0..100).filter(|_| {
+            let judged = settle_with(add_stretches, WATCHED, goal(BUDGET, 10), 40, |_, is_long| {
+                let layout = normal(&mut rng, 0) / 2.0;
+                let change = |at: usize| if at < start * FINE_PAIRS { 0.0 } else { late.ln_1p() };
+                let pairs = 0..FINE_PAIRS * if is_long { STRETCHES } else { 1 };
+                pairs.map(|at| pair(change(at) + layout + 3.0 * normal(&mut rng, 0))).collect()
+            });
+            judged.verdict == Some(Verdict::Within)
+        });
+        assert!(passes.count() <= 5, "from stretch {start}");
+    }
 }
 
 #[test]
 fn the_promises_are_kept_for_a_cost_that_fine_batches_leave_out() {
     let with = |hidden: f64| move |rng: &mut Rng, truth: f64, goal: Goal| with_fine_batches(rng, truth, hidden, goal);
-    for (name, hidden) in [("fine batches", 0.0), ("a cost of 2% like interrupts", 0.02)] {
+    for (name, hidden) in
+        [("fine batches", 0.0), ("a cost of 2% like interrupts", 0.02), ("a saving of 1% like them", -0.01)]
+    {
         assert_promises_are_kept(name, 120, &with(hidden), &with(0.0));
     }
     assert_eq!(with_fine_batches(&mut Rng::with_seed(1), 0.1, 0.1, goal(BUDGET, 10)).verdict, Some(Verdict::Over));
@@ -311,13 +349,17 @@ fn with_one_spike(steady: f64, excess: f64, is_long: bool) -> Vec<Sides<f64>> {
 
 #[test]
 fn a_rare_cost_of_any_size_is_in_the_reading() {
-    for (steady, excess, verdict) in
-        [(0.0, 0.1, Verdict::Over), (0.015, 0.008, Verdict::Over), (0.0, 0.002, Verdict::Within)]
-    {
-        let judged = settle(WATCHED, goal(BUDGET, 10), 1000, |_, is_long| with_one_spike(steady, excess, is_long));
-        assert_eq!(judged.verdict, Some(verdict));
+    let judged =
+        |steady, excess| settle(WATCHED, goal(BUDGET, 10), 1000, |_, is_long| with_one_spike(steady, excess, is_long));
+    for (steady, excess) in [(0.0, 0.1), (0.015, 0.008)] {
+        let judged = judged(steady, excess);
+        assert_eq!(judged.verdict, Some(Verdict::Over));
         assert!((judged.reading.change().unwrap() - steady - excess).abs() < 0.001, "{judged:?}");
     }
+    // One small spike could be the machine's, so it is only in the interval.
+    let small = judged(0.0, 0.002);
+    assert_eq!((small.verdict, small.reading.change()), (Some(Verdict::Within), Some(0.0)));
+    assert!(small.reading.interval().unwrap()[1] > 0.002);
 }
 
 #[test]
@@ -360,7 +402,7 @@ fn a_row_is_not_within_before_its_first_look_or_its_long_block() {
     assert_eq!((early.verdict, early.reading.bounds), (Some(Verdict::Unclear), None));
     (3..FIRST_FULL_LOOK).for_each(|number| series.add_block(number, &[pair(0.0)]));
     assert_eq!(series.judge(goal(BUDGET, 1)).verdict, Some(Verdict::Unclear));
-    series.add_long_block(&[pair(0.0)]);
+    series.add_long_block(0, &[pair(0.0)]);
     assert_eq!(series.judge(goal(BUDGET, 1)).verdict, Some(Verdict::Within));
 }
 

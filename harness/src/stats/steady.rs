@@ -4,7 +4,7 @@ use flagcost_reports::model::Sides;
 use serde::{Deserialize, Serialize};
 
 use super::Scale;
-use super::estimate::{Estimate, mean, median, winsorised};
+use super::estimate::{Estimate, mean, median};
 use super::looks::{FIRST_FULL_LOOK, Look};
 use super::margins::Margins;
 
@@ -13,6 +13,9 @@ pub const FEWEST_RUNS: usize = 40;
 /// A few blocks can agree by chance, as when all fall on one peak of two. So an early look takes the standard
 /// deviation of a block to be at least this share of the value.
 const EARLY_DEVIATION: f64 = 0.05;
+/// A stratum is not calm if its blocks lie this far from the row's median on average, and this many times as far as
+/// those of the calmest.
+const UNCALM: (f64, f64) = (0.03, 4.0);
 
 /// How a row's blocks were made and are to be compared.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -42,6 +45,8 @@ pub enum Centre {
 pub(super) struct BlockValue {
     pub number: usize,
     pub values: Sides<f64>,
+    /// The mean of each launch's own value.
+    pub of_launches: Sides<f64>,
     pub pairs: usize,
 }
 
@@ -57,6 +62,16 @@ pub(super) fn means(pairs: &[Sides<f64>]) -> Sides<f64> {
     Sides::new(|side| mean(&pairs.iter().map(|pair| pair[side]).collect::<Vec<_>>()))
 }
 
+/// Values in the median ratio of one or more pairs.
+///
+/// Pairs that meet one state of the machine agree closely, and the rest scatter widely. The median finds the first kind
+/// even where nearly half are of the second. Long blocks add what it leaves out.
+pub(super) fn typical(pairs: &[Sides<f64>]) -> Sides<f64> {
+    let off = median(&pairs.iter().map(|pair| pair.off).collect::<Vec<_>>());
+    let change = median(&pairs.iter().map(|pair| Scale::Ratio.compare(*pair)).collect::<Vec<_>>());
+    Sides { off, on: off * change.exp() }
+}
+
 impl Method {
     /// Trimming would drop the few blocks in which a sparse count is not 0.
     fn trims(&self, scale: Scale) -> bool {
@@ -65,17 +80,21 @@ impl Method {
 
     /// One value a side for a block of one or more pairs.
     pub(super) fn summarise(&self, pairs: &[Sides<f64>]) -> Sides<f64> {
-        if !self.trims(self.scale.suited_to(pairs)) {
-            return means(pairs);
-        }
-        let off = median(&pairs.iter().map(|pair| pair.off).collect::<Vec<_>>());
-        let change = mean(&winsorised(&pairs.iter().map(|pair| Scale::Ratio.compare(*pair)).collect::<Vec<_>>()));
-        Sides { off, on: off * change.exp() }
+        if self.trims(self.scale.suited_to(pairs)) { typical(pairs) } else { means(pairs) }
+    }
+
+    /// The block with this `number`, whose launches each gave `in_launch` of its one or more `pairs`.
+    pub(super) fn block(&self, number: usize, pairs: &[Sides<f64>], in_launch: usize) -> BlockValue {
+        let launches: Vec<Sides<f64>> = pairs.chunks(in_launch).map(|launch| self.summarise(launch)).collect();
+        BlockValue { number, values: self.summarise(pairs), of_launches: means(&launches), pairs: pairs.len() }
     }
 
     /// The estimate from one or more `blocks`. Without a `look` it has no margins.
     pub(super) fn estimate(&self, blocks: &[BlockValue], look: Option<Look>) -> Steady {
-        let values: Vec<Sides<f64>> = blocks.iter().map(|block| block.values).collect();
+        // Where an offset's effect comes and goes, a median would jump between its two values.
+        let is_calm = self.calm_strata(blocks).into_iter().all(|is_calm| is_calm);
+        let values: Vec<_> =
+            blocks.iter().map(|block| if is_calm { block.values } else { block.of_launches }).collect();
         let (scale, means) = (self.scale.suited_to(&values), means(&values));
         let trims = self.trims(scale);
         let change = |values: &Sides<f64>| match scale {
@@ -104,6 +123,25 @@ impl Method {
             Margins::of_mean(Estimate::stratified(&strata, Estimate::mean), &changes, look)
         };
         Steady { scale, off, margins: margins.at_least(self.floor(scale)) }
+    }
+
+    /// For each stratum, whether its offset leaves the change about alone. Where it does not, its effect comes and goes
+    /// with the machine's state, which a long block would take for a late cost.
+    pub(super) fn calm_strata(&self, blocks: &[BlockValue]) -> Vec<bool> {
+        let values: Vec<Sides<f64>> = blocks.iter().map(|block| block.values).collect();
+        if blocks.len() < FIRST_FULL_LOOK || !self.trims(self.scale.suited_to(&values)) {
+            return vec![true];
+        }
+        let change = |block: &BlockValue| Scale::Ratio.compare(block.values);
+        let centre = median(&blocks.iter().map(change).collect::<Vec<_>>());
+        let distance = |stratum: usize| {
+            let own = blocks.iter().filter(|block| block.number % self.strata == stratum);
+            let distances: Vec<f64> = own.map(|block| (change(block) - centre).abs()).collect();
+            if distances.is_empty() { f64::INFINITY } else { mean(&distances) }
+        };
+        let distances: Vec<f64> = (0..self.strata).map(distance).collect();
+        let most = (distances.iter().copied().fold(f64::INFINITY, f64::min) * UNCALM.1).max(UNCALM.0);
+        distances.iter().map(|distance| *distance <= most).collect()
     }
 
     /// The smallest margin on `scale`.

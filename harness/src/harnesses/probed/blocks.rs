@@ -19,7 +19,6 @@ use crate::process::{self, system};
 
 /// Counts that have no budget get this many pairs a block.
 const UNGATED_PAIRS: usize = 2;
-const MOST_LANES: usize = 4;
 
 /// Benchmarks that one pair of processes measures, one after the other.
 struct Lane {
@@ -61,8 +60,7 @@ impl Probed {
     fn lanes(&self, waiting: &mut Vec<String>, request: BlockRequest<'_>) -> Vec<Lane> {
         let keeps_to_a_core = |name: &String| self.paces.get(name).is_some_and(|pace| pace.fine.is_some());
         let mut cores = system::allowed_cores();
-        cores
-            .truncate(system::cores().min(waiting.iter().filter(|name| keeps_to_a_core(name)).count()).min(MOST_LANES));
+        cores.truncate(system::lanes().min(waiting.iter().filter(|name| keeps_to_a_core(name)).count()));
         // A lane passes through other lanes' benchmarks, which must not clash with themselves.
         if !request.block.is_long() || cores.len() < 2 || !self.apart.is_empty() {
             return Vec::new();

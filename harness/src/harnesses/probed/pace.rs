@@ -12,11 +12,10 @@ const MILLISECOND: f64 = 1e6;
 /// The lengths that a batch may have. The shortest cancels the most noise, and is used unless it misreads the benchmark.
 const BATCH_LENGTHS: [f64; 3] = [0.25 * MILLISECOND, 2.0 * MILLISECOND, 20.0 * MILLISECOND];
 /// Interrupts can come every millisecond, so they hit many batches of those lengths, and few of this one. A robust
-/// average of fine batches leaves them out.
-const FINE_LENGTH: f64 = 0.05 * MILLISECOND;
-/// A long block keeps every interrupt. Longer batches share those more evenly, and shorter ones the machine's drift.
-const WATCHED_LENGTH: f64 = 0.75 * MILLISECOND;
-const MOST_FINE_PAIRS: f64 = 32.0;
+/// average of fine batches leaves them out, and their sums cancel more of the machine's drift. With still finer ones,
+/// changing sides would take most of the time.
+const FINE_LENGTH: f64 = 0.075 * MILLISECOND;
+const MOST_FINE_PAIRS: f64 = 24.0;
 /// With its set-up, a batch may take this many times its length.
 const SET_UP_ALLOWANCE: f64 = 8.0;
 /// A shorter batch misreads a benchmark if its time an iteration is this far from a longer one's.
@@ -27,6 +26,8 @@ const LONG_BLOCK_LENGTH: f64 = 250.0 * MILLISECOND;
 /// An iteration this long warms its own caches.
 const NEEDS_NO_LEAD: f64 = 5.0 * MILLISECOND;
 const WARM_UPS: usize = 3;
+/// How often two lengths are compared before the shorter is given up. That is for the whole run, and costs much precision.
+const MOST_TRIES: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
@@ -36,14 +37,8 @@ pub struct Pace {
     pub pairs: usize,
     pub long_pairs: usize,
     pub threaded: bool,
-    pub fine: Option<Fine>,
-}
-
-/// The batches in which time is measured, where a benchmark allows finer ones than its pace has.
-#[derive(Clone, Copy, Debug)]
-pub struct Fine {
-    pub short: Batches,
-    pub long: Batches,
+    /// The batches in which time is measured, where the benchmark allows finer ones.
+    pub fine: Option<Batches>,
 }
 
 /// The batches of one side in one block.
@@ -52,6 +47,13 @@ pub struct Batches {
     pub iterations: u64,
     pub lead: u64,
     pub pairs: usize,
+}
+
+impl Batches {
+    /// The iterations of one side, with the leads.
+    pub fn all_iterations(self) -> u64 {
+        (self.iterations + self.lead) * self.pairs as u64
+    }
 }
 
 impl Pace {
@@ -127,10 +129,7 @@ impl Pace {
             if long.iterations == short.iterations || read_alike(&mut turns, [short, long], times_itself)? {
                 let may_be_fine = place == 0 && !threaded && !times_itself.off && !times_itself.on;
                 let fine = match two[0].finer().filter(|_| may_be_fine) {
-                    Some(fine) => read_alike(&mut turns, [fine, short], times_itself)?.then(|| Fine {
-                        short: fine,
-                        long: Pace::for_length(WATCHED_LENGTH, &surveyed, false).batches(true),
-                    }),
+                    Some(fine) => read_alike(&mut turns, [fine, short], times_itself)?.then_some(fine),
                     None => None,
                 };
                 return Ok(Pace { fine, ..two[0] });
@@ -144,7 +143,7 @@ impl Pace {
 fn read_alike(turns: &mut Interleaver<'_>, [short, long]: [Batches; 2], times_itself: Sides<bool>) -> Result<bool> {
     let mut least = [Sides::new(|_| f64::INFINITY); 2];
     // Noise only ever slows a batch down, so more tries can only clear a false alarm.
-    for _ in 0..3 {
+    for _ in 0..MOST_TRIES {
         for (least, (batches, pairs)) in least.iter_mut().zip([(short, 4), (long, 1)]) {
             for side in Side::BOTH.into_iter().cycle().take(2 * pairs) {
                 let batch = turns.batch(side, Mode::Time, batches.lead, batches.iterations)?;

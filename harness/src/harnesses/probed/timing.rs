@@ -13,15 +13,13 @@ use crate::observation::{Block, Label, Observation, Values};
 use crate::plan::budget::own_measurement;
 use crate::probe::protocol::{Batch, Mode};
 use crate::process::system::Pinned;
-use crate::stats::median;
+use crate::stats::{STRETCHES_IN_START, Stretch, median};
 
 /// What the probe reads from `getrusage`, in the order of its counts.
 const USAGE: [Metric; 3] = [Metric::CpuTime, Metric::PageFaults, Metric::ContextSwitches];
 
 /// How often a batch is run for a counter that other programs keep from its register.
 const MOST_TRIES: usize = 64;
-/// A long block is held against its start, which is this long so that its own error is small.
-const SHORT_BLOCKS_IN_START: usize = 4;
 
 /// One benchmark in one block.
 pub struct Timing<'a> {
@@ -70,51 +68,28 @@ impl Timing<'_> {
 
     /// The samples of time, and of the benchmark's own measurement in the same batches.
     fn time(&self, turns: &mut Interleaver<'_>, rng: &mut Rng) -> Result<Option<Vec<Observation>>> {
-        let short = self.pace.fine.map_or(self.pace.batches(false), |fine| fine.short);
-        let times = |pairs: &[Sides<Batch>]| -> Vec<Sides<f64>> {
-            pairs.iter().map(|pair| pair.map(|batch| per_iteration(batch, short.iterations))).collect()
+        let size = self.pace.fine.unwrap_or(self.pace.batches(false));
+        let run = |turns: &mut Interleaver<'_>, rng: &mut Rng, pairs: usize| {
+            turns.pairs(pairs, rng, |turns, side| turns.batch(side, Mode::Time, size.lead, size.iterations))
         };
-        let samples = |time: Values, pairs: &[Sides<Batch>], size: Batches| {
-            let own = pairs.iter().map(|pair| pair.map(|batch| f64::from_bits(batch.own) / size.iterations as f64));
-            let own = self
-                .has_own_measurement
-                .then(|| self.block.pairs(Label::new(self.benchmark, own_measurement()), own.collect()));
-            [self.block.sample(Label::new(self.benchmark, Metric::Time), time)].into_iter().chain(own).collect()
-        };
-        if !self.block.is_long() {
-            return Ok(self
-                .timed_pairs(short, turns, rng)?
-                .map(|pairs| samples(Values::Pairs(times(&pairs)), &pairs, short)));
+        let mut pairs = run(turns, rng, size.pairs)?;
+        if self.block.is_long() {
+            let long = self.pace.batches(true);
+            // Fine batches cover as many iterations, in whole stretches.
+            let all = match self.pace.fine {
+                Some(_) => long.all_iterations().div_ceil(size.all_iterations()) as usize * size.pairs,
+                None => long.pairs.max(size.pairs + 1),
+            };
+            let start = size.pairs * if self.pace.fine.is_some() { STRETCHES_IN_START } else { 1 };
+            while pairs.len() < all {
+                if self.shifts_phase && pairs.len() == start {
+                    let iterations = rng.u64(1..=long.all_iterations());
+                    Sides::try_new(|side| turns.batch(side, Mode::Time, 0, iterations))?;
+                }
+                pairs.extend(run(turns, rng, size.pairs.min(all - pairs.len()))?);
+            }
         }
-        let (long, first) = match self.pace.fine {
-            Some(fine) => (fine.long, Batches { pairs: short.pairs * SHORT_BLOCKS_IN_START, ..short }),
-            None => (self.pace.batches(true), short),
-        };
-        let Some(mut start) = self.timed_pairs(first, turns, rng)? else { return Ok(None) };
-        if self.shifts_phase {
-            let iterations = rng.u64(1..=(long.iterations + long.lead) * long.pairs as u64);
-            Sides::try_new(|side| turns.batch(side, Mode::Time, 0, iterations))?;
-        }
-        let rest = if self.pace.fine.is_some() { long.pairs } else { long.pairs.saturating_sub(start.len()).max(1) };
-        let Some(pairs) = self.timed_pairs(Batches { pairs: rest, ..long }, turns, rng)? else { return Ok(None) };
-        Ok(Some(if self.pace.fine.is_some() {
-            let (start, times) = (times(&start), self.long_times(&pairs, long));
-            samples(Values::LongAfterFine { start, pairs: times, short: short.pairs }, &pairs, long)
-        } else {
-            start.extend(pairs);
-            samples(Values::LongPairs(self.long_times(&start, long)), &start, long)
-        }))
-    }
 
-    /// `None` if threads turned up where none were expected.
-    fn timed_pairs(
-        &self,
-        batches: Batches,
-        turns: &mut Interleaver<'_>,
-        rng: &mut Rng,
-    ) -> Result<Option<Vec<Sides<Batch>>>> {
-        let Batches { iterations, lead, pairs } = batches;
-        let pairs = turns.pairs(pairs, rng, |turns, side| turns.batch(side, Mode::Time, lead, iterations))?;
         let of_side = |side: Side| pairs.iter().map(|pair| pair[side]).collect::<Vec<Batch>>();
         if !self.pace.threaded && Side::BOTH.into_iter().any(|side| uses_threads(&of_side(side))) {
             return Ok(None);
@@ -122,19 +97,25 @@ impl Timing<'_> {
         if let Some(side) = Side::BOTH.into_iter().find(|side| of_side(*side).iter().all(|batch| batch.timed == 0)) {
             return Err(turns.pair[side].fault("reports that it took no time. Check what `iter_custom` returns"));
         }
-        Ok(Some(pairs))
+        let own = pairs.iter().map(|pair| pair.map(|batch| f64::from_bits(batch.own) / size.iterations as f64));
+        let own = self
+            .has_own_measurement
+            .then(|| self.block.pairs(Label::new(self.benchmark, own_measurement()), own.collect()));
+        let time = self.block.sample(Label::new(self.benchmark, Metric::Time), self.values(&pairs, size));
+        Ok(Some([time].into_iter().chain(own).collect()))
     }
 
-    /// Every iteration counts here, the lead's too, less the time that the machine took from the benchmark.
-    fn long_times(&self, batches: &[Sides<Batch>], size: Batches) -> Vec<Sides<f64>> {
-        let whole = |batch: &Batch| (batch.timed + batch.lead).max(1) as f64;
-        let usual = Sides::new(|side| median(&batches.iter().map(|pair| whole(&pair[side])).collect::<Vec<_>>()));
-        let own = |batch: &Batch, side: Side| {
-            // With threads, waiting for a core may be the flag's own doing. Time lost during set-up was never in the sum.
-            let lost = if self.pace.threaded { 0.0 } else { batch.lost as f64 };
-            (whole(batch) - lost).max(whole(batch).min(usual[side])) / (size.iterations + size.lead) as f64
-        };
-        batches.iter().map(|pair| Sides::new(|side| own(&pair[side], side))).collect()
+    fn values(&self, pairs: &[Sides<Batch>], size: Batches) -> Values {
+        let timed: Vec<_> = pairs.iter().map(|pair| pair.map(|batch| per_iteration(batch, size.iterations))).collect();
+        if !self.block.is_long() {
+            return Values::Pairs(timed);
+        }
+        let whole = whole_times(pairs, size, self.pace.threaded);
+        if self.pace.fine.is_none() {
+            return Values::LongPairs(whole);
+        }
+        let stretches = timed.chunks(size.pairs).zip(whole.chunks(size.pairs));
+        Values::LongStretches(stretches.map(|(timed, whole)| Stretch::new(timed, whole)).collect())
     }
 
     fn count(&self, turns: &mut Interleaver<'_>, rng: &mut Rng) -> Result<Vec<Observation>> {
@@ -197,6 +178,24 @@ fn per_iteration(batch: &Batch, iterations: u64) -> f64 {
     batch.timed.max(1) as f64 / iterations as f64
 }
 
+/// Every iteration counts here, the lead's too, less the time that the machine and the other side took from it.
+fn whole_times(pairs: &[Sides<Batch>], size: Batches, threaded: bool) -> Vec<Sides<f64>> {
+    let usual = |time: &dyn Fn(&Batch) -> f64| {
+        Sides::new(|side| median(&pairs.iter().map(|pair| time(&pair[side])).collect::<Vec<_>>()))
+    };
+    // Both sides refill the caches in each lead, which would dilute the change. What only one side pays stays in.
+    let surplus = usual(&|batch| batch.lead as f64 - per_iteration(batch, size.iterations) * size.lead as f64);
+    let refill = surplus.off.min(surplus.on).max(0.0);
+    let whole = |batch: &Batch| batch.timed.max(1) as f64 + (batch.lead as f64 - refill).max(0.0);
+    let usual = usual(&whole);
+    let own = |batch: &Batch, side: Side| {
+        // With threads, waiting for a core may be the flag's own doing. Time lost during set-up was never in the sum.
+        let lost = if threaded { 0.0 } else { batch.lost as f64 };
+        (whole(batch) - lost).max(whole(batch).min(usual[side])) / (size.iterations + size.lead) as f64
+    };
+    pairs.iter().map(|pair| Sides::new(|side| own(&pair[side], side))).collect()
+}
+
 /// The times of one side's batches, with no other side to take turns with.
 pub fn alone(session: &mut Session, batches: Batches, threaded: bool) -> Result<Vec<f64>> {
     session.batch(Mode::Time, 0, 1)?;
@@ -207,4 +206,20 @@ pub fn alone(session: &mut Session, batches: Batches, threaded: bool) -> Result<
         time()?;
     }
     (0..pairs).map(|_| time()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_block_leaves_out_the_refill_that_both_sides_pay_and_keeps_what_one_does() {
+        let size = Batches { iterations: 4, lead: 1, pairs: 3 };
+        let times = |off: u64, on: u64| {
+            let batch = |each: u64, refill: u64| Batch { timed: 4 * each, lead: each + refill, ..Batch::default() };
+            let whole = whole_times(&[Sides { off: batch(100, off), on: batch(110, on) }; 3], size, false)[0];
+            [whole.off, whole.on]
+        };
+        assert_eq!([times(200, 200), times(200, 250)], [[100.0, 110.0], [100.0, 120.0]]);
+    }
 }

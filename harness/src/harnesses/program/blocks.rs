@@ -3,6 +3,7 @@
 use anyhow::Result;
 use flagcost_reports::model::{Metric, Side, Sides};
 
+use super::launcher::Cores;
 use super::schedule::{Schedule, Scheduler};
 use super::supervise::{Mode, Usage};
 use super::{Program, Run};
@@ -18,6 +19,8 @@ const MOST_PAIRS: f64 = 5.0;
 const WORTH_STIRRING: f64 = 10e6;
 /// Under turns, one block in this many also runs its sides alone. The number is prime to the count of strata.
 const CHECK_EVERY: usize = 3;
+/// From this block on, the checks so far have shown enough, and one block in this many is checked.
+const LATER_CHECKS: (usize, usize) = (48, 7);
 
 impl Program {
     fn draw(&mut self, block: Block) -> Result<Draw> {
@@ -28,13 +31,18 @@ impl Program {
         Ok(draw)
     }
 
+    /// Each pair has a heap of its own, since one heap can favour a side.
+    pub(super) fn draws(&mut self, block: Block, pairs: usize) -> Result<Vec<Draw>> {
+        (0..pairs).map(|_| self.draw(block)).collect()
+    }
+
     fn pairs_in_block(&self) -> usize {
         (SHORT / self.slower_time()).clamp(1.0, MOST_PAIRS) as usize
     }
 
     pub(super) fn measure_one_side(&mut self, block: Block, side: Side) -> Result<Vec<Observation>> {
         let draw = self.draw(block)?;
-        let run = self.run(&draw.sides[side], side, Mode::Alone(Vec::new()), false)?;
+        let run = self.run(&draw.sides[side], side, Mode::Alone(Vec::new()), Cores::All)?;
         Ok(vec![block.one_sided(&self.name, side, vec![run.usage.wall])])
     }
 
@@ -42,23 +50,23 @@ impl Program {
         let (schedule, is_wanted) = (scheduler.schedule, self.wants_plain_runs());
         let (mut pairs, mut checks) = (Vec::new(), Vec::new());
         for place in (0..self.pairs_in_block()).take_while(|_| is_wanted) {
-            // Each pair has a heap of its own, since one heap can favour a side.
-            let draw = self.draw(block)?;
-            let pair = match schedule {
-                Schedule::Turns(turn) => self.in_turns(&draw, turn)?,
-                _ => self.one_after_the_other(&draw, schedule, &[])?,
+            let draws = self.draws(block, scheduler.lanes)?;
+            let lanes = match schedule {
+                Schedule::Turns(turn) => self.in_lanes(&draws, turn)?,
+                _ => vec![self.one_after_the_other(&draws[0], schedule, &[])?],
             };
             let needs_check = matches!(schedule, Schedule::Turns(_)) && place == 0 && self.is_checked(block);
-            let check = needs_check.then(|| self.one_after_the_other(&draw, schedule, &[])).transpose()?;
-            if scheduler.review(pair.map(|run| &run.usage), check.as_ref().map(|check| check.map(|run| &run.usage))) {
-                log::info!("{} changes from {schedule:?} to {:?}", self.name, scheduler.schedule);
-                return Ok([Observation::Restart(self.name.clone())]
-                    .into_iter()
-                    .chain(self.caveat(scheduler))
-                    .collect());
+            let mut check = needs_check.then(|| self.one_after_the_other(&draws[0], schedule, &[])).transpose()?;
+            for pair in lanes {
+                if scheduler.review(pair.map(|run| &run.usage), check.as_ref().map(|check| check.map(|run| &run.usage)))
+                {
+                    log::info!("{} changes to {scheduler}", self.name);
+                    let restart = Observation::Restart(self.name.clone());
+                    return Ok([restart].into_iter().chain(self.caveat(scheduler)).collect());
+                }
+                pairs.push(pair);
+                checks.extend(check.take());
             }
-            pairs.push(pair);
-            checks.extend(check);
         }
         // Being stopped is a switch, and it moves the program's own clock.
         let alone = if matches!(schedule, Schedule::Turns(_)) { &checks } else { &pairs };
@@ -86,7 +94,8 @@ impl Program {
         let needs_runs_alone = self.figures().into_iter().chain([Metric::ContextSwitches]);
         let is_gated = needs_runs_alone.into_iter().any(|metric| self.settings.criteria.is_gated(&metric, &self.name));
         let first = if self.figures().is_empty() { STRATA } else { FIRST_FULL_LOOK };
-        is_gated || block.number() < first || block.number().is_multiple_of(CHECK_EVERY)
+        let every = if block.number() < LATER_CHECKS.0 { CHECK_EVERY } else { LATER_CHECKS.1 };
+        is_gated || block.number() < first || block.number().is_multiple_of(every)
     }
 
     /// Counters get runs of their own, so that they never disturb a time.

@@ -20,11 +20,21 @@ use crate::process::{self, Log, Output, os, system};
 /// The first argument that makes this program the launcher.
 pub const ARGUMENT: &str = "__launch";
 
+/// Where programs run.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Cores {
+    All,
+    /// On the one that the scheduler gives the launcher, which is the quietest.
+    One,
+    /// On this one, and so does the launcher, since the others have launches of their own.
+    Lane(usize),
+}
+
 #[derive(Serialize, Deserialize)]
 struct Order {
     programs: Vec<Start>,
     mode: Mode,
-    pinned: bool,
+    cores: Cores,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,22 +58,23 @@ pub struct Finished {
 pub fn launch(
     programs: &[&Executable],
     mode: Mode,
-    pinned: bool,
+    cores: Cores,
     timeout: Duration,
     scratch: &Path,
 ) -> Result<Vec<Result<Finished, Fault>>> {
     programs.iter().try_for_each(|program| program.prepare(timeout))?;
     let programs: Vec<Executable> = programs.iter().map(|executable| executable.outermost()).collect();
+    let lane = if let Cores::Lane(core) = cores { core } else { 0 };
     let start = |(place, executable): (usize, &Executable)| Start {
         path: executable.path.clone().into(),
         own_name: executable.own_name(),
         arguments: executable.arguments.clone(),
         directory: executable.directory.clone(),
         environment: executable.environment.clone().into_iter().collect(),
-        stdout: scratch.join(format!("stdout-{place}")),
-        stderr: scratch.join(format!("stderr-{place}")),
+        stdout: scratch.join(format!("stdout-{lane}-{place}")),
+        stderr: scratch.join(format!("stderr-{lane}-{place}")),
     };
-    let order = Order { programs: programs.iter().enumerate().map(start).collect(), mode, pinned };
+    let order = Order { programs: programs.iter().enumerate().map(start).collect(), mode, cores };
     let logs = order.programs.iter().map(|start| Ok((Log::at(&start.stdout)?, Log::at(&start.stderr)?)));
     let logs: Vec<(Log, Log)> = logs.collect::<Result<_>>()?;
     for program in programs {
@@ -89,8 +100,12 @@ pub fn launch(
 
 /// The launcher's whole life.
 pub fn main(file: &Path) -> Result<()> {
-    let Order { programs, mode, pinned } = serde_json::from_slice(&std::fs::read(file)?)?;
-    let core = system::current_core().filter(|_| pinned);
+    let Order { programs, mode, cores } = serde_json::from_slice(&std::fs::read(file)?)?;
+    let (core, _pinned) = match cores {
+        Cores::All => (None, None),
+        Cores::One => (system::current_core(), None),
+        Cores::Lane(core) => (Some(core), system::Pinned::on(core, &[])),
+    };
     let command = |start: Start| -> Result<Command> {
         let mut command = os::command(Path::new(&start.path), &start.own_name, &start.arguments);
         command.current_dir(&start.directory).env_clear().envs(start.environment);

@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::Result;
 use flagcost_reports::model::{Caveat, Extent, Instrument, Metric, NoTurns, Side, Sides};
 
-use self::launcher::Finished;
+use self::launcher::{Cores, Finished};
 use self::schedule::{Schedule, Scheduler};
 use self::supervise::{Mode, Usage};
 use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, in_order};
@@ -26,7 +26,7 @@ use crate::instruments::printed::Printed;
 use crate::layout::{Draw, Randomiser};
 use crate::observation::{Block, Observation};
 use crate::plan::Turns;
-use crate::process;
+use crate::process::{self, system};
 use crate::stats::Centre;
 
 pub const HARNESS: Harness = Harness {
@@ -68,13 +68,13 @@ struct Run {
 }
 
 impl Program {
-    fn launch(&self, programs: &[(Side, &Executable)], mode: Mode, pinned: bool) -> Result<Vec<Run>> {
+    fn launch(&self, programs: &[(Side, &Executable)], mode: Mode, cores: Cores) -> Result<Vec<Run>> {
         let slowdown = if matches!(mode, Mode::Throttled { .. } | Mode::Turns(_)) { SLOWDOWN } else { 1 };
         let executables: Vec<&Executable> = programs.iter().map(|(_, executable)| *executable).collect();
         let finished = launcher::launch(
             &executables,
             mode,
-            pinned,
+            cores,
             self.settings.criteria.timeout * slowdown,
             &self.settings.scratch,
         )?;
@@ -93,24 +93,32 @@ impl Program {
             .collect()
     }
 
-    fn run(&self, executable: &Executable, side: Side, mode: Mode, pinned: bool) -> Result<Run> {
-        Ok(self.launch(&[(side, executable)], mode, pinned)?.remove(0))
+    fn run(&self, executable: &Executable, side: Side, mode: Mode, cores: Cores) -> Result<Run> {
+        Ok(self.launch(&[(side, executable)], mode, cores)?.remove(0))
     }
 
     fn one_after_the_other(&self, draw: &Draw, schedule: Schedule, counters: &[Metric]) -> Result<Sides<Run>> {
-        in_order(draw.first, |side| {
-            self.run(&draw.sides[side], side, Mode::Alone(counters.to_vec()), schedule != Schedule::Free)
-        })
+        let cores = if schedule == Schedule::Free { Cores::All } else { Cores::One };
+        in_order(draw.first, |side| self.run(&draw.sides[side], side, Mode::Alone(counters.to_vec()), cores))
     }
 
-    fn in_turns(&self, draw: &Draw, turn: Duration) -> Result<Sides<Run>> {
+    fn in_turns(&self, draw: &Draw, turn: Duration, cores: Cores) -> Result<Sides<Run>> {
         let order = [draw.first, draw.first.other()].map(|side| (side, &draw.sides[side]));
-        let mut runs = self.launch(&order, Mode::Turns(turn), true).map_err(|error| {
+        let mut runs = self.launch(&order, Mode::Turns(turn), cores).map_err(|error| {
             let mut fault = Fault::from_error(error);
             fault.0.reason += ", while the sides took turns. If two copies cannot run at once, use --turns never";
             fault
         })?;
         in_order(draw.first, |_| Ok(runs.remove(0)))
+    }
+
+    /// A pair of runs for each of `draws`. Several take their turns at once, each on a core of its own.
+    fn in_lanes(&self, draws: &[Draw], turn: Duration) -> Result<Vec<Sides<Run>>> {
+        if let [only] = draws {
+            return Ok(vec![self.in_turns(only, turn, Cores::One)?]);
+        }
+        let lanes: Vec<(&Draw, usize)> = draws.iter().zip(system::allowed_cores()).collect();
+        process::in_parallel(&lanes, |(draw, core)| self.in_turns(draw, turn, Cores::Lane(*core))).into_iter().collect()
     }
 
     /// Roughly the nanoseconds of a run on the slower side.
@@ -138,7 +146,7 @@ impl Program {
     /// Runs each side again, and learns from both runs what the sides compute and how they may be scheduled.
     fn study(&self, first: Sides<&Run>) -> Result<(Scheduler, Vec<Observation>)> {
         let (sides, name) = (&self.randomiser.sides, self.name.as_str());
-        let second = Sides::try_new(|side| self.run(&sides[side], side, Mode::Alone(Vec::new()), false))?;
+        let second = Sides::try_new(|side| self.run(&sides[side], side, Mode::Alone(Vec::new()), Cores::All))?;
         let mut observed = first_runs::results(name, first.map(|run| &run.printed), second.map(|run| &run.printed));
         observed.extend(memory::observe(name, first.map(|run| run.usage.watched.memory.clone()), Growth::OF_A_PROGRAM));
         if sides.on.role == Role::Bench && self.settings.criteria.harness.is_none() {
@@ -151,7 +159,7 @@ impl Program {
         let mut ends_by_the_clock = false;
         for side in Side::BOTH.into_iter().filter(|_| !amounts.is_empty()) {
             let run = |mode| {
-                let run = self.run(&sides[side], side, mode, false);
+                let run = self.run(&sides[side], side, mode, Cores::All);
                 process::check_interrupt().map(|()| run.ok().map(|run| run.usage))
             };
             ends_by_the_clock =
@@ -163,7 +171,7 @@ impl Program {
         let is_timed = self.settings.wants(&Metric::Time) || self.settings.wants(&Metric::CpuTime);
         let turns = if is_timed && !ends_by_the_clock { self.settings.criteria.turns } else { Turns::Never };
         let runs = [first.map(|run| &run.usage), second.map(|run| &run.usage)];
-        let mut scheduler = Scheduler::new(&runs, second.off.writes || second.on.writes, turns);
+        let mut scheduler = Scheduler::new(&runs, second.off.writes || second.on.writes, turns, system::lanes());
         if sides.on.companions.prepare.is_some() {
             scheduler.forgo_turns(NoTurns::Prepared);
         }
@@ -177,14 +185,18 @@ impl Program {
         let (mut scheduler, observed) = self.study(first)?;
         let mut prepared = self.match_layouts()?;
         if let (Schedule::Turns(turn), Some(_)) = (scheduler.schedule, prepared.design) {
-            let draw = self.randomiser.draw(Block::Short(0))?;
-            if let Err(error) = self.in_turns(&draw, turn) {
+            while let Err(error) =
+                self.draws(Block::Short(0), scheduler.lanes).and_then(|all| self.in_lanes(&all, turn))
+            {
                 process::check_interrupt()?;
-                log::info!("{} fails beside its other side: {error:#}", self.name);
-                scheduler.forgo_turns(NoTurns::Clash);
+                log::info!("{} fails beside another copy: {error:#}", self.name);
+                if std::mem::replace(&mut scheduler.lanes, 1) == 1 {
+                    scheduler.forgo_turns(NoTurns::Clash);
+                    break;
+                }
             }
         }
-        log::info!("{} starts as {:?}", self.name, scheduler.schedule);
+        log::info!("{} starts as {scheduler}", self.name);
         prepared.observed.extend(observed.into_iter().chain(self.caveat(&scheduler)));
         self.scheduler = Some(scheduler);
         Ok(prepared)
@@ -198,7 +210,7 @@ impl Program {
         }
         let (timeout, scratch) = (self.settings.criteria.timeout, &self.settings.scratch);
         let runs = |executable: &Executable| -> Result<()> {
-            Ok(launcher::launch(&[executable], Mode::Alone(Vec::new()), false, timeout, scratch)?
+            Ok(launcher::launch(&[executable], Mode::Alone(Vec::new()), Cores::All, timeout, scratch)?
                 .remove(0)
                 .map(drop)?)
         };
@@ -220,7 +232,7 @@ impl Runner for Program {
             return Ok(listing);
         }
         let mode = if self.settings.wants(&Metric::MaxRss) { Mode::Watched } else { Mode::Alone(Vec::new()) };
-        let run = self.run(&self.randomiser.sides[side], side, mode, false);
+        let run = self.run(&self.randomiser.sides[side], side, mode, Cores::All);
         self.listed[side] = run.map_err(|error| listing.faults.push(self.fault(error))).ok();
         let time = self.listed[side].as_ref().map(|run| run.usage.wall);
         listing.benchmarks.push(Listed { figures: Vec::from_iter(self.figures()), ..Listed::new(&self.name, time) });

@@ -2,8 +2,9 @@
 //!
 //! Sides that take turns on one core meet the same machine, so its drift cancels. But sleeps go on while a process is
 //! stopped, threads need more cores, files cannot be shared, and each side empties the other's caches. Any sign of
-//! these lengthens the turns or gives them up.
+//! these lengthens the turns or gives them up. Several pairs take their turns at once, unless that disturbs them.
 
+use std::fmt;
 use std::time::Duration;
 
 use flagcost_reports::model::{Caveat, NoTurns, Side, Sides};
@@ -25,6 +26,8 @@ const LARGEST_INFLATION: f64 = 0.1;
 /// They distort the comparison if they slow one side more than the other, beyond doubt, by this much.
 const LARGEST_DISTORTION: f64 = 0.0025;
 const FEWEST_CHECKS: usize = 3;
+/// The bytes that all copies of a program may take together, where more than two run at once.
+const MOST_MEMORY: f64 = 512.0 * 1024.0 * 1024.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Schedule {
@@ -37,6 +40,8 @@ pub enum Schedule {
 
 pub struct Scheduler {
     pub schedule: Schedule,
+    /// How many pairs run at once, each on a core of its own. More than one only under turns.
+    pub lanes: usize,
     is_forced: bool,
     /// Roughly the nanoseconds of a run on the quicker side.
     shortest: f64,
@@ -70,7 +75,7 @@ fn waits(usage: &Usage) -> bool {
 
 impl Scheduler {
     /// Chooses from undisturbed `runs` of each side, and from whether any `writes` beyond its standard streams.
-    pub fn new(runs: &[Sides<&Usage>], writes: bool, turns: Turns) -> Scheduler {
+    pub fn new(runs: &[Sides<&Usage>], writes: bool, turns: Turns, most_lanes: usize) -> Scheduler {
         let all = || runs.iter().flat_map(|pair| [pair.off, pair.on]);
         let shortest = all().map(|usage| usage.wall).fold(f64::INFINITY, f64::min);
         let always_waits = Side::BOTH.into_iter().any(|side| runs.iter().all(|pair| waits(pair[side])));
@@ -83,8 +88,12 @@ impl Scheduler {
             Turns::Auto if writes => Schedule::Pinned(Some(NoTurns::Writes)),
             Turns::Auto => Schedule::Turns(TURNS[0]),
         };
+        let memory = all().map(|usage| usage.resources.max_rss).fold(1.0, f64::max);
+        // Turns that are forced have no checks, which lanes need.
+        let has_lanes = turns == Turns::Auto && matches!(schedule, Schedule::Turns(_));
         Scheduler {
             schedule,
+            lanes: if has_lanes { most_lanes.min((MOST_MEMORY / (2.0 * memory)) as usize).max(1) } else { 1 },
             is_forced: turns == Turns::Always,
             shortest,
             inflations: Vec::new(),
@@ -94,13 +103,13 @@ impl Scheduler {
 
     pub fn forgo_turns(&mut self, reason: NoTurns) {
         if !self.is_forced && matches!(self.schedule, Schedule::Turns(_)) {
-            self.schedule = Schedule::Pinned(Some(reason));
+            (self.schedule, self.lanes) = (Schedule::Pinned(Some(reason)), 1);
         }
     }
 
     /// Takes in a pair of runs, with the `check` that ran alone beside it, if any. Returns whether the schedule changed.
     pub fn review(&mut self, pair: Sides<&Usage>, check: Option<Sides<&Usage>>) -> bool {
-        let before = self.schedule;
+        let (before, lanes) = (self.schedule, self.lanes);
         if self.is_forced || before == Schedule::Free {
             return false;
         }
@@ -123,11 +132,23 @@ impl Scheduler {
             Schedule::Turns(turn) if check.is_some() && is_disturbed(&self.inflations) => {
                 self.inflations.clear();
                 let longer = TURNS.into_iter().find(|longer| *longer > turn && fits(*longer, self.shortest));
-                longer.map_or(Schedule::Pinned(Some(NoTurns::Disturbed)), Schedule::Turns)
+                match std::mem::replace(&mut self.lanes, 1) {
+                    1 => longer.map_or(Schedule::Pinned(Some(NoTurns::Disturbed)), Schedule::Turns),
+                    _ => before,
+                }
             }
             unchanged => unchanged,
         };
-        self.schedule != before
+        if self.schedule != before {
+            self.lanes = 1;
+        }
+        (self.schedule, self.lanes) != (before, lanes)
+    }
+}
+
+impl fmt::Display for Scheduler {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(to, "{:?}, with {} at once", self.schedule, self.lanes)
     }
 }
 
@@ -135,7 +156,7 @@ fn fits(turn: Duration, run: f64) -> bool {
     turn.as_nanos() as f64 * FEWEST_TURNS <= run
 }
 
-/// Inflation is acted on when it is likely, and distortion only when it is sure, since every check tests for it anew.
+/// Every check tests anew, and a machine's speed can halve between two runs. So a sign counts only when it is sure.
 fn is_disturbed(inflations: &[Sides<f64>]) -> bool {
     if inflations.len() < FEWEST_CHECKS {
         return false;
@@ -144,7 +165,7 @@ fn is_disturbed(inflations: &[Sides<f64>]) -> bool {
         |value: &dyn Fn(&Sides<f64>) -> f64| Estimate::trimmed(&inflations.iter().map(value).collect::<Vec<_>>());
     let is_inflated = |side: Side| {
         let inflation = estimate(&|check| check[side]);
-        inflation.centre > LARGEST_INFLATION && inflation.interval(Alpha(0.2))[0] > LARGEST_INFLATION / 2.0
+        inflation.centre > LARGEST_INFLATION && inflation.interval(Alpha(0.02))[0] > LARGEST_INFLATION / 2.0
     };
     let [low, high] = estimate(&|check| check.on - check.off).interval(Alpha(0.004));
     Side::BOTH.into_iter().any(is_inflated) || low > LARGEST_DISTORTION || high < -LARGEST_DISTORTION
@@ -195,7 +216,7 @@ mod tests {
     }
 
     fn chosen(on: &Usage, writes: bool, turns: Turns) -> Scheduler {
-        Scheduler::new(&[Sides { off: &busy(100.0), on }], writes, turns)
+        Scheduler::new(&[Sides { off: &busy(100.0), on }], writes, turns, 1)
     }
 
     #[test]
@@ -223,6 +244,20 @@ mod tests {
             }
             assert_eq!(changes, [Schedule::Turns(TURNS[1]), Schedule::Pinned(Some(NoTurns::Disturbed))]);
         }
+    }
+
+    #[test]
+    fn lanes_are_for_small_programs_under_checked_turns_and_go_first_when_a_side_is_slowed() {
+        let scheduler = |on: &Usage, turns| Scheduler::new(&[Sides { off: &busy(100.0), on }], false, turns, 4);
+        let mut large = busy(100.0);
+        large.resources.max_rss = MOST_MEMORY / 4.0;
+        let cases = [(&busy(100.0), Turns::Always), (&run(100.0, 100.0, 20.0), Turns::Auto), (&large, Turns::Auto)];
+        assert_eq!(cases.map(|(on, turns)| scheduler(on, turns).lanes), [1, 1, 2]);
+
+        let (mut scheduler, slowed, alone) = (scheduler(&busy(100.0), Turns::Auto), busy(130.0), busy(100.0));
+        assert_eq!(scheduler.lanes, 4);
+        assert!((0..FEWEST_CHECKS).any(|_| scheduler.review(Sides::new(|_| &slowed), Some(Sides::new(|_| &alone)))));
+        assert_eq!((scheduler.schedule, scheduler.lanes), (Schedule::Turns(TURNS[0]), 1));
     }
 
     #[test]

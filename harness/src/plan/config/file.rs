@@ -94,6 +94,7 @@ pub struct BudgetEntry {
     pub benchmark: Option<Value>,
     pub flag: Option<Spanned<List<String>>>,
     pub limit: Value,
+    pub precision: Option<Value>,
 }
 
 /// A value that is checked further, with its place in the file.

@@ -281,6 +281,8 @@ impl Reader<'_> {
         let limit = budget::limit(&metric, &entry.limit.get_ref().0)
             .map_err(|message| self.error(entry.limit.span(), message))?;
         let flags = entry.flag.as_ref().map(|names| names.get_ref().0.clone()).unwrap_or_default();
-        Ok(Rule { metric, benchmark: self.checked(&entry.benchmark, options::pattern)?, limit, flags, required: false })
+        let benchmark = self.checked(&entry.benchmark, options::pattern)?;
+        let precision = self.checked(&entry.precision, quantity::percentage)?;
+        Ok(Rule { metric, benchmark, limit, precision, flags, required: false })
     }
 }

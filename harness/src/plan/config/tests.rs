@@ -62,6 +62,19 @@ fn a_flag_takes_the_defaults_and_its_own_budgets() {
 }
 
 #[test]
+fn a_budgets_precision_holds_for_its_rows_until_a_more_particular_place_sets_one() {
+    let config = parse(&format!("{FILE}precision = '1%'\n")).unwrap();
+    let of_file = config.flags[0].options.clone().over(&config.defaults);
+    let precision = |given: Options, name: &str| {
+        given.over(&of_file).plan_one_side(Path::new("/")).criteria.budgets.precision(&Metric::Time, name)
+    };
+    let other_budget = Options { budgets: vec!["9%".parse().unwrap()], ..Options::default() };
+    assert_eq!(precision(other_budget, "add/1"), Some(0.01));
+    assert_eq!(precision(Options::default(), "cos/1"), None);
+    assert_eq!(precision(Options { precision: Some(0.05), ..Options::default() }, "add/1"), None);
+}
+
+#[test]
 fn an_unknown_key_or_a_bad_value_points_at_its_line() {
     let mistakes = [
         ("time-limit = 90", "time-limt = 90", "line 6", "time-limt"),

@@ -1,0 +1,98 @@
+//! A row's whole change: the steady one, with what its long blocks add.
+
+use flagcost_reports::model::{Caveat, Verdict};
+
+use super::estimate::median;
+use super::long_block::LongBlock;
+use super::looks::LongLook;
+use super::margins::Margins;
+use super::rare::Rare;
+use super::steady::Steady;
+use super::{Goal, Reading, Scale};
+
+/// An excess this large is measured even if it leaves the verdict alone, as the change would be misreported.
+const LARGE_EXCESS: f64 = 0.03;
+/// A smaller one is always in the interval, and in the estimate if it is beyond noise. From this size on, it has a caveat.
+const NOTABLE_EXCESS: f64 = 0.01;
+
+pub(super) struct Whole {
+    pub off: f64,
+    pub margins: Margins,
+    /// The share of the value with the flag off that only long blocks show, and whether it has been measured.
+    excess: f64,
+    pub is_measured: bool,
+    /// Whether any one long block had a large excess. Later ones that have none may only be lucky.
+    pub was_alarmed: bool,
+}
+
+impl Whole {
+    pub fn of(steady: Steady, blocks: &[&LongBlock], look: Option<LongLook>, goal: Goal) -> Whole {
+        let Steady { scale, off, margins: steady } = steady;
+        let Some(look) = look else {
+            return Whole { off, margins: steady, excess: 0.0, is_measured: false, was_alarmed: false };
+        };
+        let to_share = |excess: f64| {
+            if scale == Scale::Ratio { excess.exp_m1() } else { excess / off.abs().max(f64::MIN_POSITIVE) }
+        };
+        let is_over = |change: f64| {
+            goal.verdict(&Reading::on_scale(scale, off, change, Some([change; 2]))) == Some(Verdict::Over)
+        };
+        let rare = Rare::of(blocks, look.confirming);
+        let has_excess = rare.excess.is_beyond_noise || to_share(rare.excess.margins.centre).abs() > LARGE_EXCESS;
+        let parts = [(has_excess, rare.excess), (rare.late.is_beyond_noise, rare.late)];
+        let counted = || parts.iter().filter(|(counts, _)| *counts).map(|(_, part)| part.margins.centre);
+        let centre = Margins::at(steady.centre + counted().sum::<f64>());
+        let mut margins = match rare.is_measured && counted().next().is_some() {
+            true => centre.holding(sum(steady, &Rare::of(blocks, look.alone))),
+            false => centre.holding(sum(steady, &rare)).holding(steady),
+        };
+        // No row passes that a late cost, with all its error, could take over its budget.
+        let worst = steady.plus(rare.excess.margins).plus(rare.late.margins);
+        if is_over(worst.centre + worst.to_pass) {
+            margins = margins.holding(Margins { to_pass: worst.centre + worst.to_pass - centre.centre, ..centre });
+        }
+        // A late cost can be too small to show against the start of its own block. The block then costs more than the
+        // row's interval allows, which more long blocks either confirm or put down to one layout.
+        let mut excess = margins.centre - steady.centre;
+        if !is_over(margins.centre + margins.to_pass) && is_over(rare.least_change) {
+            excess = rare.change.centre - steady.centre;
+            margins = if rare.is_measured { Rare::of(blocks, look.alone).change } else { margins.holding(rare.change) };
+        }
+        // A change of means starts from a mean too.
+        let to_mean = rare.is_measured && scale == Scale::Ratio && rare.off_ratio.is_normal();
+        Whole {
+            off: if to_mean { off * rare.off_ratio } else { off },
+            margins,
+            excess: to_share(excess),
+            is_measured: rare.is_measured,
+            was_alarmed: to_share(rare.largest) > LARGE_EXCESS,
+        }
+    }
+
+    pub fn at_least(self, margin: f64) -> Whole {
+        Whole { margins: self.margins.at_least(margin), ..self }
+    }
+
+    /// Whether its excess calls for enough long blocks to measure it.
+    pub fn is_suspected(&self) -> bool {
+        !self.is_measured && (self.was_alarmed || self.excess.abs() > LARGE_EXCESS)
+    }
+
+    pub fn caveat(&self) -> Option<Caveat> {
+        let caveat = if self.is_measured { Caveat::RareCost } else { Caveat::SuspectedRareCost };
+        (self.excess.abs() > NOTABLE_EXCESS || (self.was_alarmed && !self.is_measured)).then(|| caveat(self.excess))
+    }
+}
+
+/// The `steady` change with the excess and the late cost.
+///
+/// A late cost is nearly always 0, and rests on a start that is far noisier than the rest. So unless it is beyond that
+/// noise, it widens the interval only by its face value, and only as far as the long blocks' own change bears it out.
+fn sum(steady: Margins, rare: &Rare) -> Margins {
+    let sum = steady.plus(rare.excess.margins);
+    if rare.late.is_beyond_noise {
+        return sum.plus(rare.late.margins);
+    }
+    let late = median(&[0.0, rare.late.margins.centre, rare.change.centre - sum.centre]);
+    sum.holding(sum.plus(Margins::at(late)))
+}
