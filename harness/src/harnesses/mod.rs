@@ -150,6 +150,8 @@ pub struct Settings {
     pub one_codegen_unit: bool,
     /// Libraries that one side preloads.
     pub preloaded: Vec<String>,
+    /// How a sentence says that something happened on a side: "with the flag on", or "on the change side".
+    pub on_side: Sides<String>,
 }
 
 impl Listing {

@@ -70,7 +70,13 @@ pub fn signed(difference: f64) -> String {
 }
 
 /// One launch's instructions. The `first` launch also gives the evidence.
-pub fn instructions(benchmark: &str, stacks: &Sides<Amounts>, first: bool, one_codegen_unit: bool) -> Vec<Observation> {
+pub fn instructions(
+    benchmark: &str,
+    stacks: &Sides<Amounts>,
+    first: bool,
+    one_codegen_unit: bool,
+    on_side: &Sides<String>,
+) -> Vec<Observation> {
     // Sums of fractions depend on their order, and an exact count must not.
     let totals = stacks.map(|stacks| (total(stacks).max(0.0) * 1e4).round() / 1e4);
     let mut observed = vec![Observation::count(benchmark, Metric::Instructions, totals)];
@@ -98,7 +104,7 @@ pub fn instructions(benchmark: &str, stacks: &Sides<Amounts>, first: bool, one_c
     stacks.truncate(MOST_STACKS);
     observed.push(Observation::Evidence(Evidence {
         benchmark: benchmark.to_owned(),
-        findings: sentences(&functions, totals, one_codegen_unit),
+        findings: sentences(&functions, totals, one_codegen_unit, on_side),
         functions: functions.into_iter().take(MOST_SHARES).collect(),
         stacks,
         ..Evidence::default()
@@ -107,10 +113,10 @@ pub fn instructions(benchmark: &str, stacks: &Sides<Amounts>, first: bool, one_c
 }
 
 /// Where a change of `net` lies, given the `leading` one of all the `shares` that changed.
-fn place(leading: &Share, shares: &[Share], net: f64) -> String {
+fn place(leading: &Share, shares: &[Share], net: f64, on_side: &Sides<String>) -> String {
     let only = match (leading.off, leading.on) {
-        (None, _) => Some("only with the flag on".to_owned()),
-        (_, None) => Some("only with the flag off".to_owned()),
+        (None, _) => Some(format!("only {}", on_side.on)),
+        (_, None) => Some(format!("only {}", on_side.off)),
         _ => None,
     };
     let is_alone = shares.len() == 1;
@@ -142,7 +148,7 @@ pub fn brief(name: &str) -> String {
     kept.replace("::::", "::").trim_end_matches("::").to_owned()
 }
 
-fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool) -> Vec<String> {
+fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool, on_side: &Sides<String>) -> Vec<String> {
     let net = totals.on - totals.off;
     let Some(leading) = functions.iter().find(|share| share.difference() * net > 0.0) else {
         return vec!["Instructions moved between functions, and their total is the same.".into()];
@@ -152,7 +158,8 @@ fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool) ->
         percent if percent.is_finite() => format!(", {percent:.1}% of the benchmark"),
         _ => String::new(),
     };
-    let mut sentences = vec![format!("{} instructions{share}, {}.", signed(net), place(leading, functions, net))];
+    let mut sentences =
+        vec![format!("{} instructions{share}, {}.", signed(net), place(leading, functions, net, on_side))];
     // Code that only one side runs, or that is in a C library, was not moved by the compiler.
     let is_recompiled = |share: &&Share| share.off.is_some() && share.on.is_some() && share.name.contains("::");
     let functions: Vec<Share> = functions.iter().filter(is_recompiled).cloned().collect();
@@ -172,13 +179,13 @@ fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool) ->
 }
 
 /// The call sites whose allocated bytes changed.
-pub fn allocation_sites(benchmark: &str, sites: &Sides<Amounts>) -> Option<Observation> {
+pub fn allocation_sites(benchmark: &str, sites: &Sides<Amounts>, on_side: &Sides<String>) -> Option<Observation> {
     let (net, sites) = (total(&sites.on) - total(&sites.off), changed(sites));
     // Inlining moves bytes from one site to another, so the largest difference need not be the way that the total went.
     let leading = sites.iter().find(|site| site.difference() * net > 0.0)?;
     Some(Observation::Evidence(Evidence {
         benchmark: benchmark.to_owned(),
-        findings: vec![format!("{} bytes allocated, {}.", signed(net), place(leading, &sites, net))],
+        findings: vec![format!("{} bytes allocated, {}.", signed(net), place(leading, &sites, net, on_side))],
         allocation_sites: sites,
         ..Evidence::default()
     }))
@@ -191,14 +198,16 @@ mod tests {
     fn said(off: &[(&str, f64)], on: &[(&str, f64)]) -> Vec<String> {
         let sides = Sides { off, on }
             .map(|amounts| amounts.iter().map(|(name, amount)| (name.to_string(), *amount)).collect::<Amounts>());
-        sentences(&all_changed(&sides), sides.map(total), false)
+        let labels = Sides { off: "base".into(), on: "change".into() };
+        let on_side = Sides::new(|side| flagcost_reports::model::on_side(Some(&labels), side));
+        sentences(&all_changed(&sides), sides.map(total), false, &on_side)
     }
 
     #[test]
     fn the_sentence_names_the_function_and_its_share() {
         assert_eq!(
             said(&[("add", 736.0)], &[("add", 736.0), ("infer", 14.0)]),
-            ["+14 instructions, 1.9% of the benchmark, all in infer (only with the flag on)."]
+            ["+14 instructions, 1.9% of the benchmark, all in infer (only on the change side)."]
         );
         assert_eq!(
             said(&[("a", 50.0), ("b", 50.0)], &[("a", 20.0), ("b", 60.0)]),

@@ -45,6 +45,7 @@ pub struct Heap {
     metrics: Vec<Metric>,
     library: PathBuf,
     folder: PathBuf,
+    on_side: Sides<String>,
 }
 
 impl Heap {
@@ -54,9 +55,10 @@ impl Heap {
         sides: &Sides<Executable>,
         preloaded: &[String],
         scratch: &Path,
+        on_side: &Sides<String>,
     ) -> Result<Heap, Box<Observation>> {
-        match countable(preloaded, sides).and_then(|()| Library::Heap.install(scratch)) {
-            Ok(library) => Ok(Heap { metrics, library, folder: scratch.to_owned() }),
+        match countable(preloaded, sides, on_side).and_then(|()| Library::Heap.install(scratch)) {
+            Ok(library) => Ok(Heap { metrics, library, folder: scratch.to_owned(), on_side: on_side.clone() }),
             Err(error) => Err(Box::new(Observation::unavailable(None, metrics, format!("{error:#}")))),
         }
     }
@@ -89,7 +91,8 @@ impl Heap {
     pub fn observe(&self, benchmark: &str, counts: Sides<Counts>) -> Vec<Observation> {
         if let Some(side) = Side::BOTH.into_iter().find(|side| counts[*side].blind) {
             let reason = format!(
-                "with the flag {side}, memory also comes from an allocator other than malloc, so a count would be partial. See page-faults"
+                "{}, memory also comes from an allocator other than malloc, so a count would be partial. See page-faults",
+                self.on_side[side]
             );
             return vec![self.unavailable(Some(benchmark), reason)];
         }
@@ -141,7 +144,7 @@ fn is_plumbing(name: &str) -> bool {
     PLUMBING.iter().any(|start| name.starts_with(start)) || name.contains("GlobalAlloc") || name.contains(" as alloc::")
 }
 
-fn countable(preloaded: &[String], sides: &Sides<Executable>) -> Result<()> {
+fn countable(preloaded: &[String], sides: &Sides<Executable>, on_side: &Sides<String>) -> Result<()> {
     for side in Side::BOTH {
         let Some(traits) = Traits::read(&sides[side].path) else { continue };
         ensure!(
@@ -150,7 +153,8 @@ fn countable(preloaded: &[String], sides: &Sides<Executable>) -> Result<()> {
         );
         if let Some(allocator) = traits.allocator {
             bail!(
-                "with the flag {side} the executable holds {allocator}, whose allocations cannot be seen. See page-faults and max-rss"
+                "{} the executable holds {allocator}, whose allocations cannot be seen. See page-faults and max-rss",
+                on_side[side]
             );
         }
     }

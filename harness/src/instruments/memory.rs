@@ -50,10 +50,11 @@ impl Watcher {
 }
 
 /// The sides' memory as evidence, with a warning if it keeps growing.
-pub fn observe(name: &str, memory: Sides<MemoryOverTime>, least: Growth) -> Vec<Observation> {
+pub fn observe(name: &str, memory: Sides<MemoryOverTime>, least: Growth, on_side: &Sides<String>) -> Vec<Observation> {
     let warn = |side: Side| {
         Observation::Warning(format!(
-            "{name}: with the flag {side}, memory keeps growing until the run ends. It may leak."
+            "{name}: {}, memory keeps growing until the run ends. It may leak.",
+            on_side[side]
         ))
     };
     let mut observed: Vec<_> =

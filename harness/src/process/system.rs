@@ -4,7 +4,8 @@ use std::process::Command;
 
 use flagcost_reports::model::Machine;
 
-pub use platform::{Pinned, allowed_cores, current_core, on_core, without_aslr};
+use platform::allowed_cores;
+pub use platform::{Pinned, current_core, on_core, without_aslr};
 
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
@@ -14,6 +15,15 @@ pub fn cores() -> usize {
 pub fn lanes() -> usize {
     const MOST_LANES: usize = 4;
     allowed_cores().len().min(cores()).clamp(1, MOST_LANES)
+}
+
+/// A core for each lane, from this thread's on, so that two runs on one large machine keep apart.
+pub fn lane_cores() -> Vec<usize> {
+    let mut cores = allowed_cores();
+    let own = cores.iter().position(|core| Some(*core) == current_core());
+    cores.rotate_left(own.unwrap_or(0));
+    cores.truncate(lanes());
+    cores
 }
 
 impl Pinned {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use flagcost_reports::model::{
-    Caveat, Comparison, Evidence, Expected, Failure, Metric, OneSided, Row, Side, Sides, Stage, Unavailable, Verdict,
+    Caveat, Comparison, Evidence, Expected, Failure, Metric, OneSided, Row, Stage, Unavailable, Verdict,
 };
 
 use super::advice::Advice;
@@ -46,23 +46,9 @@ pub fn assemble(base: &Comparison, criteria: &Criteria, targets: &[Target], alph
         }
     }
     comparison.unavailable.sort_by(|a, b| a.metric.cmp(&b.metric));
-    name_sides(&mut comparison);
     let rows = targets.iter().flat_map(|target| target.expected.iter().cloned()).collect();
     let budgets = if stage == Stage::NewFlag { Vec::new() } else { criteria.budgets.expected() };
     Comparison { expected: Some(Expected { stage, rows, budgets }), ..comparison }
-}
-
-/// Harnesses and instruments know the sides only as off and on. Between two revisions, "with the flag on" would seem
-/// to speak of a flag that is the same on both.
-fn name_sides(comparison: &mut Comparison) {
-    let names = Sides::new(|side| comparison.on_side(side));
-    let findings = comparison.evidence.iter_mut().flat_map(|evidence| &mut evidence.findings);
-    let reasons = comparison.unavailable.iter_mut().map(|entry| &mut entry.reason);
-    for sentence in findings.chain(reasons).chain(&mut comparison.warnings) {
-        for side in Side::BOTH {
-            *sentence = sentence.replace(&format!("with the flag {side}"), &names[side]);
-        }
-    }
 }
 
 /// The rows of all targets: metric by metric within each benchmark, in the benchmarks' own order.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use flagcost_reports::model::{Comparison, Metric, Row, Side, Sides, Stage};
+use flagcost_reports::model::{Comparison, Metric, Row, Side, Sides, Stage, on_side};
 
 use super::assembly::{all_rows, assemble};
 use super::target::Target;
@@ -275,6 +275,7 @@ pub fn settings(plan: &Plan, home: &Home) -> Result<Settings> {
         offline: plan.build.offline,
         one_codegen_unit: plan.build.codegen_units == Some(1),
         preloaded: [plan.sides.off.preload.clone(), plan.sides.on.preload.clone()].concat(),
+        on_side: Sides::new(|side| on_side(plan.labels().as_ref(), side)),
     })
 }
 

@@ -116,19 +116,6 @@ fn run(benchmarks: &[&str]) -> Ran {
 }
 
 #[test]
-fn sentences_call_the_sides_by_their_labels() {
-    let criteria = Options::default().plan_one_side(Path::new("/")).criteria;
-    let warned = |labels| {
-        let warnings = vec!["serve: with the flag on, memory keeps growing.".to_owned()];
-        let base = Comparison { labels, warnings, ..Comparison::default() };
-        assemble(&base, &criteria, &[], Alpha::RUN, Stage::Finished).warnings
-    };
-    assert_eq!(warned(None), ["serve: with the flag on, memory keeps growing."]);
-    let revisions = Sides { off: "base".into(), on: "change".into() };
-    assert_eq!(warned(Some(revisions)), ["serve: on the change side, memory keeps growing."]);
-}
-
-#[test]
 fn a_settled_row_is_measured_no_further() {
     let ran = run(&["free", "noisy"]);
     assert_eq!((ran.blocks("free"), ran.results.verdict), (FIRST_FULL_LOOK, Outcome::Within));

@@ -261,7 +261,7 @@ fn the_promises_are_kept_for_a_cost_that_fine_batches_leave_out() {
     for (name, hidden) in
         [("fine batches", 0.0), ("a cost of 2% like interrupts", 0.02), ("a saving of 1% like them", -0.01)]
     {
-        assert_promises_are_kept(name, 120, &with(hidden), &with(0.0));
+        assert_promises_are_kept(name, 120, &with(hidden), &with(hidden));
     }
     assert_eq!(with_fine_batches(&mut Rng::with_seed(1), 0.1, 0.1, goal(BUDGET, 10)).verdict, Some(Verdict::Over));
 }

@@ -289,10 +289,13 @@ impl Comparison {
 
     /// Where something happened: "with the flag on", or "on the change side".
     pub fn on_side(&self, side: Side) -> String {
-        self.labels
-            .as_ref()
-            .map_or_else(|| format!("with the flag {side}"), |labels| format!("on the {} side", labels[side]))
+        on_side(self.labels.as_ref(), side)
     }
+}
+
+/// [`Comparison::on_side`], for a comparison with these `labels`.
+pub fn on_side(labels: Option<&Sides<String>>, side: Side) -> String {
+    labels.map_or_else(|| format!("with the flag {side}"), |labels| format!("on the {} side", labels[side]))
 }
 
 impl Side {

@@ -171,9 +171,10 @@ impl Runner for Google {
                     listing.benchmarks.push(Listed::new(&name, Some(surveyed.iteration.as_secs_f64() * 1e9)));
                     self.surveyed[side].insert(name, surveyed);
                 }
-                Ok(Outcome::Skipped(message)) => listing
-                    .observed
-                    .push(Observation::Warning(format!("`{name}` was skipped with the flag {side}: {message}"))),
+                Ok(Outcome::Skipped(message)) => listing.observed.push(Observation::Warning(format!(
+                    "`{name}` was skipped {}: {message}",
+                    self.settings.on_side[side]
+                ))),
                 Err(error) => {
                     listing.faults.push(Fault::from_error(error).on(side).in_benchmark(&name));
                     listing.benchmarks.push(Listed::new(&name, None));

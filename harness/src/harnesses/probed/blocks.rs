@@ -59,8 +59,8 @@ impl Probed {
     /// Only long blocks do this. They are held against their own start, so a neighbour adds noise to them and no bias.
     fn lanes(&self, waiting: &mut Vec<String>, request: BlockRequest<'_>) -> Vec<Lane> {
         let keeps_to_a_core = |name: &String| self.paces.get(name).is_some_and(|pace| pace.fine.is_some());
-        let mut cores = system::allowed_cores();
-        cores.truncate(system::lanes().min(waiting.iter().filter(|name| keeps_to_a_core(name)).count()));
+        let mut cores = system::lane_cores();
+        cores.truncate(waiting.iter().filter(|name| keeps_to_a_core(name)).count());
         // A lane passes through other lanes' benchmarks, which must not clash with themselves.
         if !request.block.is_long() || cores.len() < 2 || !self.apart.is_empty() {
             return Vec::new();

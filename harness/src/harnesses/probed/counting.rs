@@ -93,8 +93,13 @@ impl Probed {
                     self.registry.walk(route, open, |pair, name| {
                         let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::watch(pair)?);
                         let stacks = instructions(pair, &surveyed, &callgrind, reach)?;
-                        let mut observed =
-                            attribution::instructions(name, &stacks, launch == 0, self.settings.one_codegen_unit);
+                        let mut observed = attribution::instructions(
+                            name,
+                            &stacks,
+                            launch == 0,
+                            self.settings.one_codegen_unit,
+                            &self.settings.on_side,
+                        );
                         let has_set_up = reach == Reach::Descendants && surveyed.on.style == Style::Batched;
                         observed.extend(partial(name, [Metric::Instructions], elsewhere.has_worked(pair)));
                         observed.extend(has_set_up.then(|| {
@@ -118,7 +123,13 @@ impl Probed {
         if metrics.is_empty() {
             return Ok(Vec::new());
         }
-        let heap = match Heap::new(metrics, &self.randomiser.sides, &self.settings.preloaded, &self.settings.scratch) {
+        let heap = match Heap::new(
+            metrics,
+            &self.randomiser.sides,
+            &self.settings.preloaded,
+            &self.settings.scratch,
+            &self.settings.on_side,
+        ) {
             Ok(heap) => heap,
             Err(unavailable) => return Ok(vec![*unavailable]),
         };
@@ -142,7 +153,7 @@ impl Probed {
                         pair[side].batch(Mode::HeapSites, 0, iterations)?;
                         Ok(attribution::divided(&heap.report(side, &sides[side])?.sites, iterations as f64))
                     })?;
-                    observed.extend(attribution::allocation_sites(name, &sites));
+                    observed.extend(attribution::allocation_sites(name, &sites, &self.settings.on_side));
                 }
                 Ok(observed)
             })?;

@@ -70,9 +70,13 @@ impl Program {
         let limit = if is_asked_for { self.counting_timeout() } else { PATIENCE };
         repeat::until_settled(std::slice::from_ref(&self.name), |launch, _| {
             Ok(match run_both(&sides, limit, self.settings.criteria.timeout, |side| callgrind.take_all(side))? {
-                Ok(stacks) => {
-                    attribution::instructions(&self.name, &stacks, launch == 0, self.settings.one_codegen_unit)
-                }
+                Ok(stacks) => attribution::instructions(
+                    &self.name,
+                    &stacks,
+                    launch == 0,
+                    self.settings.one_codegen_unit,
+                    &self.settings.on_side,
+                ),
                 Err((_, Exit::TimedOut(_))) if !is_asked_for => unavailable(callgrind::TOO_SLOW),
                 Err((fault, _)) => unavailable(&callgrind::explain(&fault)),
             })
@@ -84,15 +88,17 @@ impl Program {
         if metrics.is_empty() {
             return Ok(Vec::new());
         }
-        let heap = match Heap::new(metrics, sides, &self.settings.preloaded, &self.settings.scratch) {
-            Ok(heap) => heap,
-            Err(unavailable) => return Ok(vec![*unavailable]),
-        };
+        let heap =
+            match Heap::new(metrics, sides, &self.settings.preloaded, &self.settings.scratch, &self.settings.on_side) {
+                Ok(heap) => heap,
+                Err(unavailable) => return Ok(vec![*unavailable]),
+            };
         // Without the probe there is no way to test where a replaced allocator gets its memory, or to see into a shell's programs.
         let obstacle = |side: Side| match Traits::read(&sides[side].path) {
-            Some(traits) if traits.replaces_global_allocator => {
-                Some(format!("with the flag {side} the global allocator is replaced, so a count could be partial"))
-            }
+            Some(traits) if traits.replaces_global_allocator => Some(format!(
+                "{} the global allocator is replaced, so a count could be partial",
+                self.settings.on_side[side]
+            )),
             Some(_) if sides[side].role != Role::Shell => None,
             _ => Some(
                 "allocations are counted only where the command is one executable, without a shell or a script".into(),
@@ -118,7 +124,8 @@ impl Program {
                 && heap::differs(counts)
                 && let Ok(reports) = count(true)?
             {
-                observed.extend(attribution::allocation_sites(&self.name, &reports.map(|report| report.sites.clone())));
+                let sites = reports.map(|report| report.sites.clone());
+                observed.extend(attribution::allocation_sites(&self.name, &sites, &self.settings.on_side));
             }
             Ok(observed)
         })

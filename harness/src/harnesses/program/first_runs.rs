@@ -8,7 +8,12 @@ use crate::observation::Observation;
 use crate::process::accounts::Resources;
 
 /// Compares what two runs of each side printed.
-pub fn results(name: &str, first: Sides<&Printed>, second: Sides<&Printed>) -> Vec<Observation> {
+pub fn results(
+    name: &str,
+    first: Sides<&Printed>,
+    second: Sides<&Printed>,
+    on_side: &Sides<String>,
+) -> Vec<Observation> {
     let (results, mut observed) = (first.map(|printed| printed.result()), Vec::new());
     if results != second.map(|printed| printed.result()) {
         observed.push(Observation::caveat(Some(name), Some(Metric::Time), Caveat::UnstableOutput));
@@ -23,7 +28,7 @@ pub fn results(name: &str, first: Sides<&Printed>, second: Sides<&Printed>) -> V
     }
     for side in Side::BOTH {
         let alone = first[side].figures.keys().filter(|figure| !first[side.other()].figures.contains_key(*figure));
-        let reason = format!("it is reported only with the flag {side}");
+        let reason = format!("it is reported only {}", on_side[side]);
         observed.push(Observation::unavailable(Some(name), alone.cloned().map(Metric::Figure), reason));
     }
     observed

@@ -117,7 +117,7 @@ impl Program {
         if let [only] = draws {
             return Ok(vec![self.in_turns(only, turn, Cores::One)?]);
         }
-        let lanes: Vec<(&Draw, usize)> = draws.iter().zip(system::allowed_cores()).collect();
+        let lanes: Vec<(&Draw, usize)> = draws.iter().zip(system::lane_cores()).collect();
         process::in_parallel(&lanes, |(draw, core)| self.in_turns(draw, turn, Cores::Lane(*core))).into_iter().collect()
     }
 
@@ -147,8 +147,15 @@ impl Program {
     fn study(&self, first: Sides<&Run>) -> Result<(Scheduler, Vec<Observation>)> {
         let (sides, name) = (&self.randomiser.sides, self.name.as_str());
         let second = Sides::try_new(|side| self.run(&sides[side], side, Mode::Alone(Vec::new()), Cores::All))?;
-        let mut observed = first_runs::results(name, first.map(|run| &run.printed), second.map(|run| &run.printed));
-        observed.extend(memory::observe(name, first.map(|run| run.usage.watched.memory.clone()), Growth::OF_A_PROGRAM));
+        let on_side = &self.settings.on_side;
+        let mut observed =
+            first_runs::results(name, first.map(|run| &run.printed), second.map(|run| &run.printed), on_side);
+        observed.extend(memory::observe(
+            name,
+            first.map(|run| run.usage.watched.memory.clone()),
+            Growth::OF_A_PROGRAM,
+            on_side,
+        ));
         if sides.on.role == Role::Bench && self.settings.criteria.harness.is_none() {
             observed.push(Observation::caveat(None, None, Caveat::UnknownHarness));
         }

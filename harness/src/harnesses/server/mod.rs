@@ -180,7 +180,8 @@ impl Server {
         }
         let has_failures = |side: &Side| pair[*side].report.as_ref().is_some_and(|report| report.failed > 0.0);
         if let Some(side) = Side::BOTH.into_iter().find(has_failures).filter(|_| !self.has_warned) {
-            let warning = format!("{}: with the flag {side}, some of the load's requests failed.", self.name);
+            let warning =
+                format!("{}: {}, some of the load's requests failed.", self.name, self.settings.on_side[side]);
             observed.push(Observation::Warning(warning));
             self.has_warned = true;
         }
@@ -211,7 +212,7 @@ impl Runner for Server {
         let switches = Some(Metric::ContextSwitches).filter(|metric| self.settings.wants(metric));
         observed.push(Observation::unavailable(name, switches, "the system does not count them for a living server"));
         let memory = self.listed.map(|listed| listed.as_ref().map(|(_, memory)| memory.clone()).unwrap_or_default());
-        observed.extend(memory::observe(&self.name, memory, Growth::OF_A_SERVER));
+        observed.extend(memory::observe(&self.name, memory, Growth::OF_A_SERVER, &self.settings.on_side));
 
         let caveat = match self.counts_requests() {
             true => Some(Caveat::PerRequest),
