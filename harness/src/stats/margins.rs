@@ -70,6 +70,16 @@ impl Margins {
         }
     }
 
+    /// The nearer of each bound, for `other` margins about the same centre.
+    pub fn or_nearer(self, other: Margins) -> Margins {
+        Margins {
+            centre: self.centre,
+            below: self.below.min(other.below),
+            above: self.above.min(other.above),
+            to_pass: self.to_pass.min(other.to_pass),
+        }
+    }
+
     /// A change without any error.
     pub fn at(centre: f64) -> Margins {
         Margins { centre, ..Margins::default() }

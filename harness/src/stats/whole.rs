@@ -6,7 +6,7 @@ use super::estimate::median;
 use super::long_block::LongBlock;
 use super::looks::LongLook;
 use super::margins::Margins;
-use super::rare::Rare;
+use super::rare::{Missed, Rare};
 use super::steady::Steady;
 use super::{Goal, Reading, Scale};
 
@@ -14,6 +14,8 @@ use super::{Goal, Reading, Scale};
 const LARGE_EXCESS: f64 = 0.03;
 /// A smaller one is always in the interval, and in the estimate if it is beyond noise. From this size on, it has a caveat.
 const NOTABLE_EXCESS: f64 = 0.01;
+/// The long blocks that a smaller excess needs to move the estimate. One or two can owe it to their processes.
+const FEWEST_TO_AGREE: usize = 3;
 
 pub(super) struct Whole {
     pub off: f64,
@@ -38,14 +40,15 @@ impl Whole {
             goal.verdict(&Reading::on_scale(scale, off, change, Some([change; 2]))) == Some(Verdict::Over)
         };
         let rare = Rare::of(blocks, look.confirming);
-        let has_excess = rare.excess.is_beyond_noise || to_share(rare.excess.margins.centre).abs() > LARGE_EXCESS;
-        let parts = [(has_excess, rare.excess), (rare.late.is_beyond_noise, rare.late)];
+        let is_large = |part: Missed| to_share(part.margins.centre).abs() > LARGE_EXCESS;
+        let is_sure = |part: Missed| part.is_beyond_noise && (is_large(part) || look.alone.blocks >= FEWEST_TO_AGREE);
+        let parts = [(is_sure(rare.excess) || is_large(rare.excess), rare.excess), (is_sure(rare.late), rare.late)];
         let counted = || parts.iter().filter(|(counts, _)| *counts).map(|(_, part)| part.margins.centre);
         let centre = Margins::at(steady.centre + counted().sum::<f64>());
-        let mut margins = match rare.is_measured && counted().next().is_some() {
-            true => centre.holding(sum(steady, &Rare::of(blocks, look.alone))),
-            false => centre.holding(sum(steady, &rare)).holding(steady),
-        };
+        let mut margins = centre.holding(sum(steady, &rare)).holding(steady);
+        if rare.is_measured && counted().next().is_some() {
+            margins = margins.or_nearer(centre.holding(sum(steady, &Rare::of(blocks, look.alone))));
+        }
         // No row passes that a late cost, with all its error, could take over its budget.
         let worst = steady.plus(rare.excess.margins).plus(rare.late.margins);
         if is_over(worst.centre + worst.to_pass) {
