@@ -49,13 +49,14 @@ impl Program {
     pub(super) fn measure(&mut self, block: Block, scheduler: &mut Scheduler) -> Result<Vec<Observation>> {
         let (schedule, is_wanted) = (scheduler.schedule, self.wants_plain_runs());
         let (mut pairs, mut checks) = (Vec::new(), Vec::new());
-        for place in (0..self.pairs_in_block()).take_while(|_| is_wanted) {
+        while is_wanted && (pairs.len() < self.pairs_in_block() * scheduler.lanes || scheduler.is_in_doubt()) {
             let draws = self.draws(block, scheduler.lanes)?;
             let lanes = match schedule {
                 Schedule::Turns(turn) => self.in_lanes(&draws, turn)?,
                 _ => vec![self.one_after_the_other(&draws[0], schedule, &[])?],
             };
-            let needs_check = matches!(schedule, Schedule::Turns(_)) && place == 0 && self.is_checked(block);
+            let is_due = matches!(schedule, Schedule::Turns(_)) && pairs.is_empty() && self.is_checked(block);
+            let needs_check = is_due || scheduler.is_in_doubt();
             let mut check = needs_check.then(|| self.one_after_the_other(&draws[0], schedule, &[])).transpose()?;
             for pair in lanes {
                 if scheduler.review(pair.map(|run| &run.usage), check.as_ref().map(|check| check.map(|run| &run.usage)))

@@ -11,7 +11,7 @@ use flagcost_reports::model::{Caveat, NoTurns, Side, Sides};
 
 use super::supervise::Usage;
 use crate::plan::Turns;
-use crate::stats::{Alpha, Estimate};
+use crate::stats::{Alpha, Estimate, median};
 
 /// The lengths of a turn. The shortest cancels the most noise.
 const TURNS: [Duration; 3] = [Duration::from_millis(2), Duration::from_millis(10), Duration::from_millis(50)];
@@ -26,6 +26,10 @@ const LARGEST_INFLATION: f64 = 0.1;
 /// They distort the comparison if they slow one side more than the other, beyond doubt, by this much.
 const LARGEST_DISTORTION: f64 = 0.0025;
 const FEWEST_CHECKS: usize = 3;
+/// An inflation that seems too large is checked again at once, until it is sure, or gone, or has had this many checks.
+const MOST_CHECKS_IN_DOUBT: usize = 12;
+/// If most checks show this much inflation, two are enough, and longer turns would not mend it.
+const GROSS_INFLATION: f64 = 0.4;
 /// The bytes that all copies of a program may take together, where more than two run at once.
 const MOST_MEMORY: f64 = 512.0 * 1024.0 * 1024.0;
 
@@ -107,6 +111,12 @@ impl Scheduler {
         }
     }
 
+    /// Whether its turns need another check before the samples from them may be judged.
+    pub fn is_in_doubt(&self) -> bool {
+        let has_checks = !self.is_forced && matches!(self.schedule, Schedule::Turns(_));
+        has_checks && (self.inflations.is_empty() || seems_inflated(&self.inflations))
+    }
+
     /// Takes in a pair of runs, with the `check` that ran alone beside it, if any. Returns whether the schedule changed.
     pub fn review(&mut self, pair: Sides<&Usage>, check: Option<Sides<&Usage>>) -> bool {
         let (before, lanes) = (self.schedule, self.lanes);
@@ -130,8 +140,9 @@ impl Scheduler {
                 Schedule::Pinned(Some(NoTurns::Waits))
             }
             Schedule::Turns(turn) if check.is_some() && is_disturbed(&self.inflations) => {
-                self.inflations.clear();
-                let longer = TURNS.into_iter().find(|longer| *longer > turn && fits(*longer, self.shortest));
+                let is_gross = is_gross(&std::mem::take(&mut self.inflations));
+                let longer =
+                    TURNS.into_iter().find(|longer| *longer > turn && fits(*longer, self.shortest) && !is_gross);
                 match std::mem::replace(&mut self.lanes, 1) {
                     1 => longer.map_or(Schedule::Pinned(Some(NoTurns::Disturbed)), Schedule::Turns),
                     _ => before,
@@ -156,8 +167,22 @@ fn fits(turn: Duration, run: f64) -> bool {
     turn.as_nanos() as f64 * FEWEST_TURNS <= run
 }
 
+/// From one or more checks.
+fn seems_inflated(inflations: &[Sides<f64>]) -> bool {
+    let usual = |side: Side| median(&inflations.iter().map(|check| check[side]).collect::<Vec<_>>());
+    Side::BOTH.into_iter().any(|side| usual(side) > LARGEST_INFLATION)
+}
+
+fn is_gross(inflations: &[Sides<f64>]) -> bool {
+    let gross = |side: Side| inflations.iter().filter(|check| check[side] > GROSS_INFLATION).count();
+    Side::BOTH.into_iter().any(|side| gross(side) > 1 && gross(side) * 2 > inflations.len())
+}
+
 /// Every check tests anew, and a machine's speed can halve between two runs. So a sign counts only when it is sure.
 fn is_disturbed(inflations: &[Sides<f64>]) -> bool {
+    if is_gross(inflations) || (inflations.len() >= MOST_CHECKS_IN_DOUBT && seems_inflated(inflations)) {
+        return true;
+    }
     if inflations.len() < FEWEST_CHECKS {
         return false;
     }
@@ -233,7 +258,7 @@ mod tests {
 
     #[test]
     fn turns_that_slow_a_side_are_lengthened_and_then_given_up() {
-        for (off, on) in [(300.0, 300.0), (104.0, 100.0)] {
+        for (off, on) in [(130.0, 130.0), (104.0, 100.0)] {
             let mut scheduler = chosen(&busy(100.0), false, Turns::Auto);
             let mut changes = Vec::new();
             for _ in 0..2 * FEWEST_CHECKS {
@@ -244,6 +269,25 @@ mod tests {
             }
             assert_eq!(changes, [Schedule::Turns(TURNS[1]), Schedule::Pinned(Some(NoTurns::Disturbed))]);
         }
+    }
+
+    /// The checks that it takes to leave no doubt, if the side that is off takes these times in turn. Alone it takes 100.
+    fn checked(times: &[f64]) -> (usize, Schedule) {
+        let (mut scheduler, alone, mut checks) = (chosen(&busy(100.0), false, Turns::Auto), busy(100.0), 0);
+        while scheduler.is_in_doubt() && scheduler.schedule == Schedule::Turns(TURNS[0]) {
+            scheduler
+                .review(Sides { off: &busy(times[checks % times.len()]), on: &alone }, Some(Sides::new(|_| &alone)));
+            checks += 1;
+        }
+        (checks, scheduler.schedule)
+    }
+
+    #[test]
+    fn a_doubt_about_turns_is_settled_at_once_however_noisy_the_checks() {
+        assert_eq!(checked(&[101.0]), (1, Schedule::Turns(TURNS[0])));
+        assert_eq!(checked(&[160.0, 100.0, 95.0]), (3, Schedule::Turns(TURNS[0])));
+        assert_eq!(checked(&[500.0, 170.0]), (2, Schedule::Pinned(Some(NoTurns::Disturbed))));
+        assert_eq!(checked(&[190.0, 120.0, 70.0]), (MOST_CHECKS_IN_DOUBT, Schedule::Turns(TURNS[1])));
     }
 
     #[test]
