@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flagcost_reports::model::Caveat;
+use flagcost_reports::model::{Caveat, Verdict};
 
 use crate::stats::{FIRST_FULL_LOOK, Judged, Limit, Status};
 
@@ -17,6 +17,10 @@ pub struct Advice {
     /// What the comparison's blocks have taken.
     spent: Duration,
     limit: Duration,
+}
+
+fn is_only_imprecise(judged: &Judged) -> bool {
+    judged.verdict.is_some_and(|verdict| verdict != Verdict::Unclear)
 }
 
 impl Advice {
@@ -38,7 +42,9 @@ impl Advice {
                     missing += block * FIRST_FULL_LOOK.saturating_sub(judged.blocks) as u32 + LONG_BLOCK
                 }
                 (Status::Suspect, _) => missing += LONG_BLOCK * 8,
-                (Status::Open(more), _) if advice.is_in_reach(judged) => times = times.max(more),
+                (Status::Open(more), _) if advice.is_in_reach(judged) && !is_only_imprecise(judged) => {
+                    times = times.max(more)
+                }
                 _ => {}
             }
         }
@@ -65,6 +71,7 @@ impl Advice {
         let is_narrow = |(limit, [low, high]): (Limit, [f64; 2])| high - low <= judged.reading.allowed(limit);
         match judged.status {
             Status::Decided => None,
+            Status::Open(_) if is_only_imprecise(judged) => Some(Caveat::Imprecise),
             _ if self.is_in_reach(judged) => Some(self.more_time()),
             _ if limit.zip(judged.reading.bounds).is_some_and(is_narrow) => Some(Caveat::NearBudget),
             _ => Some(Caveat::TooNoisy),

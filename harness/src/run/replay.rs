@@ -17,7 +17,7 @@ use crate::stats::{Alpha, Goal, Limit, Reading};
 /// The caveats that follow from judging, and so may not hold under another budget.
 const OF_JUDGING: [Caveat; 5] =
     [Caveat::NoLook, Caveat::Unwatched, Caveat::FewRuns(0), Caveat::SuspectedRareCost(0.0), Caveat::RareCost(0.0)];
-const ADVICE: [Caveat; 2] = [Caveat::NeedsTime(std::time::Duration::ZERO), Caveat::NearBudget];
+const ADVICE: [Caveat; 3] = [Caveat::NeedsTime(std::time::Duration::ZERO), Caveat::NearBudget, Caveat::Imprecise];
 
 /// The run in `folder`, judged again. A `budget` replaces those on its metric.
 pub fn replay(folder: &Path, budget: Option<&Rule>) -> Result<Results> {

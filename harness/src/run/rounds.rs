@@ -18,8 +18,8 @@ const DEFAULT_LIMIT: (Duration, Duration) = (Duration::from_secs(20), Duration::
 const FIRST_LOOKS_IN_DEFAULT_LIMIT: u32 = 4;
 /// Every benchmark gets one block whatever the limit. In a target with more than these, that could overrun it by far.
 const LARGE_TARGET: usize = 200;
-/// Rows that only lack precision take part in one round of this many while others are undecided, which may be for good.
-const SHARPEN_EVERY: usize = 4;
+/// Rows that only lack precision get at most a quarter of the time while others are undecided, which may be for good.
+const DECIDING_PER_SHARPENING: u32 = 3;
 
 /// Where the measuring stands before a round.
 pub struct Standing {
@@ -45,10 +45,10 @@ pub fn settle(
     let began = Instant::now();
     let mut deadline = began + criteria.time_limit.unwrap_or(DEFAULT_LIMIT.0 + DEFAULT_LIMIT.1 * benchmarks as u32);
     let mut first_looks = Duration::ZERO;
-    let mut passes = 0;
+    let (mut deciding, mut sharpening, mut longest_round) = (Duration::ZERO, Duration::ZERO, Duration::ZERO);
     loop {
-        passes += 1;
-        let sharpen = if passes % SHARPEN_EVERY == 0 { Urgency::Refine } else { Urgency::Sharpen };
+        let may_sharpen = deciding > (sharpening + longest_round) * DECIDING_PER_SHARPENING;
+        let sharpen = if may_sharpen { Urgency::Refine } else { Urgency::Sharpen };
         let alphas = alphas(targets, criteria, alpha);
         let needs: Vec<Needs> = targets.iter().map(|target| Needs::of(target, alphas, sharpen)).collect();
         let left = deadline.saturating_duration_since(Instant::now());
@@ -98,6 +98,10 @@ pub fn settle(
         log::info!("{}: {kind} of {} benchmarks, for {urgency:?}", target.name, benchmarks.len());
         let (started, failures) = (Instant::now(), target.record.failures.len());
         target.measure(&round, criteria)?;
+        longest_round = longest_round.max(started.elapsed());
+        if urgency == Urgency::Refine {
+            *if may_sharpen { &mut sharpening } else { &mut deciding } += started.elapsed();
+        }
         // Waiting for a benchmark that hung is not measuring, and must not cost the others their time.
         if target.record.failures.len() > failures {
             deadline += started.elapsed();

@@ -195,6 +195,14 @@ fn all_open_rows_get_one_piece_of_advice_that_can_be_followed() {
 }
 
 #[test]
+fn a_row_that_only_lacks_precision_says_so_and_does_not_lengthen_the_advice() {
+    let rows = [open(0.11, 1.2), Judged { verdict: Some(Verdict::Within), ..open(0.05, 9.0) }];
+    let advice = Advice::new(rows.iter(), 0, Duration::ZERO, Duration::from_secs(120));
+    let said = rows.map(|row| advice.for_row(&row, Some(Limit::Relative(0.02))));
+    assert_eq!(said, [Some(Caveat::NeedsTime(Duration::from_secs(300))), Some(Caveat::Imprecise)]);
+}
+
+#[test]
 fn a_wide_interval_is_put_down_to_noise_and_not_to_the_budget() {
     let advice = Advice::new([].iter(), 0, Duration::ZERO, Duration::from_secs(120));
     let (budget, exhausted) = (Some(Limit::Relative(0.02)), Judged { need: Need::default(), ..open(2.4, 2.0) });

@@ -26,6 +26,8 @@ pub enum Caveat {
     RareCost(f64),
     /// This time limit may settle the comparison's open rows.
     NeedsTime(Duration),
+    /// The row has its verdict, and not the precision that was asked for.
+    Imprecise,
     /// No practical time would settle the row, though its interval is narrow.
     NearBudget,
     /// No practical time would make its interval narrow enough.
@@ -149,6 +151,7 @@ impl fmt::Display for Caveat {
                 seconds @ ..120 => format!("A --time-limit of about {seconds}s may settle it."),
                 seconds => format!("A --time-limit of about {}m may settle it.", seconds / 60),
             },
+            Caveat::Imprecise => "The verdict stands, but the interval is wider than the precision that was asked for.",
             Caveat::NearBudget => {
                 "It lies too near its budget for more measuring to settle it. Change the budget, or gate on instructions."
             }
