@@ -45,7 +45,10 @@ impl Rare {
         Rare {
             excess: excess(blocks, look),
             late: late(blocks, look),
-            largest: each(|block| mean(&block.excesses).abs()).into_iter().fold(0.0, f64::max),
+            largest: each(|block| mean(&block.excesses))
+                .into_iter()
+                .max_by(|a, b| a.abs().total_cmp(&b.abs()))
+                .unwrap_or(0.0),
             is_measured,
             least_change: median(&each(|block| block.change - BENEFIT * block.change_error)),
             change: match is_measured {

@@ -155,7 +155,7 @@ impl Series {
             Need::default()
         };
         let lacks_blocks = blocks.len() < FIRST_FULL_LOOK || matches!(missing, Some(Caveat::FewRuns(_)));
-        let is_in_doubt = missing.is_some() || (is_suspected && whole.was_alarmed);
+        let is_in_doubt = missing.is_some() || whole.withholds_pass();
         Judged {
             reading,
             verdict: verdict.map(|verdict| if is_in_doubt { verdict.max(Verdict::Unclear) } else { verdict }),

@@ -395,6 +395,18 @@ fn one_noisy_long_block_is_outweighed_by_the_next_ones() {
 }
 
 #[test]
+fn an_alarm_at_the_time_limit_withholds_a_pass_unless_the_budget_has_room_for_it() {
+    let mut series = Series::new(WATCHED);
+    (0..FIRST_FULL_LOOK).for_each(|number| series.add_block(number, &with_one_spike(0.0, 0.0, false)));
+    (0..5).for_each(|number| series.add_long_block(number, &with_one_spike(0.0, 0.0, true)));
+    series.add_long_block(5, &with_one_spike(0.0, 0.04, true));
+    let verdicts = [0.08, 0.2].map(|budget| series.conclude(goal(budget, 1)).verdict);
+    assert_eq!(verdicts, [Some(Verdict::Unclear), Some(Verdict::Within)]);
+    let caveat = series.conclude(goal(0.2, 1)).caveat;
+    assert!(matches!(caveat, Some(Caveat::SuspectedRareCost(share)) if (share - 0.04).abs() < 1e-6), "{caveat:?}");
+}
+
+#[test]
 fn a_row_is_not_within_before_its_first_look_or_its_long_block() {
     let mut series = Series::new(WATCHED);
     (0..3).for_each(|number| series.add_block(number, &[pair(0.0)]));

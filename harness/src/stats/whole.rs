@@ -16,6 +16,8 @@ const LARGE_EXCESS: f64 = 0.03;
 const NOTABLE_EXCESS: f64 = 0.01;
 /// The long blocks that a smaller excess needs to move the estimate. One or two can owe it to their processes.
 const FEWEST_TO_AGREE: usize = 3;
+/// A row passes with a large excess unmeasured only if its budget has room for this many more in every long block.
+const UNSEEN_ALARMS: f64 = 2.0;
 
 pub(super) struct Whole {
     pub off: f64,
@@ -23,15 +25,17 @@ pub(super) struct Whole {
     /// The share of the value with the flag off that only long blocks show, and whether it has been measured.
     excess: f64,
     pub is_measured: bool,
-    /// Whether any one long block had a large excess. Later ones that have none may only be lucky.
-    pub was_alarmed: bool,
+    /// The excess of one long block, if it was large. Later ones that have none may only be lucky.
+    alarm: Option<f64>,
+    /// Whether such an excess, if it came more often than was seen, could take the row over its budget.
+    alarm_matters: bool,
 }
 
 impl Whole {
     pub fn of(steady: Steady, blocks: &[&LongBlock], look: Option<LongLook>, goal: Goal) -> Whole {
         let Steady { scale, off, margins: steady } = steady;
         let Some(look) = look else {
-            return Whole { off, margins: steady, excess: 0.0, is_measured: false, was_alarmed: false };
+            return Whole { off, margins: steady, excess: 0.0, is_measured: false, alarm: None, alarm_matters: false };
         };
         let to_share = |excess: f64| {
             if scale == Scale::Ratio { excess.exp_m1() } else { excess / off.abs().max(f64::MIN_POSITIVE) }
@@ -68,7 +72,8 @@ impl Whole {
             margins,
             excess: to_share(excess),
             is_measured: rare.is_measured,
-            was_alarmed: to_share(rare.largest) > LARGE_EXCESS,
+            alarm: (to_share(rare.largest.abs()) > LARGE_EXCESS).then(|| to_share(rare.largest)),
+            alarm_matters: is_over(margins.centre + margins.to_pass + UNSEEN_ALARMS * rare.largest.abs()),
         }
     }
 
@@ -78,12 +83,18 @@ impl Whole {
 
     /// Whether its excess calls for enough long blocks to measure it.
     pub fn is_suspected(&self) -> bool {
-        !self.is_measured && (self.was_alarmed || self.excess.abs() > LARGE_EXCESS)
+        !self.is_measured && (self.alarm.is_some() || self.excess.abs() > LARGE_EXCESS)
+    }
+
+    /// Whether its row must not pass until the excess is measured.
+    pub fn withholds_pass(&self) -> bool {
+        !self.is_measured && self.alarm.is_some() && self.alarm_matters
     }
 
     pub fn caveat(&self) -> Option<Caveat> {
         let caveat = if self.is_measured { Caveat::RareCost } else { Caveat::SuspectedRareCost };
-        (self.excess.abs() > NOTABLE_EXCESS || (self.was_alarmed && !self.is_measured)).then(|| caveat(self.excess))
+        let notable = Some(self.excess).filter(|excess| excess.abs() > NOTABLE_EXCESS);
+        notable.or(self.alarm.filter(|_| !self.is_measured)).map(caveat)
     }
 }
 

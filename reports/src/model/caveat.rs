@@ -141,7 +141,7 @@ impl fmt::Display for Caveat {
                 "It ran fewer than {runs} times a side, which could miss a cost in one run of ten, so it cannot be called within."
             ),
             Caveat::SuspectedRareCost(share) => &format!(
-                "Long blocks suggest a rare cost of {:+.1}%, and too few were run to measure it. The interval is widened to hold it.",
+                "Long blocks suggest a rare cost of {:+.1}%, and too few were run to measure it. The interval holds their average.",
                 share * 100.0
             ),
             Caveat::RareCost(share) => {
