@@ -89,7 +89,14 @@ impl Tool {
                 }
                 Tool::Google => return outside::build_with_cmake(flag, folder),
                 Tool::Hyperfine => {
-                    let built = build(&["build", "--release", "--package=calibration", "--features", &features])?;
+                    let built = build(&[
+                        "build",
+                        "--release",
+                        "--package=calibration",
+                        "--bin=all-kernels",
+                        "--features",
+                        &features,
+                    ])?;
                     let kept = folder.join(flag.map_or("none".into(), Flag::feature));
                     return Ok(std::fs::copy(built, &kept).map(|_| kept)?);
                 }
