@@ -15,6 +15,7 @@ pub mod merge;
 mod needs;
 mod record;
 pub mod replay;
+mod round;
 mod rounds;
 mod rows;
 mod samples;

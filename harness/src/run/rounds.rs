@@ -7,7 +7,8 @@ use flagcost_reports::model::{Metric, Row};
 
 use super::alphas::Alphas;
 use super::needs::{Needs, Urgency};
-use super::target::{Round, Target};
+use super::round::Round;
+use super::target::Target;
 use crate::plan::Criteria;
 use crate::process::system;
 use crate::stats::Alpha;

@@ -1,14 +1,11 @@
 //! One executable under measurement: its runner, and all that the stages have returned for it.
 
-mod round;
-
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::Result;
 use flagcost_reports::model::{ExpectedRows, Metric, Noise, Side, Sides};
 
-pub use self::round::Round;
 use super::inventory::Inventory;
 use super::record::Record;
 use super::samples::{Samples, Saved};
@@ -25,7 +22,7 @@ pub struct Target {
     /// `None` for what is counted without running.
     pub harness: Option<&'static Harness>,
     /// `None` too once it has failed as a whole.
-    runner: Option<Box<dyn Runner>>,
+    pub(super) runner: Option<Box<dyn Runner>>,
     pub inventory: Inventory,
     pub expected: Vec<ExpectedRows>,
     pub record: Record,
@@ -36,9 +33,9 @@ pub struct Target {
     pub is_identical: bool,
     /// Whether this run times its one-sided benchmarks. Of several shards, only one does.
     pub times_one_sided: bool,
-    design: Option<Design>,
+    pub(super) design: Option<Design>,
     /// How many short blocks each benchmark has had since it last started afresh.
-    attended: HashMap<String, usize>,
+    pub(super) attended: HashMap<String, usize>,
     pub short: Spent,
     pub long: Spent,
 }
@@ -134,7 +131,7 @@ impl Target {
         self.attended.get(benchmark).copied().unwrap_or(0)
     }
 
-    fn one_sided_to_time(&self) -> impl Iterator<Item = (Side, &String)> {
+    pub(super) fn one_sided_to_time(&self) -> impl Iterator<Item = (Side, &String)> {
         let all = self.inventory.one_sided.iter().filter(|alone| self.times_one_sided && alone.time.is_some());
         all.map(|alone| (alone.side, &alone.benchmark)).filter(|(_, name)| !self.record.has_failed(name))
     }

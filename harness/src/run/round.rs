@@ -1,0 +1,160 @@
+//! Measures one round of a target's blocks, and takes in their samples.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use flagcost_reports::model::{Metric, Sides};
+
+use super::samples::{self, Saved};
+use super::target::Target;
+use crate::harnesses::BlockRequest;
+use crate::observation::{Block, Label, Observation, Sample, Values};
+use crate::plan::Criteria;
+use crate::stats::STRATA;
+
+/// The most launches on one layout.
+const MOST_LAUNCHES: usize = 8;
+/// A block that may repeat its launch does so until measuring has taken this many times as long as linking.
+const MEASURING_PER_LINK: u32 = 2;
+
+/// A round of short blocks, or one long block.
+pub struct Round<'a> {
+    pub benchmarks: &'a [String],
+    pub is_long: bool,
+    /// Whether earlier long blocks suggest a rare cost in these benchmarks.
+    pub has_rare_cost: bool,
+    /// Whether a block may launch the sides several times.
+    pub may_repeat: bool,
+    pub with_one_sided: bool,
+    /// No benchmark is begun after this.
+    pub deadline: Option<Instant>,
+    /// The same, for one that has no block yet.
+    pub first_deadline: Option<Instant>,
+}
+
+/// A block whose launches are not taken in yet.
+struct OpenBlock {
+    block: Block,
+    benchmarks: Vec<String>,
+    observed: Vec<Observation>,
+    was_cut_short: bool,
+}
+
+fn is_late(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| Instant::now() > deadline)
+}
+
+fn is_upset(observed: &[Observation]) -> bool {
+    observed.iter().any(|found| matches!(found, Observation::Failure(_) | Observation::Restart(_)))
+}
+
+impl Target {
+    /// Measures one long block, or one short block in each stratum.
+    pub fn measure(&mut self, round: &Round<'_>, criteria: &Criteria) -> Result<()> {
+        let (started, linked) = (Instant::now(), self.linking());
+        let mut benchmarks = round.benchmarks.to_vec();
+        let mut open: Vec<OpenBlock> = Vec::new();
+        for _ in 0..if round.is_long { 1 } else { STRATA } {
+            let block = if round.is_long { Block::Long(self.long.blocks) } else { Block::Short(self.short.blocks) };
+            benchmarks.retain(|name| !self.record.has_failed(name));
+            let is_first = benchmarks.iter().any(|name| self.attended(name) == 0);
+            if is_late(round.deadline) {
+                benchmarks.retain(|name| self.attended(name) == 0);
+            }
+            let mut one_sided: Sides<Vec<String>> = Sides::default();
+            if round.with_one_sided && !is_late(round.deadline) {
+                self.one_sided_to_time().for_each(|(side, name)| one_sided[side].push(name.clone()));
+            }
+            if !benchmarks.is_empty() || one_sided != Sides::default() {
+                let deadline = if is_first { round.first_deadline } else { round.deadline };
+                let has_rare_cost = round.has_rare_cost;
+                let request =
+                    BlockRequest { block, benchmarks: &benchmarks, one_sided: &one_sided, has_rare_cost, deadline };
+                let observed = self.attempt(|runner| runner.block(request))?;
+                let is_upset = is_upset(&observed);
+                open.push(OpenBlock {
+                    block,
+                    benchmarks: benchmarks.clone(),
+                    observed,
+                    was_cut_short: is_late(deadline),
+                });
+                if is_upset || !round.may_repeat {
+                    open.drain(..).for_each(|block| self.absorb(block, criteria));
+                }
+            }
+            if round.is_long { &mut self.long } else { &mut self.short }.blocks += 1;
+        }
+        if open.len() == STRATA {
+            let measured = started.elapsed().saturating_sub(self.linking().saturating_sub(linked));
+            self.launch_again(&mut open, measured, round.deadline)?;
+        }
+        // A restart voids the first launches of the later blocks too, so it is taken in last.
+        open.sort_by_key(|block| is_upset(&block.observed));
+        open.into_iter().for_each(|block| self.absorb(block, criteria));
+        if round.is_long { &mut self.long } else { &mut self.short }.time += started.elapsed();
+        Ok(())
+    }
+
+    fn linking(&self) -> Duration {
+        self.runner.as_ref().map_or(Duration::ZERO, |runner| runner.linking())
+    }
+
+    /// Adds launches to a round's blocks, whose first ones took the time `measured`.
+    ///
+    /// Two processes of one layout differ too, and a launch costs less than a link. The blocks take their launches in
+    /// turn, so that each meets more states of the machine, and all strata meet the same.
+    fn launch_again(&mut self, blocks: &mut [OpenBlock], measured: Duration, deadline: Option<Instant>) -> Result<()> {
+        let links = self.linking() / (self.short.blocks + self.long.blocks) as u32 * blocks.len() as u32;
+        let until = Instant::now() + (links * MEASURING_PER_LINK).saturating_sub(measured);
+        for _ in 1..MOST_LAUNCHES {
+            if Instant::now() >= until || is_late(deadline) {
+                break;
+            }
+            for OpenBlock { block, benchmarks, observed, .. } in &mut *blocks {
+                let one_sided = &Sides::default();
+                let request = BlockRequest { block: *block, benchmarks, one_sided, has_rare_cost: false, deadline };
+                observed.extend(self.attempt(|runner| runner.block(request))?);
+                if is_upset(observed) {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes in one block, with the pairs of all its launches pooled.
+    fn absorb(&mut self, OpenBlock { block, benchmarks, observed, was_cut_short }: OpenBlock, criteria: &Criteria) {
+        let Some(design) = self.design else { return };
+        let mut pooled: BTreeMap<(String, Metric), Sample> = BTreeMap::new();
+        let mut restarted = HashSet::new();
+        for observation in observed {
+            match observation {
+                Observation::Sample(sample) => {
+                    let key = (sample.label.benchmark.clone(), sample.label.metric.clone());
+                    match (pooled.get_mut(&key).map(|earlier| &mut earlier.values), &sample.values) {
+                        (Some(Values::Pairs(earlier)), Values::Pairs(more)) => earlier.extend(more),
+                        _ => _ = pooled.insert(key, sample),
+                    }
+                }
+                Observation::Restart(name) => _ = restarted.insert(name),
+                other => self.record.add(other),
+            }
+        }
+        let sampled: HashSet<&String> = pooled.keys().map(|(name, _)| name).collect();
+        for name in benchmarks.iter().filter(|name| !block.is_long() && (!was_cut_short || sampled.contains(name))) {
+            *self.attended.entry(name.clone()).or_default() += 1;
+        }
+        self.attended.retain(|name, _| !restarted.contains(name));
+        let mut saved: Vec<Saved> =
+            restarted.iter().flat_map(|name| self.samples.voiding(name, block.number())).collect();
+        saved.extend(pooled.into_values().filter(|sample| !restarted.contains(&sample.label.benchmark)).map(
+            |sample| {
+                let Label { benchmark, metric, .. } = &sample.label;
+                Saved { method: samples::method(metric, design, criteria.is_gated(metric, benchmark)), sample }
+            },
+        ));
+        saved.iter().for_each(|saved| self.samples.add(saved));
+        self.unsaved.extend(saved);
+    }
+}
