@@ -72,9 +72,11 @@ pub trait Runner {
     }
 
     /// Measures one launch of a block. Another call for the same block keeps its layout, and draws the rest afresh.
+    ///
+    /// Cores that would stand idle may add launches of a short block, or the long blocks that follow a long one.
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>>;
 
-    /// How long it has spent linking the blocks' layouts.
+    /// How long it has spent linking the short blocks' layouts.
     fn linking(&self) -> Duration {
         Duration::ZERO
     }

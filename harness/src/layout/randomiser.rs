@@ -1,6 +1,6 @@
 //! The two executables under measurement, and what is drawn afresh for each block: layout, stack, heap and order.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ use crate::probe::Library;
 use crate::stats::STRATA;
 use crate::{digest, process};
 
-/// Long blocks take layouts from here up, so that they leave the short blocks' turns through the strata alone.
+/// Long blocks take their own layouts from here up, so that they leave the short blocks' turns through the strata alone.
 const FIRST_LONG_LAYOUT: usize = 1 << 20;
 const LARGEST_STACK_SHIFT: usize = 4096;
 
@@ -28,9 +28,11 @@ pub struct Randomiser {
     ready: HashMap<usize, Sides<PathBuf>>,
     seed: u64,
     has_one_build: bool,
-    /// How often each layout has been drawn.
-    launches: HashMap<usize, usize>,
-    /// The time spent on linking the blocks' layouts.
+    /// How often each block has been drawn.
+    launches: HashMap<Block, usize>,
+    /// The layouts that long blocks have had.
+    watched: HashSet<usize>,
+    /// The time spent on linking the short blocks' layouts.
     pub linking: Duration,
 }
 
@@ -65,6 +67,7 @@ impl Randomiser {
             seed,
             has_one_build,
             launches: HashMap::new(),
+            watched: HashSet::new(),
             linking: Duration::ZERO,
         }
     }
@@ -113,11 +116,17 @@ impl Randomiser {
         format!("{}{COPY_MARK}{}", self.sides[side].path.display(), side as usize).into()
     }
 
+    /// A long block takes the layout that is ready in its stratum, unless another long block has had it.
+    fn layout_for(&mut self, block: Block) -> usize {
+        let Block::Long(number) = block else { return block.number() };
+        let ready = self.ready.keys().copied().find(|ready| ready % STRATA == number % STRATA);
+        let layout = ready.filter(|ready| !self.watched.contains(ready)).unwrap_or(FIRST_LONG_LAYOUT + number);
+        self.watched.insert(layout);
+        layout
+    }
+
     pub fn draw(&mut self, block: Block) -> Result<Draw> {
-        let number = match block {
-            Block::Short(number) => number,
-            Block::Long(number) => FIRST_LONG_LAYOUT + number,
-        };
+        let number = self.layout_for(block);
         let mut sides = self.sides.clone();
         if let Some(layouts) = &self.layouts {
             if !self.ready.contains_key(&number) {
@@ -128,15 +137,15 @@ impl Randomiser {
                 let started = Instant::now();
                 self.ready.retain(|earlier, _| numbers.iter().all(|number| number % STRATA != earlier % STRATA));
                 self.ready.extend(numbers.iter().copied().zip(layouts.link(&numbers)?));
-                self.linking += started.elapsed();
+                self.linking += if block.is_long() { Duration::ZERO } else { started.elapsed() };
             }
             sides = Sides::new(|side| self.sides[side].at(&self.ready[&number][side]));
         }
-        let launch = *self.launches.entry(number).and_modify(|launches| *launches += 1).or_insert(0);
+        let launch = *self.launches.entry(block).and_modify(|launches| *launches += 1).or_insert(0);
         let mut rng = Rng::with_seed(digest::of(&(self.seed, block, launch)));
         level_stacks(&mut sides, rng.usize(..LARGEST_STACK_SHIFT));
         // It alternates from block to block, within each stratum, and within a block.
-        let first = Side::BOTH[(number + number / STRATA + launch) % 2];
+        let first = Side::BOTH[(block.number() + block.number() / STRATA + launch) % 2];
         Ok(Draw { sides, heap_seed: rng.u64(1 << 62..1 << 63), first, rng })
     }
 

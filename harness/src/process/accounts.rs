@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::os;
 use platform::children;
-pub use platform::{bytes_written, is_waiting, main_thread, mappings, resident_bytes, so_far, threads};
+pub use platform::{bytes_written, bytes_written_by, forget_peak, is_waiting, main_thread, mappings, peak_data, resident_bytes, so_far, threads};
 
 /// What a process used, with the children that it waited for. Times are nanoseconds.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ impl Drop for Stopped {
 
 #[cfg(target_os = "linux")]
 mod platform {
-    use procfs::process::{MMapPath, Process, Task};
+    use procfs::process::{ClearRefs, MMapPath, Process, Task};
 
     use super::{Mapping, Resources, Scheduled};
 
@@ -125,6 +125,22 @@ mod platform {
         Some(Process::myself().ok()?.io().ok()?.wchar)
     }
 
+    /// What the threads of a living process have written, to anything. Its children are left out.
+    pub fn bytes_written_by(pid: i32) -> Option<u64> {
+        tasks(pid).map(|task| Some(task.io().ok()?.wchar)).sum()
+    }
+
+    /// Makes a process's peak memory start again from what it holds now. If that is refused, the peak is only higher.
+    pub fn forget_peak(pid: i32) {
+        _ = Process::new(pid).and_then(|process| process.clear_refs(ClearRefs::PeakRSS));
+    }
+
+    /// The bytes of a process's peak memory, less its code and the other files that it maps.
+    pub fn peak_data(pid: i32) -> Option<f64> {
+        let status = Process::new(pid).ok()?.status().ok()?;
+        Some(status.vmhwm?.saturating_sub(status.rssfile?) as f64 * 1024.0)
+    }
+
     pub fn mappings(pid: i32) -> Vec<Mapping> {
         let maps = Process::new(pid).and_then(|process| process.maps()).into_iter().flatten();
         let mapping = |map: procfs::process::MemoryMap| {
@@ -172,6 +188,16 @@ mod platform {
     }
 
     pub fn bytes_written() -> Option<u64> {
+        None
+    }
+
+    pub fn bytes_written_by(_: i32) -> Option<u64> {
+        None
+    }
+
+    pub fn forget_peak(_: i32) {}
+
+    pub fn peak_data(_: i32) -> Option<f64> {
         None
     }
 

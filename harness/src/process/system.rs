@@ -1,5 +1,6 @@
 //! Control of the machine: cores, pinning and address randomisation. What cannot be had is done without.
 
+use std::collections::HashSet;
 use std::process::Command;
 
 use flagcost_reports::model::Machine;
@@ -11,19 +12,23 @@ pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// How many cores may each have a measurement pinned to them. More would crowd the caches that they share.
+/// How many cores may each have a measurement pinned to them.
 pub fn lanes() -> usize {
-    const MOST_LANES: usize = 4;
-    allowed_cores().len().min(cores()).clamp(1, MOST_LANES)
+    lane_cores().len().max(1)
 }
 
 /// A core for each lane, from this thread's on, so that two runs on one large machine keep apart.
+///
+/// No two are threads of one physical core, where each would change how the other's code performs.
 pub fn lane_cores() -> Vec<usize> {
-    let mut cores = allowed_cores();
-    let own = cores.iter().position(|core| Some(*core) == current_core());
-    cores.rotate_left(own.unwrap_or(0));
-    cores.truncate(lanes());
-    cores
+    /// More would crowd the caches that they share.
+    const MOST_LANES: usize = 4;
+    let mut allowed = allowed_cores();
+    let own = allowed.iter().position(|core| Some(*core) == current_core());
+    allowed.rotate_left(own.unwrap_or(0));
+    let mut taken = HashSet::new();
+    let is_apart = |core: &usize| platform::siblings(*core).is_none_or(|siblings| taken.insert(siblings));
+    allowed.into_iter().filter(is_apart).take(cores().min(MOST_LANES)).collect()
 }
 
 impl Pinned {
@@ -71,6 +76,11 @@ mod platform {
         let cores = allowed_to(0).unwrap_or_else(no_cores);
         // SAFETY: every number is within the set.
         (0..libc::CPU_SETSIZE as usize).filter(|core| unsafe { libc::CPU_ISSET(*core, &cores) }).collect()
+    }
+
+    /// The kernel's list of the threads of the physical core that `core` is one of.
+    pub fn siblings(core: usize) -> Option<String> {
+        std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")).ok()
     }
 
     fn allowed_to(thread: i32) -> Option<libc::cpu_set_t> {
@@ -176,6 +186,10 @@ mod platform {
 
     pub fn allowed_cores() -> Vec<usize> {
         Vec::new()
+    }
+
+    pub fn siblings(_: usize) -> Option<String> {
+        None
     }
 
     pub fn on_core(_: &mut std::process::Command, _: usize) {}

@@ -1,6 +1,6 @@
 //! Measures one round of a target's blocks, and takes in their samples.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -39,6 +39,19 @@ struct OpenBlock {
     benchmarks: Vec<String>,
     observed: Vec<Observation>,
     was_cut_short: bool,
+}
+
+impl OpenBlock {
+    /// The most launches that any of its rows has had.
+    fn launches(&self) -> usize {
+        let mut launches: HashMap<(&str, &Metric), usize> = HashMap::new();
+        for observation in &self.observed {
+            if let Observation::Sample(Sample { label, .. }) = observation {
+                *launches.entry((&label.benchmark, &label.metric)).or_default() += 1;
+            }
+        }
+        launches.into_values().max().unwrap_or(0)
+    }
 }
 
 fn is_late(deadline: Option<Instant>) -> bool {
@@ -83,7 +96,7 @@ impl Target {
                     open.drain(..).for_each(|block| self.absorb(block, criteria));
                 }
             }
-            if round.is_long { &mut self.long } else { &mut self.short }.blocks += 1;
+            self.short.blocks += usize::from(!round.is_long);
         }
         if open.len() == STRATA {
             let measured = started.elapsed().saturating_sub(self.linking().saturating_sub(linked));
@@ -105,10 +118,10 @@ impl Target {
     /// Two processes of one layout differ too, and a launch costs less than a link. The blocks take their launches in
     /// turn, so that each meets more states of the machine, and all strata meet the same.
     fn launch_again(&mut self, blocks: &mut [OpenBlock], measured: Duration, deadline: Option<Instant>) -> Result<()> {
-        let links = self.linking() / (self.short.blocks + self.long.blocks) as u32 * blocks.len() as u32;
+        let links = self.linking() / self.short.blocks as u32 * blocks.len() as u32;
         let until = Instant::now() + (links * MEASURING_PER_LINK).saturating_sub(measured);
         for _ in 1..MOST_LAUNCHES {
-            if Instant::now() >= until || is_late(deadline) {
+            if Instant::now() >= until || is_late(deadline) || blocks[0].launches() >= MOST_LAUNCHES {
                 break;
             }
             for OpenBlock { block, benchmarks, observed, .. } in &mut *blocks {
@@ -126,12 +139,12 @@ impl Target {
     /// Takes in one block, with the pairs of all its launches pooled.
     fn absorb(&mut self, OpenBlock { block, benchmarks, observed, was_cut_short }: OpenBlock, criteria: &Criteria) {
         let Some(design) = self.design else { return };
-        let mut pooled: BTreeMap<(String, Metric), Sample> = BTreeMap::new();
+        let mut pooled: BTreeMap<(String, Metric, usize), Sample> = BTreeMap::new();
         let mut restarted = HashSet::new();
         for observation in observed {
             match observation {
                 Observation::Sample(sample) => {
-                    let key = (sample.label.benchmark.clone(), sample.label.metric.clone());
+                    let key = (sample.label.benchmark.clone(), sample.label.metric.clone(), sample.block);
                     match (pooled.get_mut(&key).map(|earlier| &mut earlier.values), &sample.values) {
                         (Some(Values::Pairs(earlier)), Values::Pairs(more)) => earlier.extend(more),
                         _ => _ = pooled.insert(key, sample),
@@ -141,7 +154,11 @@ impl Target {
                 other => self.record.add(other),
             }
         }
-        let sampled: HashSet<&String> = pooled.keys().map(|(name, _)| name).collect();
+        let sampled: HashSet<&String> = pooled.keys().map(|(name, ..)| name).collect();
+        if block.is_long() {
+            let last = pooled.keys().map(|(.., number)| *number).max();
+            self.long.blocks = last.unwrap_or(block.number()) + 1;
+        }
         for name in benchmarks.iter().filter(|name| !block.is_long() && (!was_cut_short || sampled.contains(name))) {
             *self.attended.entry(name.clone()).or_default() += 1;
         }

@@ -4,26 +4,30 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use fastrand::Rng;
-use flagcost_reports::model::{Caveat, Instrument, Metric};
+use flagcost_reports::model::{Caveat, Instrument, Metric, Side};
 
 use super::Probed;
+use super::lanes::{self, Footprint};
 use super::pace::Pace;
 use super::registry::Route;
-use super::session::Start;
+use super::session::{Sessions, Start};
 use super::timing::Timing;
 use crate::fault::Fault;
 use crate::harnesses::BlockRequest;
 use crate::layout::Draw;
-use crate::observation::Observation;
-use crate::process::{self, system};
+use crate::observation::{Block, Observation};
+use crate::plan::Turns;
+use crate::process::{self, accounts, system};
 
 /// Counts that have no budget get this many pairs a block.
 const UNGATED_PAIRS: usize = 2;
 
 /// Benchmarks that one pair of processes measures, one after the other.
-struct Lane {
-    benchmarks: Vec<String>,
+struct Lane<'a> {
+    benchmarks: &'a [String],
     core: Option<usize>,
+    draw: &'a Draw,
+    block: Block,
 }
 
 #[derive(Default)]
@@ -31,22 +35,39 @@ struct Walked {
     observed: Vec<Observation>,
     faults: Vec<Fault>,
     paces: HashMap<String, Pace>,
+    footprints: HashMap<String, Footprint>,
 }
 
 impl Probed {
     pub(super) fn time_shared(&mut self, draw: &Draw, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
         let mut waiting: Vec<String> =
             request.benchmarks.iter().filter(|name| !self.apart.contains(*name)).cloned().collect();
-        let lanes = self.lanes(&mut waiting, request);
-        let mut walks: Vec<Walked> =
-            process::in_parallel(&lanes, |lane| self.walk(lane, draw, request)).into_iter().collect::<Result<_>>()?;
-        walks.push(self.walk(&Lane { benchmarks: waiting, core: None }, draw, request)?);
+        let cores = system::lane_cores();
+        let has_lanes = self.apart.is_empty() && self.settings.criteria.turns == Turns::Auto;
+        let lanes = if has_lanes { cores.len() } else { 1 };
+        let shares = lanes::share_out(&mut waiting, &self.footprints, lanes, request.block.is_long());
+        let copies = self.draw_copies(request.block, shares.last().map_or(0, |share| share.copy))?;
+        let lanes: Vec<Lane<'_>> = (shares.iter().zip(cores))
+            .map(|(share, core)| {
+                let copy = share.copy.checked_sub(1).map(|copy| (copies[copy].0, &copies[copy].1));
+                let (block, draw) = copy.unwrap_or((request.block, draw));
+                Lane { benchmarks: &share.benchmarks, core: Some(core), draw, block }
+            })
+            .collect();
+        let walks = process::in_parallel(&lanes, |lane| self.walk(lane, request));
+        let rest = self.walk(&Lane { benchmarks: &waiting, core: None, draw, block: request.block }, request)?;
 
-        let (mut observed, mut faults) = (Vec::new(), Vec::new());
-        for walked in walks {
+        let (mut observed, mut faults) = (Vec::new(), Vec::<Fault>::new());
+        for walked in walks.into_iter().map(|walked| walked.map(Walked::beside_copies)).chain([Ok(rest)]) {
+            let walked = walked?;
             observed.extend(walked.observed);
-            faults.extend(walked.faults);
+            for fault in walked.faults {
+                if faults.iter().all(|earlier| earlier.0.benchmark != fault.0.benchmark) {
+                    faults.push(fault);
+                }
+            }
             self.paces.extend(walked.paces);
+            self.footprints.extend(walked.footprints);
         }
         observed.extend(self.set_apart(&mut faults, draw)?);
         self.registry.give_up(&faults);
@@ -54,47 +75,44 @@ impl Probed {
         Ok(observed)
     }
 
-    /// Takes from `waiting` the benchmarks that can be watched side by side, each lane on a core of its own.
-    ///
-    /// Only long blocks do this. They are held against their own start, so a neighbour adds noise to them and no bias.
-    fn lanes(&self, waiting: &mut Vec<String>, request: BlockRequest<'_>) -> Vec<Lane> {
-        let keeps_to_a_core = |name: &String| self.paces.get(name).is_some_and(|pace| pace.fine.is_some());
-        let mut cores = system::lane_cores();
-        cores.truncate(waiting.iter().filter(|name| keeps_to_a_core(name)).count());
-        // A lane passes through other lanes' benchmarks, which must not clash with themselves.
-        if !request.block.is_long() || cores.len() < 2 || !self.apart.is_empty() {
-            return Vec::new();
-        }
-        let taken: Vec<String> = waiting.extract_if(.., |name| keeps_to_a_core(name)).collect();
-        let lane = |(place, core): (usize, &usize)| Lane {
-            benchmarks: taken.iter().skip(place).step_by(cores.len()).cloned().collect(),
-            core: Some(*core),
+    /// The conditions for this many more launches beside `block`. Those beside a long block are the long blocks that
+    /// follow it, since each needs a layout of its own.
+    fn draw_copies(&mut self, block: Block, copies: usize) -> Result<Vec<(Block, Draw)>> {
+        let draw = |copy: usize| {
+            let block = if block.is_long() { Block::Long(block.number() + copy) } else { block };
+            Ok((block, self.randomiser.draw(block)?))
         };
-        cores.iter().enumerate().map(lane).collect()
+        (1..=copies).map(draw).collect()
     }
 
-    fn walk(&self, lane: &Lane, draw: &Draw, request: BlockRequest<'_>) -> Result<Walked> {
+    fn walk(&self, lane: &Lane<'_>, request: BlockRequest<'_>) -> Result<Walked> {
+        let Lane { draw, block, .. } = *lane;
         let start = Start { counters: &self.counters, ..self.start(draw.heap_seed) };
         let route =
             Route { sides: &draw.sides, order: &[draw.first, draw.first.other()], start, deadline: request.deadline };
-        let (mut paces, mut rng): (_, Rng) = (HashMap::new(), draw.rng.clone());
-        let (observed, faults) = self.registry.walk(route, &lane.benchmarks, |pair, name| {
+        let (mut paces, mut footprints, mut rng): (_, _, Rng) = (HashMap::new(), HashMap::new(), draw.rng.clone());
+        let (observed, faults) = self.registry.walk(route, lane.benchmarks, |pair, name| {
             let (surveyed, mut observed) = (self.registry.get(name), Vec::new());
             let mut before = self.paces.get(name).copied();
+            if before.is_none() {
+                Side::BOTH.into_iter().for_each(|side| accounts::forget_peak(pair[side].pid()));
+            }
             let mut pace = before.map_or_else(|| Pace::choose(pair, &surveyed, false), Ok)?;
             loop {
-                paces.insert(name.to_owned(), pace);
                 if before.replace(pace).is_none_or(|before| before.threaded != pace.threaded) {
-                    log::info!("{name} gets {pace:?}");
+                    let footprint = footprint(pair, pace);
+                    log::info!("{name} gets {pace:?}, and has {footprint:?}");
+                    paces.insert(name.to_owned(), pace);
+                    footprints.insert(name.to_owned(), footprint);
                     observed.extend(
                         pace.threaded.then(|| Observation::caveat(Some(name), Some(Metric::Time), Caveat::Threads)),
                     );
                 }
-                let (counted, counted_pairs) = self.counted(pace, request.block.is_long());
+                let (counted, counted_pairs) = self.counted(pace, block.is_long());
                 let timing = Timing {
                     benchmark: name,
                     pace,
-                    block: request.block,
+                    block,
                     first: draw.first,
                     core: lane.core,
                     timed: self.settings.wants(&Metric::Time),
@@ -116,7 +134,7 @@ impl Probed {
                 pace = Pace::choose(pair, &surveyed, true)?;
             }
         })?;
-        Ok(Walked { observed, faults, paces })
+        Ok(Walked { observed, faults, paces, footprints })
     }
 
     /// The metrics to count in a block, besides time, and for how many pairs.
@@ -134,5 +152,26 @@ impl Probed {
             false => UNGATED_PAIRS.min(pace.pairs.div_ceil(2)),
         };
         (counted, pairs)
+    }
+}
+
+impl Walked {
+    /// Adds to each fault that it may be a clash between lanes.
+    fn beside_copies(mut self) -> Walked {
+        for fault in &mut self.faults {
+            fault.0.reason += ", while other copies ran. If copies cannot run at once, use --turns never";
+        }
+        self
+    }
+}
+
+/// What the sides of `pair` have shown so far. Where the system does not tell, the worst must be assumed.
+fn footprint(pair: &Sessions, pace: Pace) -> Footprint {
+    let data = Side::BOTH.map(|side| accounts::peak_data(pair[side].pid()).unwrap_or(f64::INFINITY));
+    Footprint {
+        data: data[0].max(data[1]),
+        writes: Side::BOTH.into_iter().any(|side| pair[side].writes_elsewhere()),
+        threaded: pace.threaded,
+        has_fine_batches: pace.fine.is_some(),
     }
 }

@@ -4,6 +4,7 @@ mod apart;
 mod blocks;
 mod counting;
 mod interleave;
+mod lanes;
 mod pace;
 mod registry;
 mod session;
@@ -16,6 +17,7 @@ use std::time::Duration;
 use anyhow::Result;
 use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 
+use self::lanes::Footprint;
 use self::pace::Pace;
 use self::registry::{Registry, Route};
 use self::session::{Session, Start};
@@ -38,8 +40,8 @@ pub fn has_probe(executable: &Executable) -> bool {
 }
 
 pub fn open(randomiser: Randomiser, settings: Settings) -> Box<dyn Runner> {
-    let (registry, paces, apart, counters) = Default::default();
-    Box::new(Probed { randomiser, settings, registry, paces, apart, counters })
+    let (registry, paces, footprints, apart, counters) = Default::default();
+    Box::new(Probed { randomiser, settings, registry, paces, footprints, apart, counters })
 }
 
 struct Probed {
@@ -48,6 +50,7 @@ struct Probed {
     registry: Registry,
     /// Each is chosen in its benchmark's first block.
     paces: HashMap<String, Pace>,
+    footprints: HashMap<String, Footprint>,
     /// The benchmarks whose sides cannot be alive at once.
     apart: HashSet<String>,
     /// The metrics that perf-event counts.

@@ -36,6 +36,8 @@ pub struct Session {
     /// The process that has the probe: the child, or one that it started.
     process: i32,
     socket: Channel,
+    /// The bytes that the probe has sent.
+    received: u64,
     log: Log,
     timeout: Duration,
     /// How often each id has arrived.
@@ -100,6 +102,7 @@ impl Session {
             process: started.child.pid(),
             started,
             socket,
+            received: 0,
             log,
             timeout: start.timeout,
             seen: HashMap::new(),
@@ -114,6 +117,14 @@ impl Session {
 
     pub fn pid(&self) -> i32 {
         self.process
+    }
+
+    /// Whether it may have written to anything but the channel and its standard streams.
+    pub fn writes_elsewhere(&self) -> bool {
+        let written = process::accounts::bytes_written_by(self.process);
+        // Before it starts, each child tells the reaper its number.
+        let known = size_of::<i32>() as u64 + self.received + self.log.bytes_written();
+        written.is_none_or(|written| written > known)
     }
 
     pub fn tallies(&self) -> Result<Vec<Tally>> {
@@ -214,7 +225,10 @@ impl Session {
     }
 
     fn receive(&mut self) -> io::Result<Reply> {
-        Reply::receive(UntilDeadline { socket: &self.socket, deadline: Instant::now() + self.timeout })
+        let mut counted = UntilDeadline { socket: &self.socket, deadline: Instant::now() + self.timeout }.take(u64::MAX);
+        let reply = Reply::receive(&mut counted);
+        self.received += u64::MAX - counted.limit();
+        reply
     }
 
     /// How the process ended, now that talking to it has failed.

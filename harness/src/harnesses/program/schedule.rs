@@ -141,16 +141,18 @@ impl Scheduler {
             }
             Schedule::Turns(turn) if check.is_some() && is_disturbed(&self.inflations) => {
                 let is_gross = is_gross(&std::mem::take(&mut self.inflations));
-                let longer =
-                    TURNS.into_iter().find(|longer| *longer > turn && fits(*longer, self.shortest) && !is_gross);
-                match std::mem::replace(&mut self.lanes, 1) {
-                    1 => longer.map_or(Schedule::Pinned(Some(NoTurns::Disturbed)), Schedule::Turns),
-                    _ => before,
+                let longer = longer_turn(turn, self.shortest).filter(|_| !is_gross);
+                // The first longer turns cost less precision than the lanes would, and mend most inflation.
+                if self.lanes > 1 && (turn > TURNS[0] || longer.is_none()) {
+                    self.lanes = 1;
+                    before
+                } else {
+                    longer.map_or(Schedule::Pinned(Some(NoTurns::Disturbed)), Schedule::Turns)
                 }
             }
             unchanged => unchanged,
         };
-        if self.schedule != before {
+        if !matches!(self.schedule, Schedule::Turns(_)) {
             self.lanes = 1;
         }
         (self.schedule, self.lanes) != (before, lanes)
@@ -165,6 +167,12 @@ impl fmt::Display for Scheduler {
 
 fn fits(turn: Duration, run: f64) -> bool {
     turn.as_nanos() as f64 * FEWEST_TURNS <= run
+}
+
+/// The next length of turn, cut to what a `run` of these nanoseconds can hold. It is at least twice as long.
+fn longer_turn(turn: Duration, run: f64) -> Option<Duration> {
+    let longest = Duration::from_millis((run / FEWEST_TURNS / 1e6) as u64);
+    TURNS.into_iter().map(|longer| longer.min(longest)).find(|longer| *longer >= 2 * turn)
 }
 
 /// From one or more checks.
@@ -236,6 +244,10 @@ mod tests {
         }
     }
 
+    fn turns(milliseconds: u64) -> Schedule {
+        Schedule::Turns(Duration::from_millis(milliseconds))
+    }
+
     fn busy(milliseconds: f64) -> Usage {
         run(milliseconds, milliseconds, 0.0)
     }
@@ -261,13 +273,13 @@ mod tests {
         for (off, on) in [(130.0, 130.0), (104.0, 100.0)] {
             let mut scheduler = chosen(&busy(100.0), false, Turns::Auto);
             let mut changes = Vec::new();
-            for _ in 0..2 * FEWEST_CHECKS {
+            for _ in 0..3 * FEWEST_CHECKS {
                 let check = Sides { off: &busy(100.0), on: &busy(100.0) };
                 if scheduler.review(Sides { off: &busy(off), on: &busy(on) }, Some(check)) {
                     changes.push(scheduler.schedule);
                 }
             }
-            assert_eq!(changes, [Schedule::Turns(TURNS[1]), Schedule::Pinned(Some(NoTurns::Disturbed))]);
+            assert_eq!(changes, [turns(10), turns(20), Schedule::Pinned(Some(NoTurns::Disturbed))]);
         }
     }
 
@@ -291,7 +303,7 @@ mod tests {
     }
 
     #[test]
-    fn lanes_are_for_small_programs_under_checked_turns_and_go_first_when_a_side_is_slowed() {
+    fn lanes_are_for_small_programs_under_checked_turns_and_go_if_longer_turns_still_slow_a_side() {
         let scheduler = |on: &Usage, turns| Scheduler::new(&[Sides { off: &busy(100.0), on }], false, turns, 4);
         let mut large = busy(100.0);
         large.resources.max_rss = MOST_MEMORY / 4.0;
@@ -300,8 +312,10 @@ mod tests {
 
         let (mut scheduler, slowed, alone) = (scheduler(&busy(100.0), Turns::Auto), busy(130.0), busy(100.0));
         assert_eq!(scheduler.lanes, 4);
-        assert!((0..FEWEST_CHECKS).any(|_| scheduler.review(Sides::new(|_| &slowed), Some(Sides::new(|_| &alone)))));
-        assert_eq!((scheduler.schedule, scheduler.lanes), (Schedule::Turns(TURNS[0]), 1));
+        for expected in [(turns(10), 4), (turns(10), 1), (turns(20), 1)] {
+            assert!((0..FEWEST_CHECKS).any(|_| scheduler.review(Sides::new(|_| &slowed), Some(Sides::new(|_| &alone)))));
+            assert_eq!((scheduler.schedule, scheduler.lanes), expected);
+        }
     }
 
     #[test]
