@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::os;
 use platform::children;
-pub use platform::{bytes_written, bytes_written_by, forget_peak, is_waiting, main_thread, mappings, peak_data, resident_bytes, so_far, threads};
+pub use platform::{
+    bytes_written, bytes_written_by, forget_peak, is_waiting, main_thread, mappings, peak_data, resident_bytes, so_far,
+    threads,
+};
 
 /// What a process used, with the children that it waited for. Times are nanoseconds.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -63,7 +63,8 @@ mod tests {
         let mut waiting: Vec<String> = ('a'..).take(footprints.len()).map(String::from).collect();
         let footprints = waiting.iter().cloned().zip(footprints.iter().copied()).collect();
         let shares = share_out(&mut waiting, &footprints, lanes, is_long);
-        let shares: String = shares.iter().map(|share| format!("{}{} ", share.benchmarks.concat(), share.copy)).collect();
+        let shares: String =
+            shares.iter().map(|share| format!("{}{} ", share.benchmarks.concat(), share.copy)).collect();
         format!("{shares}| {}", waiting.concat())
     }
 

@@ -225,7 +225,8 @@ impl Session {
     }
 
     fn receive(&mut self) -> io::Result<Reply> {
-        let mut counted = UntilDeadline { socket: &self.socket, deadline: Instant::now() + self.timeout }.take(u64::MAX);
+        let mut counted =
+            UntilDeadline { socket: &self.socket, deadline: Instant::now() + self.timeout }.take(u64::MAX);
         let reply = Reply::receive(&mut counted);
         self.received += u64::MAX - counted.limit();
         reply

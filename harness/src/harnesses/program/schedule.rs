@@ -313,7 +313,9 @@ mod tests {
         let (mut scheduler, slowed, alone) = (scheduler(&busy(100.0), Turns::Auto), busy(130.0), busy(100.0));
         assert_eq!(scheduler.lanes, 4);
         for expected in [(turns(10), 4), (turns(10), 1), (turns(20), 1)] {
-            assert!((0..FEWEST_CHECKS).any(|_| scheduler.review(Sides::new(|_| &slowed), Some(Sides::new(|_| &alone)))));
+            assert!(
+                (0..FEWEST_CHECKS).any(|_| scheduler.review(Sides::new(|_| &slowed), Some(Sides::new(|_| &alone))))
+            );
             assert_eq!((scheduler.schedule, scheduler.lanes), expected);
         }
     }
