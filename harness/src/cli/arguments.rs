@@ -316,7 +316,8 @@ pub struct Work {
     /// The harness to treat the work as [default: recognised from the executable]
     #[arg(long, value_name = "NAME", value_parser = crate::harnesses::known_name)]
     pub harness: Option<String>,
-    /// Whether the sides of a whole program take turns on one core [default: auto]
+    /// Whether the sides of a whole program take turns on one core. Only `auto` measures on several cores at once,
+    /// benchmarks too [default: auto]
     #[arg(long, value_enum, value_name = "WHEN")]
     pub turns: Option<Turns>,
     /// Arguments for the program

@@ -114,7 +114,7 @@ pub struct Criteria {
     pub turns: Turns,
 }
 
-/// Whether the sides of a whole program take turns.
+/// Whether the sides of a whole program take turns. Only `Auto` has lanes, for benchmarks too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Turns {

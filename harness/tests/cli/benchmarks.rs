@@ -174,3 +174,30 @@ fn work_on_another_thread_is_measured_unpinned_and_shows_in_cpu_time() {
     let ran = Project::with_bench("threads", body).glance("").exits(3).says("uses threads");
     assert!(ran.row("a", "cpu-time").on > 300e3);
 }
+
+#[test]
+fn a_benchmark_whose_copies_clash_is_measured_one_pair_at_a_time() {
+    let body = r#"
+        scripted(c, "plain", 10);
+        c.bench_function("exclusive", |b| b.iter_custom(|n| {
+            std::fs::create_dir("busy").unwrap();
+            std::thread::sleep(Duration::from_millis(2));
+            std::fs::remove_dir("busy").unwrap();
+            Duration::from_nanos(n * if ON { 2_000_000 } else { 1_000_000 })
+        }));"#;
+    let ran = Project::with_bench("clash", body).compare("--feature x --metrics time --time-limit 10m").exits(1);
+    assert_eq!([ran.times("plain"), ran.times("exclusive")], [[10.0; 2], [1e6, 2e6]]);
+}
+
+#[test]
+fn a_crash_that_comes_only_once_is_no_clash() {
+    let body = r#"
+        let is_first_to = |name: String| std::fs::create_dir(name).is_ok();
+        let launch = (0..).find(|number| is_first_to(format!("launch-{number}"))).unwrap();
+        c.bench_function("a", |b| b.iter_custom(|n| {
+            assert!(launch < 20 || !is_first_to("crashed".into()), "it went wrong");
+            Duration::from_nanos(n * 1000)
+        }));"#;
+    let project = Project::with_bench("flaky", body);
+    project.compare("--feature x --metrics time --time-limit 10m").exits(2).says("it went wrong");
+}

@@ -42,24 +42,11 @@ impl Probed {
     pub(super) fn time_shared(&mut self, draw: &Draw, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
         let mut waiting: Vec<String> =
             request.benchmarks.iter().filter(|name| !self.apart.contains(*name)).cloned().collect();
-        let cores = system::lane_cores();
-        let has_lanes = self.apart.is_empty() && self.settings.criteria.turns == Turns::Auto;
-        let lanes = if has_lanes { cores.len() } else { 1 };
-        let shares = lanes::share_out(&mut waiting, &self.footprints, lanes, request.block.is_long());
-        let copies = self.draw_copies(request.block, shares.last().map_or(0, |share| share.copy))?;
-        let lanes: Vec<Lane<'_>> = (shares.iter().zip(cores))
-            .map(|(share, core)| {
-                let copy = share.copy.checked_sub(1).map(|copy| (copies[copy].0, &copies[copy].1));
-                let (block, draw) = copy.unwrap_or((request.block, draw));
-                Lane { benchmarks: &share.benchmarks, core: Some(core), draw, block }
-            })
-            .collect();
-        let walks = process::in_parallel(&lanes, |lane| self.walk(lane, request));
-        let rest = self.walk(&Lane { benchmarks: &waiting, core: None, draw, block: request.block }, request)?;
+        let mut walks = self.walk_in_lanes(&mut waiting, draw, request)?;
+        walks.push(self.walk(&Lane { benchmarks: &waiting, core: None, draw, block: request.block }, request)?);
 
         let (mut observed, mut faults) = (Vec::new(), Vec::<Fault>::new());
-        for walked in walks.into_iter().map(|walked| walked.map(Walked::beside_copies)).chain([Ok(rest)]) {
-            let walked = walked?;
+        for walked in walks {
             observed.extend(walked.observed);
             for fault in walked.faults {
                 if faults.iter().all(|earlier| earlier.0.benchmark != fault.0.benchmark) {
@@ -73,6 +60,56 @@ impl Probed {
         self.registry.give_up(&faults);
         observed.extend(faults.into_iter().map(Observation::Failure));
         Ok(observed)
+    }
+
+    /// Measures the benchmarks of `waiting` that are fit for lanes, and takes them from it.
+    fn walk_in_lanes(
+        &mut self,
+        waiting: &mut Vec<String>,
+        draw: &Draw,
+        request: BlockRequest<'_>,
+    ) -> Result<Vec<Walked>> {
+        if self.copies_clash || !self.apart.is_empty() || self.settings.criteria.turns != Turns::Auto {
+            return Ok(Vec::new());
+        }
+        let (cores, mut rest) = (system::lane_cores(), waiting.clone());
+        let shares = lanes::share_out(&mut rest, &self.footprints, cores.len(), request.block.is_long());
+        let copies = self.draw_copies(request.block, shares.last().map_or(0, |share| share.copy))?;
+        let lanes: Vec<Lane<'_>> = (shares.iter().zip(cores))
+            .map(|(share, core)| {
+                let copy = share.copy.checked_sub(1).map(|copy| (copies[copy].0, &copies[copy].1));
+                let (block, draw) = copy.unwrap_or((request.block, draw));
+                Lane { benchmarks: &share.benchmarks, core: Some(core), draw, block }
+            })
+            .collect();
+        let walks = self.walk_at_once(&lanes, request)?;
+        if self.fails_again(&walks, &lanes, request)? {
+            // If the lanes were not the cause, it fails without them too.
+            log::info!("a benchmark fails beside its copies, so one pair runs at a time from now on");
+            self.copies_clash = true;
+            return Ok(Vec::new());
+        }
+        *waiting = rest;
+        Ok(walks.into_iter().map(Walked::beside_copies).collect())
+    }
+
+    fn walk_at_once(&self, lanes: &[Lane<'_>], request: BlockRequest<'_>) -> Result<Vec<Walked>> {
+        process::in_parallel(lanes, |lane| self.walk(lane, request)).into_iter().collect()
+    }
+
+    /// Whether what failed in `walks` does so again when all `lanes` run it. A crash that comes only now and then is no
+    /// clash, and stays a failure.
+    fn fails_again(&self, walks: &[Walked], lanes: &[Lane<'_>], request: BlockRequest<'_>) -> Result<bool> {
+        let has_failed = |name: &&String| {
+            walks.iter().flat_map(|walked| &walked.faults).any(|fault| fault.0.benchmark.as_ref() == Some(*name))
+        };
+        let failed: Vec<String> = self.footprints.keys().filter(has_failed).cloned().collect();
+        if failed.is_empty() {
+            return Ok(false);
+        }
+        let lanes: Vec<Lane<'_>> = lanes.iter().map(|lane| Lane { benchmarks: &failed, ..*lane }).collect();
+        let again = self.walk_at_once(&lanes, BlockRequest { deadline: None, ..request })?;
+        Ok(again.iter().any(|walked| !walked.faults.is_empty()))
     }
 
     /// The conditions for this many more launches beside `block`. Those beside a long block are the long blocks that

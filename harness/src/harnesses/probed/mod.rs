@@ -41,7 +41,7 @@ pub fn has_probe(executable: &Executable) -> bool {
 
 pub fn open(randomiser: Randomiser, settings: Settings) -> Box<dyn Runner> {
     let (registry, paces, footprints, apart, counters) = Default::default();
-    Box::new(Probed { randomiser, settings, registry, paces, footprints, apart, counters })
+    Box::new(Probed { randomiser, settings, registry, paces, footprints, copies_clash: false, apart, counters })
 }
 
 struct Probed {
@@ -51,6 +51,8 @@ struct Probed {
     /// Each is chosen in its benchmark's first block.
     paces: HashMap<String, Pace>,
     footprints: HashMap<String, Footprint>,
+    /// Whether a benchmark has failed because of a copy in another lane.
+    copies_clash: bool,
     /// The benchmarks whose sides cannot be alive at once.
     apart: HashSet<String>,
     /// The metrics that perf-event counts.

@@ -26,8 +26,10 @@ const LARGEST_INFLATION: f64 = 0.1;
 /// They distort the comparison if they slow one side more than the other, beyond doubt, by this much.
 const LARGEST_DISTORTION: f64 = 0.0025;
 const FEWEST_CHECKS: usize = 3;
-/// An inflation that seems too large is checked again at once, until it is sure, or gone, or has had this many checks.
-const MOST_CHECKS_IN_DOUBT: usize = 12;
+/// An inflation that seems too large is checked again at once, until it is sure, or gone, or has had these nanoseconds
+/// of checks a side. So a short program, whose checks are the noisier, gets more of them.
+const TIME_IN_DOUBT: f64 = 1.5e9;
+const CHECKS_IN_DOUBT: (usize, usize) = (12, 36);
 /// If most checks show this much inflation, two are enough, and longer turns would not mend it.
 const GROSS_INFLATION: f64 = 0.4;
 /// The bytes that all copies of a program may take together, where more than two run at once.
@@ -131,7 +133,11 @@ impl Scheduler {
         }
         let inflation =
             |alone: Sides<&Usage>| Sides::new(|side| (pair[side].resources.cpu / alone[side].resources.cpu).ln());
-        self.inflations.extend(check.map(inflation));
+        if let Some(inflation) = check.map(inflation) {
+            let Sides { off, on } = inflation.map(|inflation| 100.0 * inflation.exp_m1());
+            log::info!("against runs alone, {self} slows off by {off:.0}% and on by {on:.0}%");
+            self.inflations.push(inflation);
+        }
         let has_waited =
             |waits: &Waits| waits.seen >= NOTICEABLE_WAITS.0 && waits.waited > waits.total * NOTICEABLE_WAITS.1;
         self.schedule = match before {
@@ -139,7 +145,7 @@ impl Scheduler {
             Schedule::Turns(_) if has_waited(&self.waits.off) || has_waited(&self.waits.on) => {
                 Schedule::Pinned(Some(NoTurns::Waits))
             }
-            Schedule::Turns(turn) if check.is_some() && is_disturbed(&self.inflations) => {
+            Schedule::Turns(turn) if check.is_some() && is_disturbed(&self.inflations, self.shortest) => {
                 let is_gross = is_gross(&std::mem::take(&mut self.inflations));
                 let longer = longer_turn(turn, self.shortest).filter(|_| !is_gross);
                 // The first longer turns cost less precision than the lanes would, and mend most inflation.
@@ -187,8 +193,9 @@ fn is_gross(inflations: &[Sides<f64>]) -> bool {
 }
 
 /// Every check tests anew, and a machine's speed can halve between two runs. So a sign counts only when it is sure.
-fn is_disturbed(inflations: &[Sides<f64>]) -> bool {
-    if is_gross(inflations) || (inflations.len() >= MOST_CHECKS_IN_DOUBT && seems_inflated(inflations)) {
+fn is_disturbed(inflations: &[Sides<f64>], run: f64) -> bool {
+    let most_checks = ((TIME_IN_DOUBT / run) as usize).clamp(CHECKS_IN_DOUBT.0, CHECKS_IN_DOUBT.1);
+    if is_gross(inflations) || (inflations.len() >= most_checks && seems_inflated(inflations)) {
         return true;
     }
     if inflations.len() < FEWEST_CHECKS {
@@ -299,7 +306,7 @@ mod tests {
         assert_eq!(checked(&[101.0]), (1, Schedule::Turns(TURNS[0])));
         assert_eq!(checked(&[160.0, 100.0, 95.0]), (3, Schedule::Turns(TURNS[0])));
         assert_eq!(checked(&[500.0, 170.0]), (2, Schedule::Pinned(Some(NoTurns::Disturbed))));
-        assert_eq!(checked(&[190.0, 120.0, 70.0]), (MOST_CHECKS_IN_DOUBT, Schedule::Turns(TURNS[1])));
+        assert_eq!(checked(&[190.0, 120.0, 70.0]), (15, Schedule::Turns(TURNS[1])));
     }
 
     #[test]
