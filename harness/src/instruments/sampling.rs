@@ -1,6 +1,7 @@
 //! Samples a process on the CPU clock, which needs no hardware counters, to find the functions whose time changed.
 
 use std::collections::HashMap;
+use std::iter::repeat_n;
 use std::path::Path;
 
 use anyhow::Result;
@@ -13,42 +14,61 @@ use crate::fault::Fault;
 use crate::observation::Observation;
 use crate::process::accounts::{self, Mapping};
 
-/// Nanoseconds of CPU time between samples.
-const PERIOD: f64 = 200e3;
+/// Nanoseconds of CPU time between samples: for telling where time went, and for a glance at where the code is hot.
+pub const PERIOD: f64 = 200e3;
+pub const BRIEF_PERIOD: f64 = 50e3;
 const OUTSIDE: &str = "the kernel or in waiting";
 /// A function's time has changed if the difference is this many standard deviations of the sampling.
 const CLEARLY: f64 = 3.0;
 
 pub struct Sampler {
     pid: i32,
+    period: f64,
     threads: HashMap<i32, Thread>,
-    hits: HashMap<u64, u64>,
+    hits: HashMap<u64, usize>,
     /// The process's memory map when it was last seen alive.
     maps: Vec<Mapping>,
 }
 
+/// Why this machine cannot sample, if it cannot.
+pub fn obstacle() -> Option<String> {
+    Thread::attach(std::process::id() as i32, PERIOD).err().map(|error| error.to_string())
+}
+
 impl Sampler {
-    pub fn attach(pid: i32) -> Result<Sampler> {
-        let mut sampler =
-            Sampler { pid, threads: [(pid, Thread::attach(pid)?)].into(), hits: HashMap::new(), maps: Vec::new() };
+    pub fn attach(pid: i32, period: f64) -> Result<Sampler> {
+        let threads = [(pid, Thread::attach(pid, period)?)].into();
+        let mut sampler = Sampler { pid, period, threads, hits: HashMap::new(), maps: Vec::new() };
         sampler.collect();
         Ok(sampler)
     }
 
-    /// Takes the samples so far, and attaches to new threads. Call it at least once a second.
+    /// Takes the samples so far, and attaches to new threads. Call it at least once in 5,000 periods.
     pub fn collect(&mut self) {
         for address in self.threads.values_mut().flat_map(Thread::addresses) {
             *self.hits.entry(address).or_default() += 1;
         }
         for thread in accounts::threads(self.pid) {
             if !self.threads.contains_key(&thread) {
-                self.threads.extend(Thread::attach(thread).ok().map(|sampled| (thread, sampled)));
+                self.threads.extend(Thread::attach(thread, self.period).ok().map(|sampled| (thread, sampled)));
             }
         }
         let maps = accounts::mappings(self.pid);
         if !maps.is_empty() {
             self.maps = maps;
         }
+    }
+
+    /// For each sample in the code of `file`, its offset there.
+    pub fn offsets_in(&self, file: &Path) -> Vec<u64> {
+        let mut offsets = Vec::new();
+        for Mapping { range, offset, path } in &self.maps {
+            let mut hits = self.hits.iter().filter(|(address, _)| range.contains(address)).peekable();
+            if hits.peek().is_some() && same_file::is_same_file(path, file).unwrap_or(false) {
+                offsets.extend(hits.flat_map(|(address, count)| repeat_n(address - range.start + offset, *count)));
+            }
+        }
+        offsets
     }
 
     /// Nanoseconds by function. What no sample accounts for of `wall` was spent outside user code.
@@ -64,7 +84,7 @@ impl Sampler {
                     path.rsplit('/').next().unwrap_or(path).split(crate::executable::COPY_MARK).next().unwrap_or(path);
                 *times
                     .entry(function.map_or_else(|| format!("(unnamed, in {file})"), attribution::shown))
-                    .or_default() += *count as f64 * PERIOD;
+                    .or_default() += *count as f64 * self.period;
             }
         }
         let outside = (wall - attribution::total(&times)).max(0.0);
@@ -109,15 +129,15 @@ mod platform {
     use perf_event::events::Software;
     use perf_event::{Builder, SampleFlag, Sampler};
 
-    /// Room for some seconds of samples, and well within what an ordinary user may lock.
+    /// Room for 8,000 samples, and well within what an ordinary user may lock.
     const BUFFER_BYTES: usize = 1 << 17;
 
     pub struct Thread(Sampler);
 
     impl Thread {
-        pub fn attach(thread: i32) -> Result<Thread> {
+        pub fn attach(thread: i32, period: f64) -> Result<Thread> {
             let mut builder = Builder::new(Software::CPU_CLOCK);
-            builder.observe_pid(thread).sample(SampleFlag::IP).sample_period(super::PERIOD as u64).enabled(true);
+            builder.observe_pid(thread).sample(SampleFlag::IP).sample_period(period as u64).enabled(true);
             let sampler = builder.build().and_then(|counter| counter.sampled(BUFFER_BYTES));
             Ok(Thread(sampler.context("sampling is not permitted; run `sysctl kernel.perf_event_paranoid=2`")?))
         }
@@ -139,7 +159,7 @@ mod platform {
     pub struct Thread;
 
     impl Thread {
-        pub fn attach(_: i32) -> anyhow::Result<Thread> {
+        pub fn attach(_: i32, _: f64) -> anyhow::Result<Thread> {
             anyhow::bail!("sampling needs Linux")
         }
 

@@ -11,8 +11,8 @@ use super::image::{Image, Slot};
 use super::map::Region;
 use crate::stats::STRATA;
 
-const LINE: u64 = 64;
-const STEP: u64 = LINE / STRATA as u64;
+pub const LINE: u64 = 64;
+pub const STEP: u64 = LINE / STRATA as u64;
 const PAGE: u64 = 4096;
 /// Regions start at a multiple of the largest page size in use.
 const REGION_ALIGNMENT: u64 = 65536;
@@ -31,8 +31,23 @@ pub struct Arrangement {
     pub entries: Sides<Vec<Entry>>,
 }
 
-/// `phases` holds, for each slot, the offset that it takes in stratum 0.
-pub fn arrange(images: &Sides<Image>, slots: &[Slot], phases: &[usize], stratum: usize, rng: &mut Rng) -> Arrangement {
+/// A slot, with what it keeps in all layouts.
+#[derive(Clone, Copy)]
+pub struct Placed {
+    pub slot: Slot,
+    /// The offset that it takes in stratum 0.
+    pub phase: usize,
+    /// The bytes by which it starts later with the flag on.
+    pub shift: u64,
+}
+
+impl Placed {
+    pub fn at_random(slot: Slot, rng: &mut Rng) -> Placed {
+        Placed { slot, phase: rng.usize(..STRATA), shift: 0 }
+    }
+}
+
+pub fn arrange(images: &Sides<Image>, slots: &[Placed], stratum: usize, rng: &mut Rng) -> Arrangement {
     let pieces = |slot: Slot| {
         Side::BOTH.into_iter().filter_map(move |side| Some((side, slot[side]?, &images[side].pieces[slot[side]?])))
     };
@@ -42,11 +57,9 @@ pub fn arrange(images: &Sides<Image>, slots: &[Slot], phases: &[usize], stratum:
     for region in Region::ALL {
         arrangement.starts[region as usize] = start;
         // A queue for each offset. Taking the next slot from the queue that suits the address leaves few gaps.
-        let mut queues: [Vec<Slot>; STRATA] = Default::default();
-        for (slot, phase) in
-            slots.iter().zip(phases).filter(|(slot, _)| pieces(**slot).any(|(.., piece)| piece.region == region))
-        {
-            queues[if region == Region::Code { (phase + stratum) % STRATA } else { 0 }].push(*slot);
+        let mut queues: [Vec<Placed>; STRATA] = Default::default();
+        for placed in slots.iter().filter(|placed| pieces(placed.slot).any(|(.., piece)| piece.region == region)) {
+            queues[if region == Region::Code { (placed.phase + stratum) % STRATA } else { 0 }].push(*placed);
         }
         queues.iter_mut().for_each(|queue| rng.shuffle(queue));
 
@@ -54,7 +67,7 @@ pub fn arrange(images: &Sides<Image>, slots: &[Slot], phases: &[usize], stratum:
         loop {
             let free = ends.off.max(ends.on);
             let nearest = (0..STRATA).map(|step| (free.div_ceil(STEP) as usize + step) % STRATA);
-            let Some((offset, slot)) =
+            let Some((offset, Placed { slot, shift, .. })) =
                 nearest.into_iter().find_map(|offset| Some((offset as u64, queues[offset].pop()?)))
             else {
                 break;
@@ -65,6 +78,7 @@ pub fn arrange(images: &Sides<Image>, slots: &[Slot], phases: &[usize], stratum:
                 address += (offset * alignment.max(STEP)).wrapping_sub(address) % LINE;
             }
             for (side, index, piece) in pieces(slot) {
+                let address = if side == Side::On { address + shift } else { address };
                 if ends[side].next_multiple_of(piece.alignment) != address {
                     arrangement.entries[side].push(Entry::Pad(region, address - ends[side]));
                 }
@@ -109,7 +123,7 @@ mod tests {
     }
 
     #[test]
-    fn shared_functions_start_together_and_take_every_offset_in_turn() {
+    fn shared_functions_start_together_unless_shifted_and_take_every_offset_in_turn() {
         let images = Sides::new(|side| {
             let grown = if side == Side::On { 37 } else { 0 };
             let mut pieces: Vec<Piece> =
@@ -117,21 +131,25 @@ mod tests {
             pieces.push(Piece::code(&format!("only_{side}"), 100));
             Image { architecture: object::Architecture::X86_64, base: 0, pieces, room: [0; 4] }
         });
-        let slots = slots(&images);
         let mut rng = Rng::with_seed(1);
-        let phases: Vec<usize> = slots.iter().map(|_| rng.usize(..STRATA)).collect();
-        let mut offsets: BTreeMap<String, BTreeSet<u64>> = BTreeMap::new();
+        let mut slots: Vec<Placed> = slots(&images).into_iter().map(|slot| Placed::at_random(slot, &mut rng)).collect();
+        slots[7].shift = 48;
+        let shifted = &images.on.pieces[slots[7].slot.on.unwrap()].symbol;
+        let mut offsets: BTreeMap<(usize, String), BTreeSet<u64>> = BTreeMap::new();
         for stratum in 0..STRATA {
-            let layout = arrange(&images, &slots, &phases, stratum, &mut rng);
+            let layout = arrange(&images, &slots, stratum, &mut rng);
             let found = Sides::new(|side| {
                 addresses(&images[side], layout.starts[Region::Code as usize], &layout.entries[side])
             });
-            assert_eq!(found.off.iter().filter(|(symbol, address)| found.on.get(*symbol) == Some(address)).count(), 50);
-            for (symbol, address) in found.off.into_iter().chain(found.on) {
-                offsets.entry(symbol).or_default().insert(address % LINE);
+            assert_eq!(found.off.iter().filter(|(symbol, address)| found.on.get(*symbol) == Some(address)).count(), 49);
+            assert_eq!(found.on[shifted], found.off[shifted] + 48);
+            for side in Side::BOTH {
+                for (symbol, address) in &found[side] {
+                    offsets.entry((side as usize, symbol.clone())).or_default().insert(address % LINE);
+                }
             }
         }
-        assert_eq!(offsets.len(), 52);
+        assert_eq!(offsets.len(), 102);
         assert!(offsets.values().all(|offsets| offsets.iter().eq(&[0, 16, 32, 48])));
     }
 }

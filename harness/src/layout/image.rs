@@ -23,6 +23,12 @@ pub struct Piece {
     likeness: Likeness,
 }
 
+impl Piece {
+    pub fn differs_from(&self, other: &Piece) -> bool {
+        self.likeness.contents != other.likeness.contents
+    }
+}
+
 /// Digests by which the same function is known on the other side, where its symbol's hash differs.
 #[derive(Clone, Copy, Default)]
 struct Likeness {

@@ -1,22 +1,24 @@
 //! Links matched layouts of one executable's two sides, a fresh pair for each block.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use flagcost_reports::model::{Side, Sides};
 use object::write::{Object as Written, Symbol, SymbolSection};
 use object::{
-    BinaryFormat, Endianness, Object, ObjectSymbol, SectionFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope,
-    elf,
+    BinaryFormat, Endianness, Object, ObjectSection, ObjectSymbol, SectionFlags, SectionKind, SymbolFlags, SymbolKind,
+    SymbolScope, elf,
 };
 
-use super::arrange::{Arrangement, Entry, arrange};
-use super::image::{self, Image, Slot};
+use super::arrange::{Arrangement, Entry, Placed, arrange};
+use super::hot_loops::{Changed, ChangedCode};
+use super::image::{self, Image};
 use super::link::{Linker, Record};
 use super::map::Region;
 use super::same_code;
+use crate::binary::symbols::plain_name;
 use crate::process;
 use crate::stats::STRATA;
 
@@ -26,8 +28,7 @@ const LEAST_IN_PLACE: f64 = 0.95;
 pub struct Layouts {
     linkers: Sides<Linker>,
     images: Sides<Image>,
-    slots: Vec<Slot>,
-    phases: Vec<usize>,
+    slots: Vec<Placed>,
     /// What the names of each side's files begin with.
     stems: Sides<PathBuf>,
     /// Both sides are one executable, so one link serves both.
@@ -54,11 +55,10 @@ impl Layouts {
             Ok((linker, Image::read(&plain, &map)?))
         })?;
         let images = Sides { off: off.1, on: on.1 };
-        let slots = image::slots(&images);
         let mut rng = Rng::with_seed(seed);
-        let phases = slots.iter().map(|_| rng.usize(..STRATA)).collect();
+        let slots = image::slots(&images).into_iter().map(|slot| Placed::at_random(slot, &mut rng)).collect();
         let identical = records.off == records.on;
-        Ok(Layouts { linkers: Sides { off: off.0, on: on.0 }, images, slots, phases, stems, identical, seed })
+        Ok(Layouts { linkers: Sides { off: off.0, on: on.0 }, images, slots, stems, identical, seed })
     }
 
     /// Each side in its usual order, with symbols and without debug information.
@@ -113,9 +113,47 @@ impl Layouts {
         Ok(())
     }
 
+    /// The functions that differ between the sides, in layout `number`, which is linked at `paths`.
+    pub fn changed_code(&self, number: usize, paths: &Sides<PathBuf>) -> Result<ChangedCode> {
+        let arrangement = self.arrangement(number);
+        let in_file = Sides::try_new(|side| -> Result<HashMap<usize, u64>> {
+            let bytes = crate::binary::bytes(&paths[side])?;
+            let file = object::File::parse(&*bytes)?;
+            let code = file.section_by_name(Region::Code.section());
+            let (start, (offset, _)) =
+                code.and_then(|code| Some((code.address(), code.file_range()?))).context("it has no code")?;
+            let in_file = |entry: &Entry| match *entry {
+                Entry::Piece(index, address) => Some((index, address.checked_sub(start)? + offset)),
+                Entry::Pad(..) => None,
+            };
+            Ok(arrangement.entries[side].iter().filter_map(in_file).collect())
+        })?;
+        let changed = |(slot, placed): (usize, &Placed)| {
+            let indexes = Sides { off: placed.slot.off?, on: placed.slot.on? };
+            let pieces = Sides::new(|side| &self.images[side].pieces[indexes[side]]);
+            let starts = Sides { off: in_file.off.get(&indexes.off)?, on: in_file.on.get(&indexes.on)? };
+            (pieces.on.region == Region::Code && pieces.on.differs_from(pieces.off)).then(|| Changed {
+                slot,
+                alignment: pieces.off.alignment.max(pieces.on.alignment),
+                bytes: Sides::new(|side| *starts[side]..starts[side] + pieces[side].size),
+            })
+        };
+        Ok(ChangedCode(self.slots.iter().enumerate().filter_map(changed).collect()))
+    }
+
+    /// In all later layouts, the function in `slot` starts this many `bytes` later with the flag on.
+    pub fn shift(&mut self, slot: usize, bytes: u64) {
+        let Placed { slot, shift, .. } = &mut self.slots[slot];
+        *shift = bytes;
+        if let Some(index) = slot.on {
+            let name = plain_name(&self.images.on.pieces[index].symbol);
+            log::info!("{name} starts {bytes} bytes later with the flag on, to match its hot loop");
+        }
+    }
+
     fn arrangement(&self, number: usize) -> Arrangement {
         let mut rng = Rng::with_seed(crate::digest::of(&(self.seed, number)));
-        arrange(&self.images, &self.slots, &self.phases, number % STRATA, &mut rng)
+        arrange(&self.images, &self.slots, number % STRATA, &mut rng)
     }
 
     fn link_side(&self, arrangement: &Arrangement, side: Side, number: usize, output: &Path) -> Result<()> {

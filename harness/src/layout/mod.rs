@@ -1,6 +1,7 @@
 //! Matched layouts: both sides linked again in one random order, and all else that is drawn afresh for a block.
 
 mod arrange;
+mod hot_loops;
 mod image;
 mod layouts;
 pub mod link;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use fastrand::Rng;
 use flagcost_reports::model::{Caveat, Extent, Metric, Side, Sides};
 
+use super::hot_loops::ChangedCode;
 use super::layouts::Layouts;
 use crate::executable::{self, COPY_MARK, Executable, level_stacks};
 use crate::observation::{Block, Observation};
@@ -91,6 +92,19 @@ impl Randomiser {
         let caveat = Caveat::OneLayout(crate::fault::in_brief(&error));
         let moved = Metric::built_in().filter(|metric| metric.description().extent == Extent::Speed);
         Ok(moved.map(|metric| Observation::caveat(None, Some(metric), caveat.clone())).collect())
+    }
+
+    /// The functions that differ between the sides, if any do, as they lie in the first block.
+    pub fn changed_code(&self) -> Option<ChangedCode> {
+        self.layouts.as_ref()?.changed_code(0, self.ready.get(&0)?).ok().filter(|changed| !changed.0.is_empty())
+    }
+
+    /// Shifts the `changed` functions so that their hot loops match, given `samples` from the first block's layout.
+    pub fn match_hot_loops(&mut self, changed: &ChangedCode, samples: &Sides<Vec<u64>>) {
+        for (slot, bytes) in changed.shifts(samples) {
+            self.layouts.iter_mut().for_each(|layouts| layouts.shift(slot, bytes));
+            self.ready.clear();
+        }
     }
 
     /// The number of strata that its blocks take in turn.

@@ -11,6 +11,7 @@ mod series;
 #[cfg(test)]
 mod simulations;
 mod steady;
+pub mod ticks;
 pub mod unpaired;
 mod whole;
 

@@ -170,7 +170,7 @@ impl Probed {
         let (mut observed, faults) = self.registry.walk(route, benchmarks, |pair, name| {
             let iterations = (SAMPLED_BATCH / slower(&self.registry.get(name))).max(1.0) as u64;
             let mut samplers = Sides::try_new(|side| {
-                pair[side].batch(Mode::Time, 0, 1).and_then(|_| Sampler::attach(pair[side].pid()))
+                pair[side].batch(Mode::Time, 0, 1).and_then(|_| Sampler::attach(pair[side].pid(), sampling::PERIOD))
             })?;
             let mut turns = Interleaver::new(pair, self.paces.get(name).is_some_and(|pace| pace.threaded), None);
             let mut wall = Sides::new(|_| 0.0);

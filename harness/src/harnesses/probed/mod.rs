@@ -3,6 +3,7 @@
 mod apart;
 mod blocks;
 mod counting;
+mod hot_code;
 mod interleave;
 mod lanes;
 mod pace;
@@ -138,6 +139,7 @@ impl Runner for Probed {
         self.counters = clock.into_iter().chain(hardware).collect();
         let timeout = self.settings.criteria.timeout;
         observed.extend(self.randomiser.match_layouts(|draw| starts(&draw.sides, timeout))?);
+        observed.extend(self.match_hot_loops(benchmarks)?);
         Ok(Prepared { design: Some(Design { strata: self.randomiser.strata(), centre: Centre::Trimmed }), observed })
     }
 

@@ -1,5 +1,7 @@
 //! Measures one benchmark in one block, and turns its batches into samples.
 
+use std::time::Instant;
+
 use anyhow::Result;
 use fastrand::Rng;
 use flagcost_reports::model::{Metric, Noise, Side, Sides};
@@ -13,6 +15,7 @@ use crate::observation::{Block, Label, Observation, Values};
 use crate::plan::budget::own_measurement;
 use crate::probe::protocol::{Batch, Mode};
 use crate::process::system::Pinned;
+use crate::stats::ticks::{self, Span};
 use crate::stats::{STRETCHES_IN_START, Stretch, median};
 
 /// What the probe reads from `getrusage`, in the order of its counts.
@@ -69,8 +72,13 @@ impl Timing<'_> {
     /// The samples of time, and of the benchmark's own measurement in the same batches.
     fn time(&self, turns: &mut Interleaver<'_>, rng: &mut Rng) -> Result<Option<Vec<Observation>>> {
         let size = self.pace.fine.unwrap_or(self.pace.batches(false));
+        let began = Instant::now();
         let run = |turns: &mut Interleaver<'_>, rng: &mut Rng, pairs: usize| {
-            turns.pairs(pairs, rng, |turns, side| turns.batch(side, Mode::Time, size.lead, size.iterations))
+            turns.pairs(pairs, rng, |turns, side| {
+                let start = began.elapsed().as_nanos() as f64;
+                let batch = turns.batch(side, Mode::Time, size.lead, size.iterations)?;
+                Ok((batch, Span { start, length: batch.wall as f64 }))
+            })
         };
         let mut pairs = run(turns, rng, size.pairs)?;
         if self.block.is_long() {
@@ -90,6 +98,8 @@ impl Timing<'_> {
             }
         }
 
+        let (pairs, spans): (Vec<_>, Vec<_>) =
+            pairs.iter().map(|pair| (pair.map(|(batch, _)| *batch), pair.map(|(_, span)| *span))).unzip();
         let of_side = |side: Side| pairs.iter().map(|pair| pair[side]).collect::<Vec<Batch>>();
         if !self.pace.threaded && Side::BOTH.into_iter().any(|side| uses_threads(&of_side(side))) {
             return Ok(None);
@@ -101,16 +111,18 @@ impl Timing<'_> {
         let own = self
             .has_own_measurement
             .then(|| self.block.pairs(Label::new(self.benchmark, own_measurement()), own.collect()));
-        let time = self.block.sample(Label::new(self.benchmark, Metric::Time), self.values(&pairs, size));
+        let time = self.block.sample(Label::new(self.benchmark, Metric::Time), self.values(&pairs, &spans, size));
         Ok(Some([time].into_iter().chain(own).collect()))
     }
 
-    fn values(&self, pairs: &[Sides<Batch>], size: Batches) -> Values {
+    fn values(&self, pairs: &[Sides<Batch>], spans: &[Sides<Span>], size: Batches) -> Values {
         let timed: Vec<_> = pairs.iter().map(|pair| pair.map(|batch| per_iteration(batch, size.iterations))).collect();
         if !self.block.is_long() {
             return Values::Pairs(timed);
         }
-        let whole = whole_times(pairs, size, self.pace.threaded);
+        let whole = ticks::evened(whole_times(pairs, size, self.pace.threaded), spans);
+        let whole: Vec<_> =
+            whole.iter().map(|pair| pair.map(|time| time / (size.iterations + size.lead) as f64)).collect();
         if self.pace.fine.is_none() {
             return Values::LongPairs(whole);
         }
@@ -178,7 +190,8 @@ fn per_iteration(batch: &Batch, iterations: u64) -> f64 {
     batch.timed.max(1) as f64 / iterations as f64
 }
 
-/// Every iteration counts here, the lead's too, less the time that the machine and the other side took from it.
+/// Each batch's nanoseconds. Every iteration counts here, the lead's too, less the time that the machine and the other
+/// side took from it.
 fn whole_times(pairs: &[Sides<Batch>], size: Batches, threaded: bool) -> Vec<Sides<f64>> {
     let usual = |time: &dyn Fn(&Batch) -> f64| {
         Sides::new(|side| median(&pairs.iter().map(|pair| time(&pair[side])).collect::<Vec<_>>()))
@@ -191,7 +204,7 @@ fn whole_times(pairs: &[Sides<Batch>], size: Batches, threaded: bool) -> Vec<Sid
     let own = |batch: &Batch, side: Side| {
         // With threads, waiting for a core may be the flag's own doing. Time lost during set-up was never in the sum.
         let lost = if threaded { 0.0 } else { batch.lost as f64 };
-        (whole(batch) - lost).max(whole(batch).min(usual[side])) / (size.iterations + size.lead) as f64
+        (whole(batch) - lost).max(whole(batch).min(usual[side]))
     };
     pairs.iter().map(|pair| Sides::new(|side| own(&pair[side], side))).collect()
 }
@@ -220,6 +233,6 @@ mod tests {
             let whole = whole_times(&[Sides { off: batch(100, off), on: batch(110, on) }; 3], size, false)[0];
             [whole.off, whole.on]
         };
-        assert_eq!([times(200, 200), times(200, 250)], [[100.0, 110.0], [100.0, 120.0]]);
+        assert_eq!([times(200, 200), times(200, 250)], [[500.0, 550.0], [500.0, 600.0]]);
     }
 }

@@ -14,7 +14,7 @@ use crate::instruments::callgrind::{self, Callgrind, Reach};
 use crate::instruments::heap::{self, Heap};
 use crate::instruments::sampling::{self, Sampler};
 use crate::instruments::{attribution, repeat};
-use crate::observation::Observation;
+use crate::observation::{Block, Observation};
 use crate::process::{self, Child, Exit, accounts};
 
 /// By default, Callgrind is spared the programs that take more nanoseconds than this.
@@ -22,6 +22,8 @@ const SLOWEST_BY_DEFAULT: f64 = 50e6;
 /// By default it is also given up after this long, since it runs some code, such as fused multiply-adds, a thousand
 /// times slower.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// The nanoseconds of the slowest program whose hot loops are matched.
+const SLOWEST_TO_MATCH: f64 = 1e9;
 
 /// Runs both sides to their ends, one after the other, since they may write the same files. `read` is called after each.
 /// A run has `limit`, and its preparation `timeout`.
@@ -131,6 +133,35 @@ impl Program {
         })
     }
 
+    /// One run's samples, and its nanoseconds.
+    fn sampled_run(&self, executable: &Executable) -> Result<(Sampler, f64)> {
+        executable.prepare(self.settings.criteria.timeout)?;
+        let mut child = Child::spawn(executable.command().stdout(Stdio::null()).stderr(Stdio::null()))?;
+        let mut sampler = Sampler::attach(child.pid(), sampling::PERIOD)?;
+        let (started, mut queued) = (Instant::now(), 0.0);
+        while child.poll(Duration::from_millis(10))?.is_none() {
+            ensure!(started.elapsed() < self.settings.criteria.timeout, "it timed out");
+            sampler.collect();
+            queued = accounts::main_thread(child.pid()).map_or(queued, |main| main.queued);
+        }
+        // Waiting for a core is the machine's doing, and no part of the program's time.
+        let wall = started.elapsed().as_nanos() as f64 - queued;
+        sampler.collect();
+        Ok((sampler, wall))
+    }
+
+    /// Lets the layouts match the hot loops. That only narrows intervals, so a slow program is spared the two runs.
+    pub(super) fn match_hot_loops(&mut self) -> Result<()> {
+        let is_worth_it = self.slower_time() <= SLOWEST_TO_MATCH && sampling::obstacle().is_none();
+        let Some(changed) = self.randomiser.changed_code().filter(|_| is_worth_it) else { return Ok(()) };
+        let sides = self.randomiser.draw(Block::Short(0))?.sides;
+        let samples = Sides::try_new(|side| {
+            self.sampled_run(&sides[side]).map(|(sampler, _)| sampler.offsets_in(&sides[side].path))
+        });
+        samples.into_iter().for_each(|samples| self.randomiser.match_hot_loops(&changed, &samples));
+        process::check_interrupt()
+    }
+
     pub(super) fn sample_time(&self) -> Result<Vec<Observation>> {
         // A shell's own threads do none of the work.
         if self.randomiser.sides.on.role == Role::Shell {
@@ -138,19 +169,8 @@ impl Program {
         }
         let mut wall = Sides::new(|_| 0.0);
         let samplers = Sides::try_new(|side| -> Result<Sampler> {
-            self.randomiser.sides[side].prepare(self.settings.criteria.timeout)?;
-            let mut child =
-                Child::spawn(self.randomiser.sides[side].command().stdout(Stdio::null()).stderr(Stdio::null()))?;
-            let mut sampler = Sampler::attach(child.pid())?;
-            let (started, mut queued) = (Instant::now(), 0.0);
-            while child.poll(Duration::from_millis(10))?.is_none() {
-                ensure!(started.elapsed() < self.settings.criteria.timeout, "it timed out");
-                sampler.collect();
-                queued = accounts::main_thread(child.pid()).map_or(queued, |main| main.queued);
-            }
-            // Waiting for a core is the machine's doing, and no part of the program's time.
-            wall[side] = started.elapsed().as_nanos() as f64 - queued;
-            sampler.collect();
+            let sampler;
+            (sampler, wall[side]) = self.sampled_run(&self.randomiser.sides[side])?;
             Ok(sampler)
         });
         process::check_interrupt()?;

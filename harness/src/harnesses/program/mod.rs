@@ -191,6 +191,7 @@ impl Program {
         };
         let (mut scheduler, observed) = self.study(first)?;
         let mut prepared = self.match_layouts()?;
+        self.match_hot_loops()?;
         if let (Schedule::Turns(turn), Some(_)) = (scheduler.schedule, prepared.design) {
             while let Err(error) =
                 self.draws(Block::Short(0), scheduler.lanes).and_then(|all| self.in_lanes(&all, turn))

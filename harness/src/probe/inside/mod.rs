@@ -24,6 +24,8 @@ use self::protocol::{Batch, Mode, Reply, Request, STYLES, Style, VARIABLE};
 pub use self::regions::{enter, leave};
 use self::system::Clocks;
 
+const SMALLEST_PAGE: usize = 4096;
+
 static SOCKET: AtomicI32 = AtomicI32::new(-1);
 /// Whether the harness's measurement is its own wall clock. If not, the probe reads the clock itself.
 static WALL_TIME: AtomicBool = AtomicBool::new(true);
@@ -55,8 +57,15 @@ extern "C" fn before_main() {
 /// Stirs through the global allocator, which may not be malloc.
 fn stir(seed: u64) {
     let allocate = |size| Vec::<u8>::with_capacity(size).leak().as_mut_ptr();
-    // SAFETY: `stirring` frees only what `allocate` gave it, once, with the same size.
-    let free = |chunk, size| drop(unsafe { Vec::from_raw_parts(chunk, 0, size) });
+    // A benchmark that works its way through the holes would otherwise start with a millisecond of page faults.
+    let free = |chunk: *mut u8, size: usize| {
+        for offset in (0..size).step_by(SMALLEST_PAGE).chain(Some(size - 1)) {
+            // SAFETY: the offset is inside the chunk, which nothing else uses.
+            unsafe { chunk.add(offset).write_volatile(0) };
+        }
+        // SAFETY: `stirring` frees only what `allocate` gave it, once, with the same size.
+        drop(unsafe { Vec::from_raw_parts(chunk, 0, size) });
+    };
     stirring::stir(seed, allocate, free);
 }
 
