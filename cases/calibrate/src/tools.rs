@@ -14,8 +14,14 @@ use crate::score::Said;
 use crate::{Flag, outside};
 
 const KERNELS: usize = 10;
+/// How flagcost ends when it has measured: within, over or unclear.
+const VERDICT_CODES: [i32; 3] = [0, 1, 3];
 /// What flagcost and hyperfine each get for a whole program.
 const PROGRAM_TIME: Duration = Duration::from_secs(30);
+/// The part of that which flagcost's limit leaves for the runs that it makes before it measures.
+const PREPARING: Duration = Duration::from_secs(4);
+/// The runs that tell how many hyperfine can make in its time.
+const TRIAL_RUNS: u32 = 5;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Tool {
@@ -75,8 +81,22 @@ fn build(arguments: &[&str]) -> Result<PathBuf> {
         .into())
 }
 
+/// What `command` prints, if it succeeds.
 pub fn printed(command: &mut Command) -> Result<String> {
-    Ok(String::from_utf8(command.current_dir(root()).stderr(Stdio::null()).output()?.stdout)?)
+    printed_with(command, &[0])
+}
+
+/// What `command` prints, if it ends with one of these exit `codes`.
+fn printed_with(command: &mut Command, codes: &[i32]) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.current_dir(root()).output().with_context(|| format!("cannot start {program}; install it"))?;
+    ensure!(
+        output.status.code().is_some_and(|code| codes.contains(&code)),
+        "{program} ended with {}\n{}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 impl Tool {
@@ -140,12 +160,17 @@ impl Runner {
         let rows = match self.tool {
             Tool::Flagcost if self.work == Work::Program => self.flagcost(
                 flag,
-                &["--precision=0.1%", &format!("--time-limit={}s", PROGRAM_TIME.as_secs()), "--budget=none"],
+                &[
+                    "--precision=0.1%",
+                    &format!("--time-limit={}s", (PROGRAM_TIME - PREPARING).as_secs()),
+                    "--budget=none",
+                ],
             )?,
             Tool::Hyperfine => {
                 let started = Instant::now();
-                printed(&mut Command::new(&self.plain))?;
-                let runs = PROGRAM_TIME.div_duration_f64(2 * started.elapsed()) as u32;
+                (0..TRIAL_RUNS).try_for_each(|_| printed(&mut Command::new(&self.plain)).map(drop))?;
+                let pair = 2 * started.elapsed() / TRIAL_RUNS;
+                let runs = PROGRAM_TIME.saturating_sub(started.elapsed()).div_duration_f64(pair) as u32;
                 outside::hyperfine([&self.plain, &flagged], runs, &self.folder)?
             }
             Tool::Google => outside::google([&self.plain, &flagged], &self.folder)?,
@@ -196,8 +221,10 @@ impl Runner {
                 &format!("--values=none,{}", flag.feature()),
             ]),
         };
-        let results: Results =
-            serde_json::from_str(&printed(flagcost.arg("--out").arg(self.folder.join("flagcost")))?)?;
+        let results: Results = serde_json::from_str(&printed_with(
+            flagcost.arg("--out").arg(self.folder.join("flagcost")),
+            &VERDICT_CODES,
+        )?)?;
         let said = |row: &flagcost_reports::model::Row| {
             Some(Said {
                 change: row.change?,

@@ -5,12 +5,12 @@
 //! the machine stays the same. With the loops matched it cancels in each block. Each side still takes every offset once a
 //! round, so a wrong shift adds noise and no bias.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use flagcost_reports::model::{Side, Sides};
 
 use super::arrange::{LINE, STEP};
-use crate::stats::STRATA;
 
 /// A function needs this many samples on each side, and a shift must bring this share more of them together.
 const FEWEST_SAMPLES: usize = 12;
@@ -48,13 +48,22 @@ fn shift(offsets: &Sides<Vec<u64>>, alignment: u64) -> u64 {
     if offsets.off.len().min(offsets.on.len()) < FEWEST_SAMPLES {
         return 0;
     }
-    let shares = |offsets: &[u64], shift: u64| {
-        let mut shares = [0.0; STRATA];
-        offsets.iter().for_each(|offset| shares[((offset + shift) % LINE / STEP) as usize] += 1.0);
-        shares.map(|count| count / offsets.len() as f64)
-    };
-    let overlap = |shift: u64| -> f64 {
-        shares(&offsets.off, 0).into_iter().zip(shares(&offsets.on, shift)).map(|(off, on)| f64::min(off, on)).sum()
+    let shares = offsets.map(|offsets| {
+        let mut shares: BTreeMap<u64, f64> = BTreeMap::new();
+        offsets
+            .iter()
+            .for_each(|offset| *shares.entry(offset / STEP * STEP).or_default() += 1.0 / offsets.len() as f64);
+        shares
+    });
+    // For each distance that the flag may have moved the code by, the share of the samples that then coincide.
+    let mut overlaps: BTreeMap<u64, f64> = BTreeMap::new();
+    for (off, off_share) in &shares.off {
+        for (on, on_share) in &shares.on {
+            *overlaps.entry(off.wrapping_sub(*on)).or_default() += off_share.min(*on_share);
+        }
+    }
+    let overlap = |shift: u64| {
+        overlaps.iter().filter(|(distance, _)| *distance % LINE == shift).map(|(_, share)| *share).fold(0.0, f64::max)
     };
     let allowed = (0..LINE).step_by(alignment.max(STEP) as usize);
     let best = allowed.max_by(|a, b| overlap(*a).total_cmp(&overlap(*b)));
@@ -75,6 +84,12 @@ mod tests {
         let shifted = |off, on, alignment| shift(&Sides { off: in_loop(off, 40), on: in_loop(on, 20) }, alignment);
         assert_eq!([shifted(1792, 1904, 16), shifted(1904, 1792, 16), shifted(64, 192, 16)], [16, 48, 0]);
         assert_eq!([shifted(0, 96, 32), shifted(0, 96, 64), shifted(0, 96, 4096), shifted(0, 16, 4)], [32, 0, 0, 48]);
+    }
+
+    #[test]
+    fn a_loop_that_is_longer_than_a_line_is_matched_by_its_shape() {
+        let samples = |start: u64| [4, 4, 20, 36, 68, 100].repeat(4).into_iter().map(|offset| start + offset).collect();
+        assert_eq!(shift(&Sides { off: samples(1872), on: samples(1840) }, 16), 32);
     }
 
     #[test]

@@ -11,12 +11,14 @@ use super::target::Target;
 use crate::harnesses::BlockRequest;
 use crate::observation::{Block, Label, Observation, Sample, Values};
 use crate::plan::Criteria;
-use crate::stats::STRATA;
+use crate::stats::{Centre, STRATA};
 
 /// The most launches on one layout.
 const MOST_LAUNCHES: usize = 8;
 /// A block that may repeat its launch does so until measuring has taken this many times as long as linking.
 const MEASURING_PER_LINK: u32 = 2;
+/// The same for a whole program. Its time is spread over many functions, so its heap matters more than its layout.
+const RUNNING_PER_LINK: u32 = 4;
 
 /// A round of short blocks, or one long block.
 pub struct Round<'a> {
@@ -119,7 +121,9 @@ impl Target {
     /// turn, so that each meets more states of the machine, and all strata meet the same.
     fn launch_again(&mut self, blocks: &mut [OpenBlock], measured: Duration, deadline: Option<Instant>) -> Result<()> {
         let links = self.linking() / self.short.blocks as u32 * blocks.len() as u32;
-        let until = Instant::now() + (links * MEASURING_PER_LINK).saturating_sub(measured);
+        let is_program = self.design.is_some_and(|design| design.centre == Centre::Mean);
+        let per_link = if is_program { RUNNING_PER_LINK } else { MEASURING_PER_LINK };
+        let until = Instant::now() + (links * per_link).saturating_sub(measured);
         for _ in 1..MOST_LAUNCHES {
             if Instant::now() >= until || is_late(deadline) || blocks[0].launches() >= MOST_LAUNCHES {
                 break;
