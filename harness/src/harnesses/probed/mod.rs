@@ -11,6 +11,7 @@ mod registry;
 mod session;
 mod survey;
 mod timing;
+mod warm_up;
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;

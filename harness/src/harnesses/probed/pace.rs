@@ -7,6 +7,7 @@ use super::interleave::Interleaver;
 use super::session::Sessions;
 use super::survey::{MOST_ITERATIONS, Rough, Surveyed, rough};
 use crate::probe::protocol::{Mode, Style};
+use crate::stats::median;
 
 const MILLISECOND: f64 = 1e6;
 /// The lengths that a batch may have. The shortest cancels the most noise, and is used unless it misreads the benchmark.
@@ -28,6 +29,7 @@ const NEEDS_NO_LEAD: f64 = 5.0 * MILLISECOND;
 const WARM_UPS: usize = 3;
 /// How often two lengths are compared before the shorter is given up. That is for the whole run, and costs much precision.
 const MOST_TRIES: usize = 8;
+const SHORT_IN_TRY: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
@@ -139,25 +141,59 @@ impl Pace {
     }
 }
 
+/// The times an iteration of a few short batches, and of the long one that came right after them.
+struct Try {
+    short: Vec<f64>,
+    long: f64,
+}
+
 /// Whether `short` batches give both sides the time an iteration that `long` ones do.
 fn read_alike(turns: &mut Interleaver<'_>, [short, long]: [Batches; 2], times_itself: Sides<bool>) -> Result<bool> {
-    let mut least = [Sides::new(|_| f64::INFINITY); 2];
-    // Noise only ever slows a batch down, so more tries can only clear a false alarm.
+    let mut time = |batches: Batches| {
+        Sides::try_new(|side| {
+            let batch = turns.batch(side, Mode::Time, batches.lead, batches.iterations)?;
+            anyhow::Ok(batch.timed as f64 / batches.iterations as f64)
+        })
+    };
+    let mut tries: Sides<Vec<Try>> = Sides::default();
+    // A benchmark that times itself starts afresh in each batch, so short ones can also miss a cost.
+    let misreads = |side: Side, excess: f64| excess > TOLERANCE || (times_itself[side] && excess < -TOLERANCE);
     for _ in 0..MOST_TRIES {
-        for (least, (batches, pairs)) in least.iter_mut().zip([(short, 4), (long, 1)]) {
-            for side in Side::BOTH.into_iter().cycle().take(2 * pairs) {
-                let batch = turns.batch(side, Mode::Time, batches.lead, batches.iterations)?;
-                least[side] = least[side].min(batch.timed as f64 / batches.iterations as f64);
-            }
+        let short = (0..SHORT_IN_TRY).map(|_| time(short)).collect::<Result<Vec<_>>>()?;
+        let long = time(long)?;
+        for side in Side::BOTH {
+            tries[side].push(Try { short: short.iter().map(|pair| pair[side]).collect(), long: long[side] });
         }
-        // A benchmark that times itself starts afresh in each batch, so short ones can also miss a cost.
-        let misreads = |side: Side| {
-            let excess = least[0][side] / least[1][side] - 1.0;
-            excess > TOLERANCE || (times_itself[side] && excess < -TOLERANCE)
-        };
-        if !Side::BOTH.into_iter().any(misreads) {
+        if !Side::BOTH.into_iter().any(|side| misreads(side, excess_at_best(&tries[side]))) {
             return Ok(true);
         }
     }
-    Ok(false)
+    let is_misread =
+        |side: Side| [excess_at_best, usual_excess].iter().all(|excess| misreads(side, excess(&tries[side])));
+    Ok(!Side::BOTH.into_iter().any(is_misread))
+}
+
+/// By how much the quickest short batch is slower than the quickest long one. Noise only ever slows a batch down.
+fn excess_at_best(tries: &[Try]) -> f64 {
+    let short = tries.iter().flat_map(|one| &one.short).copied().fold(f64::INFINITY, f64::min);
+    short / tries.iter().map(|one| one.long).fold(f64::INFINITY, f64::min) - 1.0
+}
+
+/// The same, from neighbours. Where the machine is seldom at its best, one lucky long batch would otherwise decide.
+fn usual_excess(tries: &[Try]) -> f64 {
+    median(&tries.iter().map(|one| median(&one.short) / one.long - 1.0).collect::<Vec<_>>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_lucky_long_batch_is_no_excess_in_neighbours_and_a_real_one_is() {
+        let excesses = |short: f64, lucky: f64| {
+            let tries = [100.0, lucky, 100.0].map(|long| Try { short: vec![short, 400.0, short], long });
+            [excess_at_best(&tries), usual_excess(&tries)]
+        };
+        assert_eq!([excesses(100.0, 50.0), excesses(125.0, 100.0)], [[1.0, 0.0], [0.25, 0.25]]);
+    }
 }

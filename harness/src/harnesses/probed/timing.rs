@@ -10,6 +10,7 @@ use super::interleave::Interleaver;
 use super::pace::{Batches, Pace};
 use super::session::{Session, Sessions};
 use super::survey::uses_threads;
+use super::warm_up;
 use crate::instruments::counters::{self, Count};
 use crate::observation::{Block, Label, Observation, Values};
 use crate::plan::budget::own_measurement;
@@ -55,8 +56,7 @@ impl Timing<'_> {
         let mut turns = Interleaver::new(pair, threaded, self.core);
         let time = |turns: &mut Interleaver<'_>, side| turns.batch(side, Mode::Time, lead, iterations);
         if lead > 0 {
-            time(&mut turns, self.first)?;
-            time(&mut turns, self.first.other())?;
+            warm_up::settle(|| Ok([time(&mut turns, self.first)?, time(&mut turns, self.first.other())?]))?;
         }
         let mut observed = Vec::new();
         if self.timed {
@@ -214,11 +214,11 @@ pub fn alone(session: &mut Session, batches: Batches, threaded: bool) -> Result<
     session.batch(Mode::Time, 0, 1)?;
     let _pinned = (!threaded).then(|| Pinned::together(&[session.pid()]));
     let Batches { iterations, lead, pairs } = batches;
-    let mut time = || Ok(per_iteration(&session.batch(Mode::Time, lead, iterations)?, iterations));
+    let mut time = || session.batch(Mode::Time, lead, iterations);
     if lead > 0 {
-        time()?;
+        warm_up::settle(|| Ok([time()?]))?;
     }
-    (0..pairs).map(|_| time()).collect()
+    (0..pairs).map(|_| Ok(per_iteration(&time()?, iterations))).collect()
 }
 
 #[cfg(test)]
