@@ -5,6 +5,7 @@
 mod action;
 mod benchmarks;
 mod build;
+mod conditions;
 mod faults;
 mod flag;
 mod gate;
