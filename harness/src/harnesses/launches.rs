@@ -144,8 +144,8 @@ impl<C: CommandLine> Runner for Launches<C> {
         Ok(observed.into_iter().map(|observed| observed.unwrap_or_else(Observation::Failure)).collect())
     }
 
-    fn linking(&self) -> Duration {
-        self.randomiser.linking
+    fn laying_out(&self) -> Duration {
+        self.randomiser.laying_out
     }
 }
 

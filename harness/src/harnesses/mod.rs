@@ -76,8 +76,8 @@ pub trait Runner {
     /// Cores that would stand idle may add launches of a short block, or the long blocks that follow a long one.
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>>;
 
-    /// How long it has spent linking the short blocks' layouts.
-    fn linking(&self) -> Duration {
+    /// How long it has spent making the short blocks' layouts.
+    fn laying_out(&self) -> Duration {
         Duration::ZERO
     }
 

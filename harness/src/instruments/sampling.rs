@@ -59,32 +59,33 @@ impl Sampler {
         }
     }
 
+    /// Each mapped file that has samples, with their offsets in it and their counts.
+    fn by_file(&self) -> impl Iterator<Item = (&str, Vec<(u64, usize)>)> {
+        self.maps.iter().filter_map(|Mapping { range, offset, path }| {
+            let inside = self.hits.iter().filter(|(address, _)| range.contains(address));
+            let hits: Vec<_> = inside.map(|(address, count)| (address - range.start + offset, *count)).collect();
+            (!hits.is_empty()).then_some((path.as_str(), hits))
+        })
+    }
+
     /// For each sample in the code of `file`, its offset there.
     pub fn offsets_in(&self, file: &Path) -> Vec<u64> {
-        let mut offsets = Vec::new();
-        for Mapping { range, offset, path } in &self.maps {
-            let mut hits = self.hits.iter().filter(|(address, _)| range.contains(address)).peekable();
-            if hits.peek().is_some() && same_file::is_same_file(path, file).unwrap_or(false) {
-                offsets.extend(hits.flat_map(|(address, count)| repeat_n(address - range.start + offset, *count)));
-            }
-        }
-        offsets
+        let own = self.by_file().filter(|(path, _)| same_file::is_same_file(path, file).unwrap_or(false));
+        own.flat_map(|(_, hits)| hits).flat_map(|(offset, count)| repeat_n(offset, count)).collect()
     }
 
     /// Nanoseconds by function. What no sample accounts for of `wall` was spent outside user code.
     fn times(&self, wall: f64) -> Amounts {
         let mut times = Amounts::new();
-        for Mapping { range, offset, path } in &self.maps {
-            let mut hits = self.hits.iter().filter(|(address, _)| range.contains(address)).peekable();
-            let functions = hits.peek().and_then(|_| Functions::read(Path::new(path)).ok());
-            for (address, count) in hits {
-                let function =
-                    functions.as_ref().and_then(|functions| functions.at_offset(address - range.start + offset));
-                let file =
-                    path.rsplit('/').next().unwrap_or(path).split(crate::executable::COPY_MARK).next().unwrap_or(path);
+        for (path, hits) in self.by_file() {
+            let functions = Functions::read(Path::new(path)).ok();
+            let file =
+                path.rsplit('/').next().unwrap_or(path).split(crate::executable::COPY_MARK).next().unwrap_or(path);
+            for (offset, count) in hits {
+                let function = functions.as_ref().and_then(|functions| functions.at_offset(offset));
                 *times
                     .entry(function.map_or_else(|| format!("(unnamed, in {file})"), attribution::shown))
-                    .or_default() += *count as f64 * self.period;
+                    .or_default() += count as f64 * self.period;
             }
         }
         let outside = (wall - attribution::total(&times)).max(0.0);
@@ -97,9 +98,8 @@ impl Sampler {
 pub fn changes(benchmark: &str, samplers: &Sides<Sampler>, wall: Sides<f64>, iterations: f64) -> Option<Observation> {
     let mut shares =
         attribution::changed(&Sides::new(|side| attribution::divided(&samplers[side].times(wall[side]), iterations)));
-    let deviation = |share: &Share| {
-        ((share.off.unwrap_or(0.0) + share.on.unwrap_or(0.0)) * PERIOD / iterations).sqrt().max(PERIOD / iterations)
-    };
+    let sample = samplers.on.period / iterations;
+    let deviation = |share: &Share| ((share.off.unwrap_or(0.0) + share.on.unwrap_or(0.0)) * sample).sqrt().max(sample);
     shares.retain(|share| share.difference().abs() > CLEARLY * deviation(share));
     let evidence = Evidence { benchmark: benchmark.to_owned(), sampled: shares, ..Evidence::default() };
     (!evidence.sampled.is_empty()).then_some(Observation::Evidence(evidence))

@@ -4,6 +4,8 @@
 //! functions that it changes. So every function takes each of the four offsets in a line once in four blocks,
 //! and the effect of the offset cancels instead of being left to chance.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 use flagcost_reports::model::{Side, Sides};
 
@@ -25,77 +27,99 @@ pub enum Entry {
     Pad(Region, u64),
 }
 
-pub struct Arrangement {
-    /// The address of each region, on both sides.
-    pub starts: [u64; 4],
-    pub entries: Sides<Vec<Entry>>,
-}
+/// The addresses that each matched region has in every layout, on both sides.
+pub type Bounds = [Range<u64>; Region::MATCHED.len()];
 
 /// A slot, with what it keeps in all layouts.
 #[derive(Clone, Copy)]
 pub struct Placed {
     pub slot: Slot,
+    region: Region,
+    /// Each side's size and alignment. A side without the piece has nothing there.
+    shapes: Sides<(u64, u64)>,
     /// The offset that it takes in stratum 0.
-    pub phase: usize,
-    /// The bytes by which it starts later with the flag on.
+    phase: usize,
+    /// The bytes by which it starts later with the flag on: less than a line.
     pub shift: u64,
 }
 
 impl Placed {
-    pub fn at_random(slot: Slot, rng: &mut Rng) -> Placed {
-        Placed { slot, phase: rng.usize(..STRATA), shift: 0 }
+    pub fn at_random(images: &Sides<Image>, slot: Slot, rng: &mut Rng) -> Placed {
+        let pieces = Sides::new(|side| slot[side].map(|index| &images[side].pieces[index]));
+        let region = pieces.off.or(pieces.on).map_or(Region::Code, |piece| piece.region);
+        let shapes = pieces.map(|piece| piece.map_or((0, 1), |piece| (piece.size, piece.alignment)));
+        Placed { slot, region, shapes, phase: rng.usize(..STRATA), shift: 0 }
+    }
+
+    pub fn alignment(&self) -> u64 {
+        self.shapes.off.1.max(self.shapes.on.1)
+    }
+
+    /// The most bytes that it can take, with the gap before it.
+    fn room(&self) -> u64 {
+        let for_offsets = if self.region == Region::Code { 2 * LINE } else { 0 };
+        self.shapes.off.0.max(self.shapes.on.0) + self.alignment() + for_offsets
     }
 }
 
-pub fn arrange(images: &Sides<Image>, slots: &[Placed], stratum: usize, rng: &mut Rng) -> Arrangement {
-    let pieces = |slot: Slot| {
-        Side::BOTH.into_iter().filter_map(move |side| Some((side, slot[side]?, &images[side].pieces[slot[side]?])))
-    };
-    let mut arrangement = Arrangement { starts: [0; 4], entries: Sides::default() };
+pub fn bounds(images: &Sides<Image>, slots: &[Placed]) -> Bounds {
     // The first page is for the file's headers.
     let mut start = images.off.base + PAGE;
-    for region in Region::ALL {
-        arrangement.starts[region as usize] = start;
+    Region::MATCHED.map(|region| {
+        let larger =
+            |room: fn(&Image) -> &[u64]| room(&images.off)[region as usize].max(room(&images.on)[region as usize]);
+        // Data without a partner is in no slot, and lies among the loose sections.
+        let unplaced =
+            if region == Region::Code { larger(|image| &image.loose_room) } else { larger(|image| &image.room) };
+        let placed: u64 = slots.iter().filter(|placed| placed.region == region).map(Placed::room).sum();
+        let bounds = start..start + placed + unplaced + LINE;
+        // The linker may add code or data of its own.
+        start = (bounds.end + larger(|image| &image.room)).next_multiple_of(REGION_ALIGNMENT);
+        bounds
+    })
+}
+
+/// The bytes to leave between an executable and its heap, which begins right after it. The sides' sizes differ, so a fixed
+/// distance would be a bias; a drawn one is noise.
+pub fn heap_gap(rng: &mut Rng) -> u64 {
+    PAGE * rng.u64(1..=16)
+}
+
+/// Each side's order.
+pub fn arrange(bounds: &Bounds, slots: &[Placed], stratum: usize, rng: &mut Rng) -> Sides<Vec<Entry>> {
+    let mut entries: Sides<Vec<Entry>> = Sides::default();
+    for region in Region::MATCHED {
         // A queue for each offset. Taking the next slot from the queue that suits the address leaves few gaps.
-        let mut queues: [Vec<Placed>; STRATA] = Default::default();
-        for placed in slots.iter().filter(|placed| pieces(placed.slot).any(|(.., piece)| piece.region == region)) {
-            queues[if region == Region::Code { (placed.phase + stratum) % STRATA } else { 0 }].push(*placed);
+        let mut queues: [Vec<&Placed>; STRATA] = Default::default();
+        for placed in slots.iter().filter(|placed| placed.region == region) {
+            queues[if region == Region::Code { (placed.phase + stratum) % STRATA } else { 0 }].push(placed);
         }
         queues.iter_mut().for_each(|queue| rng.shuffle(queue));
 
-        let mut ends = Sides::new(|_| start);
+        let mut ends = Sides::new(|_| bounds[region as usize].start);
         loop {
             let free = ends.off.max(ends.on);
-            let nearest = (0..STRATA).map(|step| (free.div_ceil(STEP) as usize + step) % STRATA);
-            let Some((offset, Placed { slot, shift, .. })) =
-                nearest.into_iter().find_map(|offset| Some((offset as u64, queues[offset].pop()?)))
-            else {
+            let mut nearest = (0..STRATA).map(|step| (free.div_ceil(STEP) as usize + step) % STRATA);
+            let Some((offset, placed)) = nearest.find_map(|offset| Some((offset as u64, queues[offset].pop()?))) else {
                 break;
             };
-            let alignment = pieces(slot).map(|(.., piece)| piece.alignment).max().unwrap_or(1);
+            let alignment = placed.alignment();
             let mut address = free.next_multiple_of(alignment);
             if region == Region::Code && alignment < LINE {
                 address += (offset * alignment.max(STEP)).wrapping_sub(address) % LINE;
             }
-            for (side, index, piece) in pieces(slot) {
-                let address = if side == Side::On { address + shift } else { address };
-                if ends[side].next_multiple_of(piece.alignment) != address {
-                    arrangement.entries[side].push(Entry::Pad(region, address - ends[side]));
+            for (side, index) in Side::BOTH.into_iter().filter_map(|side| Some((side, placed.slot[side]?))) {
+                let (size, alignment) = placed.shapes[side];
+                let address = if side == Side::On { address + placed.shift } else { address };
+                if ends[side].next_multiple_of(alignment) != address {
+                    entries[side].push(Entry::Pad(region, address - ends[side]));
                 }
-                arrangement.entries[side].push(Entry::Piece(index, address));
-                ends[side] = address + piece.size;
+                entries[side].push(Entry::Piece(index, address));
+                ends[side] = address + size;
             }
         }
-        if region == Region::Zeroed {
-            // The heap begins after the executable, whose size differs. A fixed distance would be a bias; a drawn one is noise.
-            Side::BOTH
-                .into_iter()
-                .for_each(|side| arrangement.entries[side].push(Entry::Pad(region, PAGE * rng.u64(1..=16))));
-        }
-        let end = ends.off.max(ends.on) + images.off.room[region as usize].max(images.on.room[region as usize]);
-        start = end.next_multiple_of(REGION_ALIGNMENT);
     }
-    arrangement
+    entries
 }
 
 #[cfg(test)]
@@ -129,18 +153,20 @@ mod tests {
             let mut pieces: Vec<Piece> =
                 (0..50).map(|n| Piece::code(&format!("f{n}"), 10 + n * 7 + grown * (n % 3))).collect();
             pieces.push(Piece::code(&format!("only_{side}"), 100));
-            Image { architecture: object::Architecture::X86_64, base: 0, pieces, room: [0; 4] }
+            Image { architecture: object::Architecture::X86_64, base: 0, pieces, room: [0; 5], loose_room: [0; 5] }
         });
         let mut rng = Rng::with_seed(1);
-        let mut slots: Vec<Placed> = slots(&images).into_iter().map(|slot| Placed::at_random(slot, &mut rng)).collect();
+        let mut slots: Vec<Placed> =
+            slots(&images).into_iter().map(|slot| Placed::at_random(&images, slot, &mut rng)).collect();
+        let bounds = bounds(&images, &slots);
+        let code = &bounds[Region::Code as usize];
         slots[7].shift = 48;
         let shifted = &images.on.pieces[slots[7].slot.on.unwrap()].symbol;
         let mut offsets: BTreeMap<(usize, String), BTreeSet<u64>> = BTreeMap::new();
         for stratum in 0..STRATA {
-            let layout = arrange(&images, &slots, stratum, &mut rng);
-            let found = Sides::new(|side| {
-                addresses(&images[side], layout.starts[Region::Code as usize], &layout.entries[side])
-            });
+            let layout = arrange(&bounds, &slots, stratum, &mut rng);
+            let found = Sides::new(|side| addresses(&images[side], code.start, &layout[side]));
+            assert!(found.on.values().all(|address| code.contains(address)));
             assert_eq!(found.off.iter().filter(|(symbol, address)| found.on.get(*symbol) == Some(address)).count(), 49);
             assert_eq!(found.on[shifted], found.off[shifted] + 48);
             for side in Side::BOTH {

@@ -1,20 +1,21 @@
 //! One side's executable as pieces that can be moved, and the matching of pieces across the sides.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::Result;
 use flagcost_reports::model::{Side, Sides};
 use object::{Architecture, Object, ObjectSection, ObjectSymbol, RelocationTarget};
 
-use super::map::{self, Region, Section};
+use super::map::{Map, Region, Section};
 use crate::binary::symbols::plain_name;
 use crate::digest;
 
 /// The sections that move together when one symbol is named.
 pub struct Piece {
     pub symbol: String,
+    /// Their places in the map.
+    pub sections: Vec<usize>,
     /// How far into the piece the symbol is.
     pub offset: u64,
     pub region: Region,
@@ -45,8 +46,9 @@ pub struct Image {
     /// The address of its first page.
     pub base: u64,
     pub pieces: Vec<Piece>,
-    /// For each region, room enough for all of its sections in any order.
-    pub room: [u64; 4],
+    /// For each region, room enough for all of its sections in any order, and for those that are in no piece.
+    pub room: [u64; Region::ALL.len()],
+    pub loose_room: [u64; Region::ALL.len()],
 }
 
 /// The pieces, by index, that are to start at one address. A side that lacks the piece has a hole there.
@@ -54,16 +56,13 @@ pub type Slot = Sides<Option<usize>>;
 
 impl Image {
     /// Reads an executable that was linked with its relocations kept, and the map of that link.
-    pub fn read(executable: &Path, map: &Path) -> Result<Image> {
-        let map = map::parse(BufReader::new(std::fs::File::open(map)?))?;
+    pub fn read(executable: &Path, map: &Map) -> Result<Image> {
         let bytes = crate::binary::bytes(executable)?;
         let file = object::File::parse(&*bytes)?;
         let likenesses = likenesses(&file, &map.sections)?;
 
-        let mut room = [0; 4];
         let mut holders: HashMap<&str, Vec<usize>> = HashMap::new();
         for (index, section) in map.sections.iter().enumerate() {
-            room[section.region as usize] += section.size + section.alignment;
             for (symbol, _) in &section.symbols {
                 let holders = holders.entry(symbol).or_default();
                 if holders.last() != Some(&index) {
@@ -88,6 +87,7 @@ impl Image {
                 let size = section.size.next_multiple_of(section.alignment) * (holders.len() as u64 - 1) + section.size;
                 pieces.push(Piece {
                     symbol: symbol.clone(),
+                    sections: holders.clone(),
                     offset: address - section.address,
                     region: section.region,
                     size,
@@ -96,7 +96,12 @@ impl Image {
                 });
             }
         }
-        Ok(Image { architecture: file.architecture(), base: map.start & !0xfff, pieces, room })
+        let (mut room, mut loose_room) = ([0; Region::ALL.len()], [0; Region::ALL.len()]);
+        for (section, is_taken) in map.sections.iter().zip(taken) {
+            room[section.region as usize] += section.size + section.alignment;
+            loose_room[section.region as usize] += if is_taken { 0 } else { section.size + section.alignment };
+        }
+        Ok(Image { architecture: file.architecture(), base: map.base(), pieces, room, loose_room })
     }
 }
 
@@ -126,9 +131,7 @@ fn likenesses(file: &object::File<'_>, sections: &[Section]) -> Result<Vec<Liken
         }
     }
     for &index in &code {
-        // The start of a function is enough to tell it from its namesakes, and keeps a huge one out of memory.
-        let mut bytes =
-            text.data_range(sections[index].address, sections[index].size.min(512))?.unwrap_or_default().to_vec();
+        let mut bytes = text.data_range(sections[index].address, sections[index].size)?.unwrap_or_default().to_vec();
         for (offset, _) in &references[index] {
             bytes.iter_mut().skip(*offset as usize).take(4).for_each(|byte| *byte = 0);
         }
@@ -188,6 +191,14 @@ pub fn slots(images: &Sides<Image>) -> Vec<Slot> {
 impl Piece {
     pub fn code(symbol: &str, size: u64) -> Piece {
         let likeness = Likeness { name: digest::of(symbol), contents: size, ..Likeness::default() };
-        Piece { symbol: symbol.into(), offset: 0, region: Region::Code, size, alignment: 16, likeness }
+        Piece {
+            symbol: symbol.into(),
+            sections: Vec::new(),
+            offset: 0,
+            region: Region::Code,
+            size,
+            alignment: 16,
+            likeness,
+        }
     }
 }

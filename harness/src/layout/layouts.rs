@@ -1,4 +1,4 @@
-//! Links matched layouts of one executable's two sides, a fresh pair for each block.
+//! Makes matched layouts of one executable's two sides, a fresh pair for each block: by moving sections, or else by linking.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -6,32 +6,36 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use flagcost_reports::model::{Side, Sides};
-use object::write::{Object as Written, Symbol, SymbolSection};
-use object::{
-    BinaryFormat, Endianness, Object, ObjectSection, ObjectSymbol, SectionFlags, SectionKind, SymbolFlags, SymbolKind,
-    SymbolScope, elf,
-};
+use object::{Object, ObjectSection, ObjectSymbol};
 
-use super::arrange::{Arrangement, Entry, Placed, arrange};
+use super::arrange::{Bounds, Entry, Placed, arrange, bounds, heap_gap};
 use super::hot_loops::{Changed, ChangedCode};
 use super::image::{self, Image};
 use super::link::{Linker, Record};
-use super::map::Region;
+use super::map::{Map, Region};
+use super::mover::Mover;
+use super::pads::Pads;
+use super::references::Links;
 use super::same_code;
 use crate::binary::symbols::plain_name;
-use crate::process;
 use crate::stats::STRATA;
+use crate::{digest, process};
 
 /// A layout counts as matched if this share of its pieces lie where they were meant to.
 const LEAST_IN_PLACE: f64 = 0.95;
+/// The seed with which lld reverses sections, where others shuffle them.
+const REVERSED: i32 = -1;
 
 pub struct Layouts {
     linkers: Sides<Linker>,
+    /// Both sides have one or neither does, so that they are made the same way.
+    movers: Option<Sides<Mover>>,
     images: Sides<Image>,
     slots: Vec<Placed>,
+    bounds: Bounds,
     /// What the names of each side's files begin with.
     stems: Sides<PathBuf>,
-    /// Both sides are one executable, so one link serves both.
+    /// Both sides are one executable, so one file serves both.
     identical: bool,
     seed: u64,
 }
@@ -52,13 +56,33 @@ impl Layouts {
             linker
                 .link(&plain, &["--emit-relocs".into(), "--no-demangle".into(), format!("--Map={}", map.display())])?;
             same_code::check(built[side], &plain)?;
-            Ok((linker, Image::read(&plain, &map)?))
+            let map = Map::read(&map)?;
+            Ok((linker, Image::read(&plain, &map)?, map))
         })?;
-        let images = Sides { off: off.1, on: on.1 };
+        let (linkers, images) = (Sides { off: off.0, on: on.0 }, Sides { off: off.1, on: on.1 });
         let mut rng = Rng::with_seed(seed);
-        let slots = image::slots(&images).into_iter().map(|slot| Placed::at_random(slot, &mut rng)).collect();
-        let identical = records.off == records.on;
-        Ok(Layouts { linkers: Sides { off: off.0, on: on.0 }, images, slots, stems, identical, seed })
+        let slots: Vec<Placed> =
+            image::slots(&images).into_iter().map(|slot| Placed::at_random(&images, slot, &mut rng)).collect();
+        let (bounds, identical) = (bounds(&images, &slots), records.off == records.on);
+        let layouts = Layouts { linkers, movers: None, images, slots, bounds, stems, identical, seed };
+        let maps = Sides { off: off.2, on: on.2 };
+        let movers = process::on_both_sides(|side| layouts.mover(side, &maps[side]));
+        process::check_interrupt()?;
+        let name = built.on.display();
+        match &movers {
+            Ok(_) => log::info!("{name} gets its layouts by moving sections"),
+            Err(error) => log::info!("{name} is linked again for each layout: {error:#}"),
+        }
+        Ok(Layouts { movers: movers.ok(), ..layouts })
+    }
+
+    pub fn moves(&self) -> bool {
+        self.movers.is_some()
+    }
+
+    /// The same layouts, each made by the linker.
+    pub fn by_linking(self) -> Layouts {
+        Layouts { movers: None, ..self }
     }
 
     /// Each side in its usual order, with symbols and without debug information.
@@ -66,24 +90,24 @@ impl Layouts {
         self.stems.map(|stem| file(stem, "plain"))
     }
 
-    /// Links the layouts with these numbers, on all cores. Layout `n` is in stratum `n % STRATA`.
+    /// Makes the layouts with these numbers, on all cores. Layout `n` is in stratum `n % STRATA`.
     ///
     /// Each replaces the files of the last layout in its stratum.
-    pub fn link(&self, numbers: &[usize]) -> Result<Vec<Sides<PathBuf>>> {
-        let arrangements: Vec<Arrangement> = numbers.iter().map(|number| self.arrangement(*number)).collect();
+    pub fn make(&self, numbers: &[usize]) -> Result<Vec<Sides<PathBuf>>> {
+        let arrangements: Vec<_> = numbers.iter().map(|number| self.arrangement(*number)).collect();
         let sides = if self.identical { &Side::BOTH[..1] } else { &Side::BOTH };
         let path = |place: usize, side| file(&self.stems[side], &(numbers[place] % STRATA).to_string());
         let jobs: Vec<(usize, Side)> =
             (0..numbers.len()).flat_map(|place| sides.iter().map(move |side| (place, *side))).collect();
-        let linked = process::in_parallel(&jobs, |&(place, side)| {
-            self.link_side(&arrangements[place], side, numbers[place], &path(place, side))
+        let made = process::in_parallel(&jobs, |&(place, side)| {
+            self.make_side(&arrangements[place][side], side, numbers[place], &path(place, side))
         });
-        linked.into_iter().collect::<Result<()>>()?;
+        made.into_iter().collect::<Result<()>>()?;
         let shared = |side| if self.identical { Side::Off } else { side };
         Ok((0..numbers.len()).map(|place| Sides::new(|side| path(place, shared(side)))).collect())
     }
 
-    /// Fails unless the pieces of layout `number`, linked at `paths`, are where they were meant to be.
+    /// Fails unless the pieces of layout `number`, at `paths`, are where they were meant to be.
     pub fn check(&self, number: usize, paths: &Sides<PathBuf>) -> Result<()> {
         let arrangement = self.arrangement(number);
         for side in Side::BOTH {
@@ -91,7 +115,7 @@ impl Layouts {
             let file = object::File::parse(&*bytes)?;
             let found: HashSet<(&str, u64)> =
                 file.symbols().filter_map(|symbol| Some((symbol.name().ok()?, symbol.address()))).collect();
-            let in_place: Vec<bool> = arrangement.entries[side]
+            let in_place: Vec<bool> = arrangement[side]
                 .iter()
                 .filter_map(|entry| match *entry {
                     Entry::Piece(index, address) => {
@@ -113,7 +137,7 @@ impl Layouts {
         Ok(())
     }
 
-    /// The functions that differ between the sides, in layout `number`, which is linked at `paths`.
+    /// The functions that differ between the sides, in layout `number`, which is at `paths`.
     pub fn changed_code(&self, number: usize, paths: &Sides<PathBuf>) -> Result<ChangedCode> {
         let arrangement = self.arrangement(number);
         let in_file = Sides::try_new(|side| -> Result<HashMap<usize, u64>> {
@@ -126,7 +150,7 @@ impl Layouts {
                 Entry::Piece(index, address) => Some((index, address.checked_sub(start)? + offset)),
                 Entry::Pad(..) => None,
             };
-            Ok(arrangement.entries[side].iter().filter_map(in_file).collect())
+            Ok(arrangement[side].iter().filter_map(in_file).collect())
         })?;
         let changed = |(slot, placed): (usize, &Placed)| {
             let indexes = Sides { off: placed.slot.off?, on: placed.slot.on? };
@@ -134,7 +158,7 @@ impl Layouts {
             let starts = Sides { off: in_file.off.get(&indexes.off)?, on: in_file.on.get(&indexes.on)? };
             (pieces.on.region == Region::Code && pieces.on.differs_from(pieces.off)).then(|| Changed {
                 slot,
-                alignment: pieces.off.alignment.max(pieces.on.alignment),
+                alignment: placed.alignment(),
                 bytes: Sides::new(|side| *starts[side]..starts[side] + pieces[side].size),
             })
         };
@@ -151,66 +175,69 @@ impl Layouts {
         }
     }
 
-    fn arrangement(&self, number: usize) -> Arrangement {
-        let mut rng = Rng::with_seed(crate::digest::of(&(self.seed, number)));
-        arrange(&self.images, &self.slots, number % STRATA, &mut rng)
+    fn arrangement(&self, number: usize) -> Sides<Vec<Entry>> {
+        let mut rng = Rng::with_seed(digest::of(&(self.seed, number)));
+        arrange(&self.bounds, &self.slots, number % STRATA, &mut rng)
     }
 
-    fn link_side(&self, arrangement: &Arrangement, side: Side, number: usize, output: &Path) -> Result<()> {
+    /// Links a side in reverse order, with room for any other, and learns from that how to move its sections.
+    fn mover(&self, side: Side, plain_map: &Map) -> Result<Mover> {
+        let (image, [plain, reversed]) =
+            (&self.images[side], ["plain", "reversed"].map(|it| file(&self.stems[side], it)));
+        Mover::ensure_suits(image, &plain)?;
+        let mut pads = Pads::new(image.architecture);
+        for region in Region::ALL {
+            let room = self.bounds.get(region as usize).map_or(image.room[region as usize], |it| it.end - it.start);
+            let sizes =
+                plain_map.sections.iter().filter(|section| section.region == region).map(|section| section.size);
+            pads.add(region, (room - sizes.sum::<u64>()).max(1));
+        }
+        let map = file(&reversed, "map");
+        self.link_in_bounds(
+            side,
+            &pads,
+            REVERSED,
+            &["--no-demangle".into(), format!("--Map={}", map.display())],
+            &reversed,
+        )?;
+        Mover::new(
+            Links { plain: &plain, reversed: &reversed },
+            Links { plain: plain_map, reversed: &Map::read(&map)? },
+        )
+    }
+
+    fn make_side(&self, entries: &[Entry], side: Side, number: usize, output: &Path) -> Result<()> {
         let image = &self.images[side];
-        let mut pads = Written::new(BinaryFormat::Elf, image.architecture, Endianness::default());
-        pads.add_section(Vec::new(), b".note.GNU-stack".to_vec(), SectionKind::Other);
-        let mut order = String::new();
-        for (place, entry) in arrangement.entries[side].iter().enumerate() {
+        let gap = heap_gap(&mut Rng::with_seed(digest::of(&(self.seed, number, side as usize))));
+        // What has no name cannot be matched, so it is shuffled. To lld, a seed of 0 or below means something else.
+        let shuffle = Rng::with_seed(digest::of(&(number, self.seed))).i32(1..);
+        if let Some(movers) = &self.movers {
+            return movers[side].write(image, entries, shuffle as u64, gap, output);
+        }
+        let (mut pads, mut order) = (Pads::new(image.architecture), String::new());
+        for entry in entries.iter().chain([&Entry::Pad(Region::Zeroed, gap)]) {
             match *entry {
                 Entry::Piece(index, _) => order += &image.pieces[index].symbol,
-                Entry::Pad(region, size) => order += &add_pad(&mut pads, region, size, place),
+                Entry::Pad(region, size) => order += &pads.add(region, size),
             }
             order.push('\n');
         }
-        let (order_file, pads_file) = (file(output, "order"), file(output, "pads.o"));
+        let order_file = file(output, "order");
         std::fs::write(&order_file, order)?;
-        std::fs::write(&pads_file, pads.write()?)?;
+        let ordering = [format!("--symbol-ordering-file={}", order_file.display()), "--no-warn-symbol-ordering".into()];
+        self.link_in_bounds(side, &pads, shuffle, &ordering, output)
+    }
 
-        let mut arguments =
-            vec![pads_file.display().to_string(), format!("--symbol-ordering-file={}", order_file.display())];
-        arguments.extend(["--no-warn-symbol-ordering", "-zseparate-code"].map(String::from));
-        // What has no name cannot be matched, so it is shuffled. To lld, a seed of 0 or below means something else.
-        let shuffle = crate::digest::of(&(self.seed, number)) % 0x7fff_fff0 + 1;
-        for region in Region::ALL {
-            arguments.push(format!("--section-start={}={:#x}", region.section(), arrangement.starts[region as usize]));
+    /// Links with each matched region at its start, and with lld's seed `shuffle` for the order.
+    fn link_in_bounds(&self, side: Side, pads: &Pads, shuffle: i32, more: &[String], output: &Path) -> Result<()> {
+        let pads_file = file(output, "pads.o");
+        pads.save(&pads_file)?;
+        let mut arguments = vec![pads_file.display().to_string(), "-zseparate-code".into()];
+        for (region, bounds) in Region::MATCHED.into_iter().zip(&self.bounds) {
+            arguments.push(format!("--section-start={}={:#x}", region.section(), bounds.start));
+            // The pattern for data takes in the tables too.
             arguments.push(format!("--shuffle-sections={}*={shuffle}", region.section()));
         }
-        self.linkers[side].link(output, &arguments)
+        self.linkers[side].link(output, &[&arguments, more].concat())
     }
-}
-
-/// Adds a section of `size` bytes that survives garbage collection, and returns its symbol.
-fn add_pad(pads: &mut Written<'_>, region: Region, size: u64, number: usize) -> String {
-    let (kind, access) = match region {
-        Region::Constants => (SectionKind::ReadOnlyData, 0),
-        Region::Code => (SectionKind::Text, elf::SHF_EXECINSTR),
-        Region::Data => (SectionKind::Data, elf::SHF_WRITE),
-        Region::Zeroed => (SectionKind::UninitializedData, elf::SHF_WRITE),
-    };
-    let section = pads.add_section(Vec::new(), format!("{}.pad", region.section()).into_bytes(), kind);
-    pads.section_mut(section).flags =
-        SectionFlags::Elf { sh_flags: u64::from(elf::SHF_ALLOC | elf::SHF_GNU_RETAIN | access) };
-    if region == Region::Zeroed {
-        pads.append_section_bss(section, size, 1);
-    } else {
-        pads.set_section_data(section, vec![0; size as usize], 1);
-    }
-    let name = format!("flagcost.pad.{number}");
-    pads.add_symbol(Symbol {
-        name: name.clone().into_bytes(),
-        value: 0,
-        size: 0,
-        kind: SymbolKind::Label,
-        scope: SymbolScope::Compilation,
-        weak: false,
-        section: SymbolSection::Section(section),
-        flags: SymbolFlags::None,
-    });
-    name
 }

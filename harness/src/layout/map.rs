@@ -1,21 +1,32 @@
 //! Reads lld's map of a link: which input sections went where, and the symbols in each.
 
-use std::io::BufRead;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
-/// A part of an executable whose contents are placed by name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use crate::digest;
+
+/// A part of an executable whose contents are laid out anew.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Region {
     Constants,
     Code,
     Data,
     Zeroed,
+    /// Constants that hold addresses. The linker chooses where this region starts, so it is only shuffled.
+    Tables,
 }
 
 impl Region {
-    /// In the order of their addresses.
-    pub const ALL: [Region; 4] = [Region::Constants, Region::Code, Region::Data, Region::Zeroed];
+    /// Those whose contents are placed by name, in the order of their addresses.
+    pub const MATCHED: [Region; 4] = [Region::Constants, Region::Code, Region::Data, Region::Zeroed];
+    pub const ALL: [Region; 5] = [Region::Constants, Region::Code, Region::Data, Region::Zeroed, Region::Tables];
+
+    pub fn named(section: &str) -> Option<Region> {
+        Region::ALL.into_iter().find(|region| region.section() == section)
+    }
 
     pub fn section(self) -> &'static str {
         match self {
@@ -23,6 +34,7 @@ impl Region {
             Region::Code => ".text",
             Region::Data => ".data",
             Region::Zeroed => ".bss",
+            Region::Tables => ".data.rel.ro",
         }
     }
 }
@@ -31,11 +43,20 @@ impl Region {
 #[derive(Debug, PartialEq)]
 pub struct Section {
     pub region: Region,
+    /// A digest of its name and its object file's.
+    pub name: u64,
     pub address: u64,
     pub size: u64,
     pub alignment: u64,
     /// The symbols by which it can be moved, with their addresses.
     pub symbols: Vec<(String, u64)>,
+}
+
+impl Section {
+    /// What it is known by in another link.
+    pub fn identity(&self) -> u64 {
+        digest::of(&(self.region, self.name, self.size, self.alignment))
+    }
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -45,24 +66,36 @@ pub struct Map {
     pub sections: Vec<Section>,
 }
 
-pub fn parse(text: impl BufRead) -> Result<Map> {
+impl Map {
+    pub fn read(path: &Path) -> Result<Map> {
+        parse(BufReader::new(File::open(path)?))
+    }
+
+    /// The address of the executable's first page.
+    pub fn base(&self) -> u64 {
+        self.start & !0xfff
+    }
+}
+
+fn parse(text: impl BufRead) -> Result<Map> {
     let mut map = Map::default();
     let mut region = None;
     let mut movable = false;
     for line in text.split(b'\n').skip(1) {
         let line = line?;
-        let (address, size, alignment, rest) =
-            columns(&String::from_utf8_lossy(&line)).context("lld's map is of an unknown form")?;
+        let line = String::from_utf8_lossy(&line);
+        let (address, size, alignment, rest) = columns(&line).context("lld's map is of an unknown form")?;
         if map.start == 0 {
             map.start = address;
         }
         // Indentation tells an output section from an input section, and that from a symbol.
         let name = rest.trim_start();
         match (rest.len() - name.len(), region) {
-            (0, _) => region = Region::ALL.into_iter().find(|region| region.section() == name),
+            (0, _) => region = Region::named(name),
             (8, Some(region)) => {
-                movable = !name.starts_with("<internal>");
-                map.sections.push(Section { region, address, size, alignment: alignment.max(1), symbols: Vec::new() });
+                movable = region != Region::Tables && !name.starts_with("<internal>");
+                let (name, alignment) = (digest::of(name), alignment.max(1));
+                map.sections.push(Section { region, name, address, size, alignment, symbols: Vec::new() });
             }
             // `$x` and `$d` mark code and data in every section on Arm; `#` would start a comment in the ordering file.
             (16, Some(_)) if movable && !name.is_empty() && !name.starts_with(['$', '#']) => {
@@ -77,7 +110,7 @@ pub fn parse(text: impl BufRead) -> Result<Map> {
     Ok(map)
 }
 
-fn columns(line: &str) -> Option<(u64, u64, u64, String)> {
+fn columns(line: &str) -> Option<(u64, u64, u64, &str)> {
     let mut rest = line;
     let mut number = |radix| {
         let (digits, after) = rest.trim_start().split_once(' ')?;
@@ -85,7 +118,7 @@ fn columns(line: &str) -> Option<(u64, u64, u64, String)> {
         u64::from_str_radix(digits, radix).ok()
     };
     let (address, _, size, alignment) = (number(16)?, number(16)?, number(16)?, number(10)?);
-    Some((address, size, alignment, rest.to_owned()))
+    Some((address, size, alignment, rest))
 }
 
 #[cfg(test)]
@@ -105,6 +138,7 @@ mod tests {
 ";
         let section = Section {
             region: Region::Code,
+            name: digest::of("a b.o:(.text.f)"),
             address: 0x1000,
             size: 0x22,
             alignment: 16,

@@ -1,4 +1,4 @@
-//! Matched layouts: both sides linked again in one random order, and all else that is drawn afresh for a block.
+//! Matched layouts: both sides laid out in one random order, and all else that is drawn afresh for a block.
 
 mod arrange;
 mod hot_loops;
@@ -6,7 +6,10 @@ mod image;
 mod layouts;
 pub mod link;
 mod map;
+mod mover;
+mod pads;
 mod randomiser;
+mod references;
 mod same_code;
 
 pub use randomiser::{Draw, Randomiser};

@@ -25,7 +25,7 @@ pub struct Randomiser {
     /// As they were built.
     pub sides: Sides<Executable>,
     layouts: Option<Layouts>,
-    /// The last layout that was linked in each stratum, by number.
+    /// The last layout that was made in each stratum, by number.
     ready: HashMap<usize, Sides<PathBuf>>,
     seed: u64,
     has_one_build: bool,
@@ -33,8 +33,8 @@ pub struct Randomiser {
     launches: HashMap<Block, usize>,
     /// The layouts that long blocks have had.
     watched: HashSet<usize>,
-    /// The time spent on linking the short blocks' layouts.
-    pub linking: Duration,
+    /// The time spent on making the short blocks' layouts.
+    pub laying_out: Duration,
 }
 
 /// The conditions of one launch of a block.
@@ -69,18 +69,18 @@ impl Randomiser {
             has_one_build,
             launches: HashMap::new(),
             watched: HashSet::new(),
-            linking: Duration::ZERO,
+            laying_out: Duration::ZERO,
         }
     }
 
-    /// Sets up matched layouts, if one can be linked and `works`. If not, the caveats say so.
-    pub fn match_layouts(&mut self, works: impl FnOnce(&Draw) -> Result<()>) -> Result<Vec<Observation>> {
-        let Err(error) = self
-            .link_first()
-            .and_then(|()| works(&self.draw(Block::Short(0))?).context("the relinked executable does not run"))
-        else {
-            return Ok(Vec::new());
-        };
+    /// Sets up matched layouts, if one can be made and `works`. If not, the caveats say so.
+    pub fn match_layouts(&mut self, mut works: impl FnMut(&Draw) -> Result<()>) -> Result<Vec<Observation>> {
+        let mut tried = self.read_layouts().and_then(|layouts| self.try_first(layouts, &mut works));
+        if let (Err(error), Some(layouts)) = (&tried, self.layouts.take_if(|it| tried.is_err() && it.moves())) {
+            log::info!("{} is linked for each layout after all: {error:#}", self.sides.on.name);
+            tried = self.try_first(layouts.by_linking(), &mut works);
+        }
+        let Err(error) = tried else { return Ok(Vec::new()) };
         process::check_interrupt()?;
         log::info!("{} gets no matched layouts: {error:#}", self.sides.on.name);
         self.layouts = None;
@@ -112,13 +112,13 @@ impl Randomiser {
         if self.layouts.is_some() { STRATA } else { 1 }
     }
 
-    fn link_first(&mut self) -> Result<()> {
-        let layouts = self.read_layouts()?;
-        let paths = layouts.link(&[0])?.remove(0);
+    /// Takes on `layouts`, and fails unless the first of them is as it was meant to be, and `works`.
+    fn try_first(&mut self, layouts: Layouts, works: impl FnOnce(&Draw) -> Result<()>) -> Result<()> {
+        let layouts = self.layouts.insert(layouts);
+        let paths = layouts.make(&[0])?.remove(0);
         layouts.check(0, &paths)?;
         self.ready.insert(0, paths);
-        self.layouts = Some(layouts);
-        Ok(())
+        works(&self.draw(Block::Short(0))?).context("the relinked executable does not run")
     }
 
     fn read_layouts(&self) -> Result<Layouts> {
@@ -150,8 +150,8 @@ impl Randomiser {
                 let numbers: Vec<usize> = (number..number + ahead).collect();
                 let started = Instant::now();
                 self.ready.retain(|earlier, _| numbers.iter().all(|number| number % STRATA != earlier % STRATA));
-                self.ready.extend(numbers.iter().copied().zip(layouts.link(&numbers)?));
-                self.linking += if block.is_long() { Duration::ZERO } else { started.elapsed() };
+                self.ready.extend(numbers.iter().copied().zip(layouts.make(&numbers)?));
+                self.laying_out += if block.is_long() { Duration::ZERO } else { started.elapsed() };
             }
             sides = Sides::new(|side| self.sides[side].at(&self.ready[&number][side]));
         }

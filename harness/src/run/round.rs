@@ -11,14 +11,16 @@ use super::target::Target;
 use crate::harnesses::BlockRequest;
 use crate::observation::{Block, Label, Observation, Sample, Values};
 use crate::plan::Criteria;
-use crate::stats::{Centre, STRATA};
+use crate::stats::{Centre, MOST_BLOCKS, STRATA};
 
 /// The most launches on one layout.
 const MOST_LAUNCHES: usize = 8;
-/// A block that may repeat its launch does so until measuring has taken this many times as long as linking.
-const MEASURING_PER_LINK: u32 = 2;
+/// A block that may repeat its launch does so until measuring has taken this many times as long as making its layout.
+const MEASURING_PER_LAYOUT: u32 = 2;
 /// The same for a whole program. Its time is spread over many functions, so its heap matters more than its layout.
-const RUNNING_PER_LINK: u32 = 4;
+const RUNNING_PER_LAYOUT: u32 = 4;
+/// From this many blocks on, rounds are drawn out, so that a row does not use up its blocks while there is time left.
+const SPARING_FROM: usize = MOST_BLOCKS / 3;
 
 /// A round of short blocks, or one long block.
 pub struct Round<'a> {
@@ -28,6 +30,8 @@ pub struct Round<'a> {
     pub has_rare_cost: bool,
     /// Whether a block may launch the sides several times.
     pub may_repeat: bool,
+    /// This target's share of the time that is left.
+    pub share: Duration,
     pub with_one_sided: bool,
     /// No benchmark is begun after this.
     pub deadline: Option<Instant>,
@@ -67,7 +71,7 @@ fn is_upset(observed: &[Observation]) -> bool {
 impl Target {
     /// Measures one long block, or one short block in each stratum.
     pub fn measure(&mut self, round: &Round<'_>, criteria: &Criteria) -> Result<()> {
-        let (started, linked) = (Instant::now(), self.linking());
+        let (started, laid_out) = (Instant::now(), self.laying_out());
         let mut benchmarks = round.benchmarks.to_vec();
         let mut open: Vec<OpenBlock> = Vec::new();
         for _ in 0..if round.is_long { 1 } else { STRATA } {
@@ -101,8 +105,8 @@ impl Target {
             self.short.blocks += usize::from(!round.is_long);
         }
         if open.len() == STRATA {
-            let measured = started.elapsed().saturating_sub(self.linking().saturating_sub(linked));
-            self.launch_again(&mut open, measured, round.deadline)?;
+            let measured = started.elapsed().saturating_sub(self.laying_out().saturating_sub(laid_out));
+            self.launch_again(&mut open, self.length_of(round).saturating_sub(measured), round.deadline)?;
         }
         // A restart voids the first launches of the later blocks too, so it is taken in last.
         open.sort_by_key(|block| is_upset(&block.observed));
@@ -111,19 +115,26 @@ impl Target {
         Ok(())
     }
 
-    fn linking(&self) -> Duration {
-        self.runner.as_ref().map_or(Duration::ZERO, |runner| runner.linking())
+    fn laying_out(&self) -> Duration {
+        self.runner.as_ref().map_or(Duration::ZERO, |runner| runner.laying_out())
     }
 
-    /// Adds launches to a round's blocks, whose first ones took the time `measured`.
-    ///
-    /// Two processes of one layout differ too, and a launch costs less than a link. The blocks take their launches in
-    /// turn, so that each meets more states of the machine, and all strata meet the same.
-    fn launch_again(&mut self, blocks: &mut [OpenBlock], measured: Duration, deadline: Option<Instant>) -> Result<()> {
-        let links = self.linking() / self.short.blocks as u32 * blocks.len() as u32;
+    /// How long a round that may repeat its launches should measure for.
+    fn length_of(&self, round: &Round<'_>) -> Duration {
+        let layouts = self.laying_out() / self.short.blocks as u32 * STRATA as u32;
         let is_program = self.design.is_some_and(|design| design.centre == Centre::Mean);
-        let per_link = if is_program { RUNNING_PER_LINK } else { MEASURING_PER_LINK };
-        let until = Instant::now() + (links * per_link).saturating_sub(measured);
+        let worth_layouts = layouts * if is_program { RUNNING_PER_LAYOUT } else { MEASURING_PER_LAYOUT };
+        let blocks = round.benchmarks.iter().map(|name| self.attended(name)).max().unwrap_or(0);
+        let rounds_left = (MOST_BLOCKS.saturating_sub(blocks) / STRATA).max(1) as u32;
+        if blocks < SPARING_FROM { worth_layouts } else { worth_layouts.max(round.share / rounds_left) }
+    }
+
+    /// Adds launches to a round's blocks for about this much `more` time.
+    ///
+    /// Two processes of one layout differ too. The blocks take their launches in turn, so that each meets more states of
+    /// the machine, and all strata meet the same.
+    fn launch_again(&mut self, blocks: &mut [OpenBlock], more: Duration, deadline: Option<Instant>) -> Result<()> {
+        let until = Instant::now() + more;
         for _ in 1..MOST_LAUNCHES {
             if Instant::now() >= until || is_late(deadline) || blocks[0].launches() >= MOST_LAUNCHES {
                 break;

@@ -73,9 +73,10 @@ pub fn settle(
         };
         before_round(targets, standing)?;
 
+        let share = left / needs.iter().filter(|needs| needs.urgency().is_some()).count() as u32;
         let (target, needs) = (&mut targets[next], &needs[next]);
         let is_long = takes_a_long_block(target, needs, urgency);
-        // Once every benchmark has had its early look, those that are less urgent ride along, and save a link. Past
+        // Once every benchmark has had its early look, those that are less urgent ride along, and share a launch. Past
         // the limit, all that are owed a block get it at once.
         let rides = |own: Urgency| own != Urgency::Sharpen && (urgency > Urgency::EarlyLook || left.is_zero());
         let joins = |own: Urgency| own == urgency || (!is_long && rides(own));
@@ -91,6 +92,7 @@ pub fn settle(
             is_long,
             has_rare_cost: is_long && benchmarks.iter().any(|name| needs.rare_costs.contains(name)),
             may_repeat: !is_long && urgency >= Urgency::Refine,
+            share,
             with_one_sided: !is_long && urgency != Urgency::Suspects && target.one_sided_are_due(),
             deadline: Some(deadline).filter(|_| is_limited(urgency)),
             first_deadline,

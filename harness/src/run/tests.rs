@@ -17,7 +17,9 @@ use crate::fault::Fault;
 use crate::harnesses::{BlockRequest, Design, Listed, Listing, Prepared, Runner, program};
 use crate::observation::{Block, Label, Observation};
 use crate::plan::options::Options;
-use crate::stats::{Alpha, Centre, EARLY_LOOK, FIRST_FULL_LOOK, Judged, Limit, Need, Reading, STRATA, Status};
+use crate::stats::{
+    Alpha, Centre, EARLY_LOOK, FIRST_FULL_LOOK, Judged, Limit, MOST_BLOCKS, Need, Reading, STRATA, Status,
+};
 
 type Calls = Rc<RefCell<Vec<(Block, String)>>>;
 
@@ -120,6 +122,13 @@ fn a_settled_row_is_measured_no_further() {
     let ran = run(&["free", "noisy"]);
     assert_eq!((ran.blocks("free"), ran.results.verdict), (FIRST_FULL_LOOK, Outcome::Within));
     assert!(ran.blocks("noisy") > FIRST_FULL_LOOK);
+}
+
+#[test]
+fn a_row_that_would_use_up_its_blocks_gets_more_launches_in_the_later_ones() {
+    let ran = run(&["at the budget"]);
+    let launches = |number| ran.calls.iter().filter(|(block, _)| *block == Block::Short(number)).count();
+    assert_eq!([FIRST_FULL_LOOK, MOST_BLOCKS - 1, MOST_BLOCKS].map(launches), [1, 8, 0]);
 }
 
 #[test]

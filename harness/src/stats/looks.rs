@@ -34,7 +34,8 @@ const LOOKS: [(usize, f64, f64); 12] = [
     (360, 4.0, 3.0),
     (MOST_BLOCKS, 4.0, 2.0),
 ];
-pub(super) const MOST_BLOCKS: usize = 540;
+/// No row gets more.
+pub const MOST_BLOCKS: usize = 540;
 /// The percentages for one more look when the time is up, so that no block is wasted.
 const CLOSING_LOOK: (f64, f64) = (12.0, 13.0);
 

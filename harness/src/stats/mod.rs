@@ -18,7 +18,7 @@ mod whole;
 pub use estimate::{Estimate, mean, median};
 pub use goal::Goal;
 pub use long_block::{STRETCHES_IN_START, Stretch};
-pub use looks::{Alpha, EARLY_LOOK, FIRST_FULL_LOOK, STRATA};
+pub use looks::{Alpha, EARLY_LOOK, FIRST_FULL_LOOK, MOST_BLOCKS, STRATA};
 pub use reading::{Limit, Reading, Scale};
 pub use series::{Judged, Need, Series, Status};
 pub use steady::{Centre, FEWEST_RUNS, Method};

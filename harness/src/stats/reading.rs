@@ -51,13 +51,18 @@ pub struct Reading {
 /// Keeps a change of exactly the budget within it, whatever the rounding.
 const ROUNDING: f64 = 1e-12;
 
+/// 0, if `value` is only what rounding left of a sum of numbers as large as `off`.
+fn unless_rounding(value: f64, off: f64) -> f64 {
+    if value.abs() < off.abs() * ROUNDING { 0.0 } else { value }
+}
+
 impl Reading {
     /// A reading from a centre and bounds on `scale`.
     pub(super) fn on_scale(scale: Scale, off: f64, centre: f64, bounds: Option<[f64; 2]>) -> Reading {
         let difference = |value: f64| match scale {
             // JSON has no infinity, and a bound this far out says nothing anyway.
             Scale::Ratio => off * value.min(20.0).exp_m1(),
-            Scale::Difference => value,
+            Scale::Difference => unless_rounding(value, off),
         };
         Reading { off, difference: difference(centre), bounds: bounds.map(|bounds| bounds.map(difference)) }
     }
@@ -72,7 +77,7 @@ impl Reading {
     }
 
     pub fn on(&self) -> f64 {
-        self.off + self.difference
+        unless_rounding(self.off + self.difference, self.off)
     }
 
     /// `None` where off is 0.
@@ -134,6 +139,14 @@ mod tests {
         assert_eq!(exact(0.0, 1.0).verdict(Limit::Absolute(1.0)), Verdict::Within);
         assert_eq!(exact(0.0, 1.0).change(), None);
         assert_eq!(exact(0.0, 0.0).verdict(Limit::Relative(0.0)), Verdict::Within);
+    }
+
+    #[test]
+    fn what_rounding_leaves_of_a_count_is_zero() {
+        let of_counts = |off, difference| Reading::on_scale(Scale::Difference, off, difference, Some([difference; 2]));
+        assert_eq!(of_counts(0.3, -(0.1 + 0.2)).on(), 0.0);
+        assert_eq!(of_counts(0.3, 0.1 + 0.2 - 0.3).direction(), Direction::None);
+        assert_eq!(of_counts(1e-9, 1e-12).direction(), Direction::Costs);
     }
 
     #[test]

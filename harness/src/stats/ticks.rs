@@ -6,6 +6,7 @@
 //! That moves neither side's expected sum, so a tick that is misjudged adds noise and no bias.
 
 use flagcost_reports::model::{Side, Sides};
+use statrs::statistics::{Data, OrderStatistics};
 
 use super::estimate::{Estimate, median};
 
@@ -41,9 +42,8 @@ impl Tick {
 
     /// The tick of this `period` that best explains the `surplus` of the side that is on, in each pair.
     fn likeliest(period: f64, spans: &[Sides<Span>], surplus: &[f64]) -> Tick {
-        let mut sizes: Vec<f64> = surplus.iter().map(|surplus| surplus.abs()).collect();
-        sizes.sort_by(f64::total_cmp);
-        let largest = sizes[(sizes.len() as f64 * LARGEST_COUNTED) as usize];
+        let sizes: Vec<f64> = surplus.iter().map(|surplus| surplus.abs()).collect();
+        let largest = Data::new(sizes).quantile(LARGEST_COUNTED);
         let mut scores = vec![0.0; (period / STEP) as usize];
         let (steps, step) = (scores.len(), period / scores.len() as f64);
         for (pair, surplus) in spans.iter().zip(surplus) {

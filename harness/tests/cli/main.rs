@@ -10,6 +10,7 @@ mod faults;
 mod flag;
 mod gate;
 mod harnesses;
+mod layouts;
 mod manual;
 mod metrics;
 mod other_projects;

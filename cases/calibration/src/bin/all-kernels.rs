@@ -2,7 +2,7 @@
 
 use calibration::{KERNELS, Workload};
 
-const ITERATIONS: usize = 1500;
+const ITERATIONS: usize = 2400;
 
 fn main() {
     calibration::start_up();

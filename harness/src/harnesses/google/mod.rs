@@ -215,7 +215,7 @@ impl Runner for Google {
         Ok(observed)
     }
 
-    fn linking(&self) -> Duration {
-        self.randomiser.linking
+    fn laying_out(&self) -> Duration {
+        self.randomiser.laying_out
     }
 }

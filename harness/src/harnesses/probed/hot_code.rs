@@ -21,7 +21,10 @@ const TIME_FOR_A_SIDE: Duration = Duration::from_secs(1);
 impl Probed {
     /// Returns the failures that it met.
     pub(super) fn match_hot_loops(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {
-        let Some(changed) = self.randomiser.changed_code().filter(|_| sampling::obstacle().is_none()) else {
+        if sampling::obstacle().is_some() {
+            return Ok(Vec::new());
+        }
+        let Some(changed) = self.randomiser.changed_code() else {
             return Ok(Vec::new());
         };
         let draw = self.randomiser.draw(Block::Short(0))?;

@@ -158,8 +158,8 @@ impl Runner for Probed {
         Ok(observed)
     }
 
-    fn linking(&self) -> Duration {
-        self.randomiser.linking
+    fn laying_out(&self) -> Duration {
+        self.randomiser.laying_out
     }
 
     fn sample(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {

@@ -139,11 +139,15 @@ impl Program {
         let mut child = Child::spawn(executable.command().stdout(Stdio::null()).stderr(Stdio::null()))?;
         let mut sampler = Sampler::attach(child.pid(), sampling::PERIOD)?;
         let (started, mut queued) = (Instant::now(), 0.0);
-        while child.poll(Duration::from_millis(10))?.is_none() {
+        let exit = loop {
+            if let Some(exit) = child.poll(Duration::from_millis(10))? {
+                break exit;
+            }
             ensure!(started.elapsed() < self.settings.criteria.timeout, "it timed out");
             sampler.collect();
             queued = accounts::main_thread(child.pid()).map_or(queued, |main| main.queued);
-        }
+        };
+        ensure!(exit.success(), "it {exit}");
         // Waiting for a core is the machine's doing, and no part of the program's time.
         let wall = started.elapsed().as_nanos() as f64 - queued;
         sampler.collect();
@@ -152,8 +156,10 @@ impl Program {
 
     /// Lets the layouts match the hot loops. That only narrows intervals, so a slow program is spared the two runs.
     pub(super) fn match_hot_loops(&mut self) -> Result<()> {
-        let is_worth_it = self.slower_time() <= SLOWEST_TO_MATCH && sampling::obstacle().is_none();
-        let Some(changed) = self.randomiser.changed_code().filter(|_| is_worth_it) else { return Ok(()) };
+        if self.slower_time() > SLOWEST_TO_MATCH || sampling::obstacle().is_some() {
+            return Ok(());
+        }
+        let Some(changed) = self.randomiser.changed_code() else { return Ok(()) };
         let sides = self.randomiser.draw(Block::Short(0))?.sides;
         let samples = Sides::try_new(|side| {
             self.sampled_run(&sides[side]).map(|(sampler, _)| sampler.offsets_in(&sides[side].path))

@@ -267,8 +267,8 @@ impl Runner for Program {
         Ok(measured.unwrap_or_else(|error| vec![Observation::Failure(self.fault(error))]))
     }
 
-    fn linking(&self) -> Duration {
-        self.randomiser.linking
+    fn laying_out(&self) -> Duration {
+        self.randomiser.laying_out
     }
 
     fn sample(&mut self, _: &[String]) -> Result<Vec<Observation>> {

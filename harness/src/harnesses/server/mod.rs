@@ -234,7 +234,7 @@ impl Runner for Server {
         Ok(self.measure(request.block).unwrap_or_else(|error| vec![Observation::Failure(self.fault(error))]))
     }
 
-    fn linking(&self) -> Duration {
-        self.randomiser.linking
+    fn laying_out(&self) -> Duration {
+        self.randomiser.laying_out
     }
 }
