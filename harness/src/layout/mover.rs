@@ -2,6 +2,7 @@
 //!
 //! That is many times quicker than a link. The executable that it starts from has room in each region for any order.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
@@ -158,8 +159,10 @@ impl Unwinding {
             bytes: start..start + count as usize * size_of::<[i32; 2]>(),
             to_offset: entries.file_range().context(unknown)?.0.wrapping_sub(entries.address()),
         };
-        let linked = file.data().get(unwinding.bytes.clone());
-        ensure!(linked.is_some() && linked == unwinding.sorted(file.data()).as_deref(), unknown);
+        // lld gets the order wrong where code lies on both sides of the index, so only the pairs are compared.
+        let pairs = |index: &[u8]| -> HashSet<[u8; 8]> { index.as_chunks().0.iter().copied().collect() };
+        let linked = file.data().get(unwinding.bytes.clone()).context(unknown)?;
+        ensure!(pairs(linked) == pairs(&unwinding.sorted(file.data()).context(unknown)?), unknown);
         Ok(Some(unwinding))
     }
 
