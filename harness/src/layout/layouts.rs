@@ -16,7 +16,7 @@ use super::map::{Map, Region};
 use super::mover::Mover;
 use super::pads::Pads;
 use super::references::Links;
-use super::same_code;
+use super::{same_code, unwinding};
 use crate::binary::symbols::plain_name;
 use crate::stats::STRATA;
 use crate::{digest, process};
@@ -225,7 +225,8 @@ impl Layouts {
         let order_file = file(output, "order");
         std::fs::write(&order_file, order)?;
         let ordering = [format!("--symbol-ordering-file={}", order_file.display()), "--no-warn-symbol-ordering".into()];
-        self.link_in_bounds(side, &pads, shuffle, &ordering, output)
+        self.link_in_bounds(side, &pads, shuffle, &ordering, output)?;
+        unwinding::mend(output)
     }
 
     /// Links with each matched region at its start, and with lld's seed `shuffle` for the order.

@@ -11,5 +11,6 @@ mod pads;
 mod randomiser;
 mod references;
 mod same_code;
+mod unwinding;
 
 pub use randomiser::{Draw, Randomiser};

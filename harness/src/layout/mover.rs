@@ -2,7 +2,6 @@
 //!
 //! That is many times quicker than a link. The executable that it starts from has room in each region for any order.
 
-use std::collections::HashSet;
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
@@ -11,21 +10,18 @@ use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use memmap2::Mmap;
 use object::read::elf::FileHeader;
-use object::{Architecture, LittleEndian, Object, ObjectSection, ObjectSymbol, elf, pod};
+use object::{Architecture, LittleEndian, Object, ObjectSymbol, elf, pod};
 
 use super::arrange::Entry;
 use super::image::Image;
 use super::map::{Map, Region};
 use super::references::{Comparison, Elf, Links, Reference, Width, addresses};
+use super::unwinding::Unwinding;
 
 /// A larger executable is left to the linker, since each move holds one in memory.
 const MOST_BYTES: u64 = 128 << 20;
 /// Beyond this many bytes of addresses, a move could put something out of an instruction's reach.
 const MOST_ADDRESSES: u64 = 1 << 30;
-/// How lld begins the unwinder's index: version 1, with numbers of four bytes. Two more numbers follow, then its entries.
-const INDEX_HEADER: ([u8; 4], u64) = ([1, 0x1b, 0x03, 0x3b], 12);
-/// How far into a function's unwinding entry its address is.
-const FUNCTION_IN_ENTRY: u64 = 8;
 
 pub struct Mover {
     template: Mmap,
@@ -45,14 +41,6 @@ struct Section {
     offset: Option<u64>,
     size: u64,
     alignment: u64,
-}
-
-/// The index by which the unwinder finds a function's entry. It must be in the order of the functions.
-struct Unwinding {
-    address: u64,
-    bytes: Range<usize>,
-    /// What to add to an entry's address to get its place in the file.
-    to_offset: u64,
 }
 
 impl Mover {
@@ -141,45 +129,8 @@ impl Mover {
             let from = if is_relative { shift(holder) } else { 0 };
             width.write(&mut file, offset.wrapping_add_signed(shift(holder)), value + shift(target) - from);
         }
-        self.unwinding.iter().for_each(|unwinding| unwinding.index(&mut file));
+        self.unwinding.iter().for_each(|unwinding| unwinding.sort(&mut file));
         file
-    }
-}
-
-impl Unwinding {
-    fn find(file: &Elf<'_>) -> Result<Option<Unwinding>> {
-        let [index, entries] = [".eh_frame_hdr", ".eh_frame"].map(|name| file.section_by_name(name));
-        let (Some(index), Some(entries)) = (index, entries) else { return Ok(None) };
-        let unknown = "its unwinding tables are of an unknown form";
-        ensure!(index.data()?.starts_with(&INDEX_HEADER.0), unknown);
-        let count = Width::Short.read(index.data()?, INDEX_HEADER.1 - Width::Short as u64).context(unknown)?;
-        let start = (index.file_range().context(unknown)?.0 + INDEX_HEADER.1) as usize;
-        let unwinding = Unwinding {
-            address: index.address(),
-            bytes: start..start + count as usize * size_of::<[i32; 2]>(),
-            to_offset: entries.file_range().context(unknown)?.0.wrapping_sub(entries.address()),
-        };
-        // lld gets the order wrong where code lies on both sides of the index, so only the pairs are compared.
-        let pairs = |index: &[u8]| -> HashSet<[u8; 8]> { index.as_chunks().0.iter().copied().collect() };
-        let linked = file.data().get(unwinding.bytes.clone()).context(unknown)?;
-        ensure!(pairs(linked) == pairs(&unwinding.sorted(file.data()).context(unknown)?), unknown);
-        Ok(Some(unwinding))
-    }
-
-    /// The index that suits the entries in `file`: pairs of a function and its entry, counted from the index.
-    fn sorted(&self, file: &[u8]) -> Option<Vec<u8>> {
-        let pair = |offset: usize| {
-            let entry = Width::Short.read(file, offset as u64 + Width::Short as u64)?;
-            let field = (self.address + FUNCTION_IN_ENTRY).wrapping_add_signed(entry).wrapping_add(self.to_offset);
-            Some([entry + FUNCTION_IN_ENTRY as i64 + Width::Short.read(file, field)?, entry].map(|at| at as i32))
-        };
-        let mut pairs = self.bytes.clone().step_by(size_of::<[i32; 2]>()).map(pair).collect::<Option<Vec<_>>>()?;
-        pairs.sort_unstable();
-        Some(pairs.into_iter().flatten().flat_map(i32::to_le_bytes).collect())
-    }
-
-    fn index(&self, file: &mut [u8]) {
-        self.sorted(file).into_iter().for_each(|sorted| file[self.bytes.clone()].copy_from_slice(&sorted));
     }
 }
 

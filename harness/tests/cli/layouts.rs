@@ -23,6 +23,7 @@ const RUST: &str = r#"
         match n { 0 => twice(4), 1 => black_box(11), 2 => black_box(n) * 7, 3 => twice(n) + 1, 4 => black_box(n) << 3, _ => n }
     }
     #[inline(never)] fn traced() -> String { black_box(std::backtrace::Backtrace::force_capture()).to_string() }
+    #[inline(never)] #[link_section = "own_code"] fn nth(n: usize) -> u64 { black_box(&NUMBERS)[n] }
     struct Guard;
     impl Drop for Guard { fn drop(&mut self) { COUNT.fetch_add(1, std::sync::atomic::Ordering::Relaxed); } }
 
@@ -30,7 +31,7 @@ const RUST: &str = r#"
     assert_eq!((*black_box(&TAIL), unsafe { (*black_box(&raw const WORDS))[1] }), (&[7][..], "two"));
     assert_eq!(black_box(&1.5 as &dyn ToString).to_string(), "1.5");
     assert_eq!(std::thread::spawn(|| LOCAL.replace("other")).join().unwrap(), LOCAL.get());
-    assert!(std::panic::catch_unwind(|| { let _guard = Guard; black_box(&NUMBERS)[black_box(4)] }).is_err());
+    assert!(std::panic::catch_unwind(|| { let _guard = Guard; nth(black_box(4)) }).is_err());
     assert!(format!("{COUNT:?}") == "1" && traced().contains("traced"));
     let mut log = std::fs::File::options().append(true).create(true).open(concat!(env!("CARGO_MANIFEST_DIR"), "/seen")).unwrap();
     writeln!(log, "{ON} {}", (jump as usize).wrapping_sub(&raw const NUMBERS as usize)).unwrap();"#;
