@@ -71,6 +71,8 @@ impl Tensor {
         Ok(Tensor::new(storage, view, Names::default()))
     }
 
+    // With `named-tensor` the compiler would not inline this, which doubles what that flag adds to an operation.
+    #[inline(always)]
     fn new(storage: Storage, view: View, names: Names) -> Tensor {
         Tensor { storage: Arc::new(storage), view, names }
     }
