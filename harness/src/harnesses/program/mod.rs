@@ -4,6 +4,7 @@ mod blocks;
 mod clock;
 mod counting;
 mod first_runs;
+mod inflation;
 pub mod launcher;
 mod schedule;
 mod supervise;

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use flagcost_reports::model::{Caveat, NoTurns, Side, Sides};
 
+use super::inflation::Checks;
 use super::supervise::Usage;
 use crate::plan::Turns;
-use crate::stats::{Alpha, Estimate, median};
 
 /// The lengths of a turn. The shortest cancels the most noise.
 const TURNS: [Duration; 3] = [Duration::from_millis(2), Duration::from_millis(10), Duration::from_millis(50)];
@@ -21,17 +21,6 @@ const FEWEST_TURNS: f64 = 5.0;
 const NOTICEABLE: (f64, f64) = (0.02, 0.5e6);
 /// Under turns, waits are sampled. They count once this many were seen, and they make up this share of the time.
 const NOTICEABLE_WAITS: (usize, f64) = (3, 0.005);
-/// Turns disturb a side if they make it this much slower than it is alone.
-const LARGEST_INFLATION: f64 = 0.1;
-/// They distort the comparison if they slow one side more than the other, beyond doubt, by this much.
-const LARGEST_DISTORTION: f64 = 0.0025;
-const FEWEST_CHECKS: usize = 3;
-/// An inflation that seems too large is checked again at once, until it is sure, or gone, or has had these nanoseconds
-/// of checks a side. So a short program, whose checks are the noisier, gets more of them.
-const TIME_IN_DOUBT: f64 = 1.5e9;
-const CHECKS_IN_DOUBT: (usize, usize) = (12, 36);
-/// If most checks show this much inflation, two are enough, and longer turns would not mend it.
-const GROSS_INFLATION: f64 = 0.4;
 /// The bytes that all copies of a program may take together, where more than two run at once.
 const MOST_MEMORY: f64 = 512.0 * 1024.0 * 1024.0;
 
@@ -51,8 +40,7 @@ pub struct Scheduler {
     is_forced: bool,
     /// Roughly the nanoseconds of a run on the quicker side.
     shortest: f64,
-    /// In each check, the log of a side's CPU time under turns over that alone.
-    inflations: Vec<Sides<f64>>,
+    checks: Checks,
     waits: Sides<Waits>,
 }
 
@@ -102,7 +90,7 @@ impl Scheduler {
             lanes: if has_lanes { most_lanes.min((MOST_MEMORY / (2.0 * memory)) as usize).max(1) } else { 1 },
             is_forced: turns == Turns::Always,
             shortest,
-            inflations: Vec::new(),
+            checks: Checks::new(shortest),
             waits: Sides::default(),
         }
     }
@@ -116,7 +104,7 @@ impl Scheduler {
     /// Whether its turns need another check before the samples from them may be judged.
     pub fn is_in_doubt(&self) -> bool {
         let has_checks = !self.is_forced && matches!(self.schedule, Schedule::Turns(_));
-        has_checks && (self.inflations.is_empty() || seems_inflated(&self.inflations))
+        has_checks && self.checks.leave_doubt()
     }
 
     /// Takes in a pair of runs, with the `check` that ran alone beside it, if any. Returns whether the schedule changed.
@@ -131,12 +119,10 @@ impl Scheduler {
             waits.waited += watched.waited;
             waits.total += resources.cpu + watched.waited;
         }
-        let inflation =
-            |alone: Sides<&Usage>| Sides::new(|side| (pair[side].resources.cpu / alone[side].resources.cpu).ln());
-        if let Some(inflation) = check.map(inflation) {
+        let cpu = |runs: Sides<&Usage>| runs.map(|usage| usage.resources.cpu);
+        if let Some(inflation) = self.checks.add(cpu(pair), check.map(cpu)) {
             let Sides { off, on } = inflation.map(|inflation| 100.0 * inflation.exp_m1());
             log::info!("against runs alone, {self} slows off by {off:.0}% and on by {on:.0}%");
-            self.inflations.push(inflation);
         }
         let has_waited =
             |waits: &Waits| waits.seen >= NOTICEABLE_WAITS.0 && waits.waited > waits.total * NOTICEABLE_WAITS.1;
@@ -145,8 +131,8 @@ impl Scheduler {
             Schedule::Turns(_) if has_waited(&self.waits.off) || has_waited(&self.waits.on) => {
                 Schedule::Pinned(Some(NoTurns::Waits))
             }
-            Schedule::Turns(turn) if check.is_some() && is_disturbed(&self.inflations, self.shortest) => {
-                let is_gross = is_gross(&std::mem::take(&mut self.inflations));
+            Schedule::Turns(turn) if check.is_some() && self.checks.show_disturbance() => {
+                let is_gross = std::mem::replace(&mut self.checks, Checks::new(self.shortest)).are_gross();
                 let longer = longer_turn(turn, self.shortest).filter(|_| !is_gross);
                 // The first longer turns cost less precision than the lanes would, and mend most inflation.
                 if self.lanes > 1 && (turn > TURNS[0] || longer.is_none()) {
@@ -181,36 +167,6 @@ fn longer_turn(turn: Duration, run: f64) -> Option<Duration> {
     TURNS.into_iter().map(|longer| longer.min(longest)).find(|longer| *longer >= 2 * turn)
 }
 
-/// From one or more checks.
-fn seems_inflated(inflations: &[Sides<f64>]) -> bool {
-    let usual = |side: Side| median(&inflations.iter().map(|check| check[side]).collect::<Vec<_>>());
-    Side::BOTH.into_iter().any(|side| usual(side) > LARGEST_INFLATION)
-}
-
-fn is_gross(inflations: &[Sides<f64>]) -> bool {
-    let gross = |side: Side| inflations.iter().filter(|check| check[side] > GROSS_INFLATION).count();
-    Side::BOTH.into_iter().any(|side| gross(side) > 1 && gross(side) * 2 > inflations.len())
-}
-
-/// Every check tests anew, and a machine's speed can halve between two runs. So a sign counts only when it is sure.
-fn is_disturbed(inflations: &[Sides<f64>], run: f64) -> bool {
-    let most_checks = ((TIME_IN_DOUBT / run) as usize).clamp(CHECKS_IN_DOUBT.0, CHECKS_IN_DOUBT.1);
-    if is_gross(inflations) || (inflations.len() >= most_checks && seems_inflated(inflations)) {
-        return true;
-    }
-    if inflations.len() < FEWEST_CHECKS {
-        return false;
-    }
-    let estimate =
-        |value: &dyn Fn(&Sides<f64>) -> f64| Estimate::trimmed(&inflations.iter().map(value).collect::<Vec<_>>());
-    let is_inflated = |side: Side| {
-        let inflation = estimate(&|check| check[side]);
-        inflation.centre > LARGEST_INFLATION && inflation.interval(Alpha(0.02))[0] > LARGEST_INFLATION / 2.0
-    };
-    let [low, high] = estimate(&|check| check.on - check.off).interval(Alpha(0.004));
-    Side::BOTH.into_iter().any(is_inflated) || low > LARGEST_DISTORTION || high < -LARGEST_DISTORTION
-}
-
 impl Schedule {
     /// The time of a run that was made on this schedule.
     pub fn time(self, usage: &Usage) -> f64 {
@@ -237,6 +193,9 @@ mod tests {
     use super::*;
     use crate::process::Exit;
     use crate::process::accounts::{Resources, Scheduled};
+
+    /// As many as it takes to be sure of a steady inflation.
+    const CHECKS: usize = 6;
 
     /// A run of these milliseconds: in all, on its main thread, and on others.
     fn run(wall: f64, main: f64, others: f64) -> Usage {
@@ -280,7 +239,7 @@ mod tests {
         for (off, on) in [(130.0, 130.0), (104.0, 100.0)] {
             let mut scheduler = chosen(&busy(100.0), false, Turns::Auto);
             let mut changes = Vec::new();
-            for _ in 0..3 * FEWEST_CHECKS {
+            for _ in 0..3 * CHECKS {
                 let check = Sides { off: &busy(100.0), on: &busy(100.0) };
                 if scheduler.review(Sides { off: &busy(off), on: &busy(on) }, Some(check)) {
                     changes.push(scheduler.schedule);
@@ -304,9 +263,37 @@ mod tests {
     #[test]
     fn a_doubt_about_turns_is_settled_at_once_however_noisy_the_checks() {
         assert_eq!(checked(&[101.0]), (1, Schedule::Turns(TURNS[0])));
-        assert_eq!(checked(&[160.0, 100.0, 95.0]), (3, Schedule::Turns(TURNS[0])));
-        assert_eq!(checked(&[500.0, 170.0]), (2, Schedule::Pinned(Some(NoTurns::Disturbed))));
-        assert_eq!(checked(&[190.0, 120.0, 70.0]), (15, Schedule::Turns(TURNS[1])));
+        assert_eq!(checked(&[165.0, 165.0, 165.0, 103.0]), (4, Schedule::Turns(TURNS[0])));
+        assert_eq!(checked(&[500.0, 220.0]), (2, Schedule::Pinned(Some(NoTurns::Disturbed))));
+        assert_eq!(checked(&[170.0]), (CHECKS, Schedule::Pinned(Some(NoTurns::Disturbed))));
+        assert_eq!(checked(&[190.0, 112.0, 113.0]), (15, Schedule::Turns(TURNS[1])));
+    }
+
+    /// In how many of 200 runs the schedule changes, if turns slow a program of 0.2 s by this factor. The machine is often
+    /// 1.6 times slower, for some runs on end.
+    fn changes_on_a_machine_with_two_speeds(inflation: f64) -> usize {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let changes = |_: &usize| {
+            let mut is_slow = rng.bool();
+            let mut pair = |factor: f64| {
+                is_slow ^= rng.f64() < 0.3;
+                Sides::new(|_| busy(200.0 * factor * if is_slow { 1.6 } else { 1.0 } * (1.0 + 0.1 * rng.f64())))
+            };
+            let first = busy(200.0);
+            let mut scheduler = Scheduler::new(&[Sides::new(|_| &first)], false, Turns::Auto, 1);
+            let mut review = || {
+                let (in_turns, alone) = (pair(inflation), pair(1.0));
+                scheduler.review(in_turns.map(|run| run), Some(alone.map(|run| run)))
+            };
+            (0..20).any(|_| review())
+        };
+        (0..200).filter(changes).count()
+    }
+
+    #[test]
+    fn a_machine_that_changes_its_speed_neither_ends_harmless_turns_nor_hides_harmful_ones() {
+        let changes = [1.03, 1.3, 2.0].map(changes_on_a_machine_with_two_speeds);
+        assert!(changes[0] <= 10 && changes[1] >= 190 && changes[2] == 200, "{changes:?}");
     }
 
     #[test]
@@ -320,9 +307,7 @@ mod tests {
         let (mut scheduler, slowed, alone) = (scheduler(&busy(100.0), Turns::Auto), busy(130.0), busy(100.0));
         assert_eq!(scheduler.lanes, 4);
         for expected in [(turns(10), 4), (turns(10), 1), (turns(20), 1)] {
-            assert!(
-                (0..FEWEST_CHECKS).any(|_| scheduler.review(Sides::new(|_| &slowed), Some(Sides::new(|_| &alone))))
-            );
+            assert!((0..CHECKS).any(|_| scheduler.review(Sides::new(|_| &slowed), Some(Sides::new(|_| &alone)))));
             assert_eq!((scheduler.schedule, scheduler.lanes), expected);
         }
     }
