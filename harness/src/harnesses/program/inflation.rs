@@ -32,9 +32,19 @@ pub struct Checks {
 }
 
 impl Checks {
-    pub fn new(run: f64) -> Checks {
-        let none = Sides::new(|_| f64::INFINITY);
-        Checks { run, inflations: Vec::new(), quickest_in_turns: none, quickest_alone: none }
+    /// No checks yet, of a program whose sides have run alone in these times at the `quickest`.
+    pub fn new(run: f64, quickest: Sides<f64>) -> Checks {
+        Checks {
+            run,
+            inflations: Vec::new(),
+            quickest_in_turns: Sides::new(|_| f64::INFINITY),
+            quickest_alone: quickest,
+        }
+    }
+
+    /// Begins again for another schedule. What the sides can do alone still holds.
+    pub fn restart(&mut self) {
+        *self = Checks::new(self.run, self.quickest_alone);
     }
 
     /// Takes in a pair of runs. If it was checked, returns its inflation.
@@ -49,12 +59,12 @@ impl Checks {
 
     /// Whether another check is needed before samples may be judged.
     pub fn leave_doubt(&self) -> bool {
-        self.inflations.is_empty() || self.show(LARGEST_INFLATION)
+        self.inflations.is_empty() || self.show(LARGEST_INFLATION) || self.are_plain()
     }
 
     /// Whether the one or more checks show more inflation than longer turns would mend.
     pub fn are_gross(&self) -> bool {
-        self.show(GROSS_INFLATION)
+        self.show(GROSS_INFLATION) || self.are_plain()
     }
 
     /// Whether the one or more checks are reason enough to change the schedule.
@@ -64,10 +74,20 @@ impl Checks {
             let low = self.estimate(|check| check[side]).interval(Alpha(0.02))[0];
             self.show_on(side, LARGEST_INFLATION) && low > LARGEST_INFLATION / 2.0
         };
-        let is_sure = || self.are_gross() || Side::BOTH.into_iter().any(is_inflated) || self.show_distortion();
-        (self.inflations.len() > 1 && self.show(PLAIN_INFLATION))
+        let is_sure =
+            || self.show(GROSS_INFLATION) || Side::BOTH.into_iter().any(is_inflated) || self.show_distortion();
+        (self.inflations.len() > 1 && self.are_plain())
             || (has(CHECKS_TO_BE_SURE) && is_sure())
             || (has(CHECKS_IN_DOUBT) && self.show(LARGEST_INFLATION))
+    }
+
+    /// One run alone is enough, since a program may find room in a shared cache only now and then, and never under turns.
+    fn are_plain(&self) -> bool {
+        Side::BOTH.into_iter().any(|side| self.of_quickest(side) > PLAIN_INFLATION)
+    }
+
+    fn of_quickest(&self, side: Side) -> f64 {
+        (self.quickest_in_turns[side] / self.quickest_alone[side]).ln()
     }
 
     fn show_distortion(&self) -> bool {
@@ -82,7 +102,7 @@ impl Checks {
     /// A neighbour can only slow a run. So what turns do shows in the quickest runs too, and what a neighbour does seldom.
     fn show_on(&self, side: Side, inflation: f64) -> bool {
         let usual = median(&self.inflations.iter().map(|check| check[side]).collect::<Vec<_>>());
-        usual.min((self.quickest_in_turns[side] / self.quickest_alone[side]).ln()) > inflation
+        usual.min(self.of_quickest(side)) > inflation
     }
 
     fn estimate(&self, value: impl Fn(&Sides<f64>) -> f64) -> Estimate {

@@ -72,6 +72,7 @@ impl Scheduler {
     pub fn new(runs: &[Sides<&Usage>], writes: bool, turns: Turns, most_lanes: usize) -> Scheduler {
         let all = || runs.iter().flat_map(|pair| [pair.off, pair.on]);
         let shortest = all().map(|usage| usage.wall).fold(f64::INFINITY, f64::min);
+        let least_cpu = |side: Side| runs.iter().map(|pair| pair[side].resources.cpu).fold(f64::INFINITY, f64::min);
         let always_waits = Side::BOTH.into_iter().any(|side| runs.iter().all(|pair| waits(pair[side])));
         let schedule = match turns {
             Turns::Always => Schedule::Turns(TURNS[0]),
@@ -90,7 +91,7 @@ impl Scheduler {
             lanes: if has_lanes { most_lanes.min((MOST_MEMORY / (2.0 * memory)) as usize).max(1) } else { 1 },
             is_forced: turns == Turns::Always,
             shortest,
-            checks: Checks::new(shortest),
+            checks: Checks::new(shortest, Sides::new(least_cpu)),
             waits: Sides::default(),
         }
     }
@@ -132,8 +133,8 @@ impl Scheduler {
                 Schedule::Pinned(Some(NoTurns::Waits))
             }
             Schedule::Turns(turn) if check.is_some() && self.checks.show_disturbance() => {
-                let is_gross = std::mem::replace(&mut self.checks, Checks::new(self.shortest)).are_gross();
-                let longer = longer_turn(turn, self.shortest).filter(|_| !is_gross);
+                let longer = longer_turn(turn, self.shortest).filter(|_| !self.checks.are_gross());
+                self.checks.restart();
                 // The first longer turns cost less precision than the lanes would, and mend most inflation.
                 if self.lanes > 1 && (turn > TURNS[0] || longer.is_none()) {
                     self.lanes = 1;
@@ -267,6 +268,24 @@ mod tests {
         assert_eq!(checked(&[500.0, 220.0]), (2, Schedule::Pinned(Some(NoTurns::Disturbed))));
         assert_eq!(checked(&[170.0]), (CHECKS, Schedule::Pinned(Some(NoTurns::Disturbed))));
         assert_eq!(checked(&[190.0, 112.0, 113.0]), (15, Schedule::Turns(TURNS[1])));
+    }
+
+    #[test]
+    fn one_run_alone_that_is_far_quicker_than_any_in_turns_ends_them() {
+        let (mut scheduler, usual) = (chosen(&busy(100.0), false, Turns::Auto), busy(100.0));
+        let changes = [100.0, 95.0, 105.0, 30.0]
+            .map(|alone| scheduler.review(Sides::new(|_| &usual), Some(Sides { off: &busy(alone), on: &usual })));
+        assert_eq!(changes, [false, false, false, true]);
+        assert_eq!(scheduler.schedule, Schedule::Pinned(Some(NoTurns::Disturbed)));
+    }
+
+    #[test]
+    fn a_quick_run_alone_counts_against_every_later_schedule() {
+        let (quick, usual) = (busy(30.0), busy(100.0));
+        let mut scheduler = Scheduler::new(&[Sides { off: &quick, on: &usual }], false, Turns::Auto, 2);
+        let changes = [(); 4].map(|()| scheduler.review(Sides::new(|_| &usual), Some(Sides::new(|_| &usual))));
+        assert_eq!(changes, [false, true, false, true]);
+        assert_eq!(scheduler.schedule, Schedule::Pinned(Some(NoTurns::Disturbed)));
     }
 
     /// In how many of 200 runs the schedule changes, if turns slow a program of 0.2 s by this factor. The machine is often
