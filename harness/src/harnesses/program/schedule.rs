@@ -19,7 +19,8 @@ const TURNS: [Duration; 3] = [Duration::from_millis(2), Duration::from_millis(10
 const FEWEST_TURNS: f64 = 5.0;
 /// Threads, children and waits count once they take this share of a run, and this many nanoseconds.
 const NOTICEABLE: (f64, f64) = (0.02, 0.5e6);
-/// Under turns, waits are sampled. They count once this many were seen, and they make up this share of the time.
+/// Under turns, waits are sampled. They count once this many runs had any, and they make up this share of the time. One
+/// run can wait long through no fault of its own, as for a busy disk.
 const NOTICEABLE_WAITS: (usize, f64) = (3, 0.005);
 /// The bytes that all copies of a program may take together, where more than two run at once.
 const MOST_MEMORY: f64 = 512.0 * 1024.0 * 1024.0;
@@ -46,7 +47,7 @@ pub struct Scheduler {
 
 #[derive(Default)]
 struct Waits {
-    seen: usize,
+    runs: usize,
     waited: f64,
     total: f64,
 }
@@ -116,7 +117,7 @@ impl Scheduler {
         }
         for side in Side::BOTH {
             let (waits, Usage { watched, resources, .. }) = (&mut self.waits[side], pair[side]);
-            waits.seen += watched.waits;
+            waits.runs += usize::from(watched.waits > 0);
             waits.waited += watched.waited;
             waits.total += resources.cpu + watched.waited;
         }
@@ -126,7 +127,7 @@ impl Scheduler {
             log::info!("against runs alone, {self} slows off by {off:.0}% and on by {on:.0}%");
         }
         let has_waited =
-            |waits: &Waits| waits.seen >= NOTICEABLE_WAITS.0 && waits.waited > waits.total * NOTICEABLE_WAITS.1;
+            |waits: &Waits| waits.runs >= NOTICEABLE_WAITS.0 && waits.waited > waits.total * NOTICEABLE_WAITS.1;
         self.schedule = match before {
             _ if uses_threads(pair.off) || uses_threads(pair.on) => Schedule::Free,
             Schedule::Turns(_) if has_waited(&self.waits.off) || has_waited(&self.waits.on) => {
@@ -332,13 +333,14 @@ mod tests {
     }
 
     #[test]
-    fn a_sleep_that_shows_only_later_ends_the_turns_and_a_harmless_pair_does_not() {
+    fn sleeps_that_show_only_later_end_the_turns_and_one_stall_does_not() {
         let mut scheduler = chosen(&busy(100.0), false, Turns::Auto);
         let (plain, slept) =
             (busy(102.0), Usage { watched: Watched { waits: 5, waited: 20e6, ..Watched::default() }, ..busy(100.0) });
         let check = Some(Sides { off: &busy(100.0), on: &busy(100.0) });
         assert!(!(0..9).any(|_| scheduler.review(Sides { off: &plain, on: &plain }, check)));
-        assert!(scheduler.review(Sides { off: &plain, on: &slept }, None));
+        let changes = [&slept, &plain, &slept, &slept].map(|on| scheduler.review(Sides { off: &plain, on }, None));
+        assert_eq!(changes, [false, false, false, true]);
         assert_eq!(scheduler.schedule, Schedule::Pinned(Some(NoTurns::Waits)));
     }
 }
