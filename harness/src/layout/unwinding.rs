@@ -2,7 +2,6 @@
 //!
 //! The unwinder searches it by halves. Out of order, a panic or an exception aborts the program.
 
-use std::collections::HashSet;
 use std::ops::Range;
 use std::path::Path;
 
@@ -37,28 +36,33 @@ impl Unwinding {
             bytes: start..start + count as usize * size_of::<[i32; 2]>(),
             to_offset: entries.file_range().context(unknown)?.0.wrapping_sub(entries.address()),
         };
-        // lld's own order may be wrong, so only the pairs are compared.
-        let pairs = |index: &[u8]| -> HashSet<[u8; 8]> { index.as_chunks().0.iter().copied().collect() };
         let linked = file.data().get(unwinding.bytes.clone()).context(unknown)?;
-        ensure!(pairs(linked) == pairs(&unwinding.sorted(file.data()).context(unknown)?), unknown);
+        ensure!(linked == as_bytes(unwinding.pairs(file.data()).context(unknown)?), unknown);
         Ok(Some(unwinding))
     }
 
-    /// The index that suits the entries in `file`: pairs of a function and its entry, counted from the index.
-    fn sorted(&self, file: &[u8]) -> Option<Vec<u8>> {
+    /// Pairs of a function and its entry, counted from the index, as the entries in `file` give them. They are in the
+    /// order that the index has.
+    fn pairs(&self, file: &[u8]) -> Option<Vec<[i32; 2]>> {
         let pair = |offset: usize| {
             let entry = Width::Short.read(file, offset as u64 + Width::Short as u64)?;
             let field = (self.address + FUNCTION_IN_ENTRY).wrapping_add_signed(entry).wrapping_add(self.to_offset);
             Some([entry + FUNCTION_IN_ENTRY as i64 + Width::Short.read(file, field)?, entry].map(|at| at as i32))
         };
-        let mut pairs = self.bytes.clone().step_by(size_of::<[i32; 2]>()).map(pair).collect::<Option<Vec<_>>>()?;
-        pairs.sort_unstable();
-        Some(pairs.into_iter().flatten().flat_map(i32::to_le_bytes).collect())
+        self.bytes.clone().step_by(size_of::<[i32; 2]>()).map(pair).collect()
     }
 
+    /// Makes the index suit the entries in `file`.
     pub fn sort(&self, file: &mut [u8]) {
-        self.sorted(file).into_iter().for_each(|sorted| file[self.bytes.clone()].copy_from_slice(&sorted));
+        if let Some(mut pairs) = self.pairs(file) {
+            pairs.sort_unstable();
+            file[self.bytes.clone()].copy_from_slice(&as_bytes(pairs));
+        }
     }
+}
+
+fn as_bytes(pairs: Vec<[i32; 2]>) -> Vec<u8> {
+    pairs.into_iter().flatten().flat_map(i32::to_le_bytes).collect()
 }
 
 /// Sorts the index of an executable that lld has linked. It gets the order wrong where code lies on both sides of the
@@ -69,7 +73,7 @@ pub fn mend(executable: &Path) -> Result<()> {
     let Some(unwinding) = Elf::parse(&*linked).ok().and_then(|file| Unwinding::find(&file).ok()?) else {
         return Ok(());
     };
-    if unwinding.sorted(&linked).is_some_and(|sorted| sorted != linked[unwinding.bytes.clone()]) {
+    if unwinding.pairs(&linked).is_some_and(|pairs| !pairs.is_sorted()) {
         let mut file = linked.to_vec();
         drop(linked);
         unwinding.sort(&mut file);
