@@ -55,7 +55,7 @@ fn grid(grid: &Grid) -> Markup {
             @for cells in &grid.lines {
                 tr {
                     @for (cell, column) in cells.iter().zip(&grid.columns) {
-                        td.(cell.tone.class()).number[column.is_numeric].long[has_long_word(&cell.text)] data-heading=(column.heading) { (cell.text) }
+                        td.(cell.tone.class()).number[column.is_numeric].long[has_long_word(&cell.text)] data-heading=(column.heading) { (breakable(&cell.text)) }
                     }
                 }
             }
@@ -66,6 +66,11 @@ fn grid(grid: &Grid) -> Markup {
 /// A word stays whole, and a number on one line, unless it is so long that the table would not fit.
 fn has_long_word(text: &str) -> bool {
     text.split(' ').any(|word| word.chars().count() > 12)
+}
+
+/// A long path that must be broken is broken between its parts, where it can be.
+fn breakable(text: &str) -> Markup {
+    html! { @for part in text.split_inclusive("::") { (part) @if part.ends_with("::") { wbr; } } }
 }
 
 fn matrix(results: &Results) -> Option<Grid> {

@@ -165,6 +165,14 @@ fn a_name_with_colons_does_not_become_an_emoji() {
 }
 
 #[test]
+fn a_page_breaks_a_long_path_between_its_parts() {
+    assert!(
+        html(&results(Outcome::Over, vec![row("a::b<c>::d", 0.3, Verdict::Over)]))
+            .contains("a::<wbr>b&lt;c&gt;::<wbr>d")
+    );
+}
+
+#[test]
 fn junit_fails_what_is_over_and_skips_what_is_unclear() {
     let xml = junit(&results(
         Outcome::Over,
