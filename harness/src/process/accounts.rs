@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::os;
 use platform::children;
 pub use platform::{
-    bytes_written, bytes_written_by, forget_peak, is_waiting, main_thread, mappings, peak_data, resident_bytes, so_far,
-    threads,
+    bytes_written, bytes_written_by, forget_peak, forget_touches, is_waiting, main_thread, mappings, peak_data,
+    resident_bytes, so_far, threads, touched_bytes,
 };
 
 /// What a process used, with the children that it waited for. Times are nanoseconds.
@@ -138,6 +138,20 @@ mod platform {
         _ = Process::new(pid).and_then(|process| process.clear_refs(ClearRefs::PeakRSS));
     }
 
+    /// Marks all pages of a process as untouched. `None` if that is refused.
+    pub fn forget_touches(pid: i32) -> Option<()> {
+        let process = Process::new(pid).ok()?;
+        process.clear_refs(ClearRefs::PGReferencedAll).ok()?;
+        // A core marks a page again only when it looks up its address again. This makes it forget the addresses.
+        process.clear_refs(ClearRefs::SoftDirty).ok()
+    }
+
+    /// The bytes in the pages that a process has touched since they were marked as untouched.
+    pub fn touched_bytes(pid: i32) -> Option<f64> {
+        let all = Process::new(pid).ok()?.smaps_rollup().ok()?.memory_map_rollup;
+        Some(*all.iter().next()?.extension.map.get("Referenced")? as f64)
+    }
+
     /// The bytes of a process's peak memory, less its code and the other files that it maps.
     pub fn peak_data(pid: i32) -> Option<f64> {
         let status = Process::new(pid).ok()?.status().ok()?;
@@ -199,6 +213,14 @@ mod platform {
     }
 
     pub fn forget_peak(_: i32) {}
+
+    pub fn forget_touches(_: i32) -> Option<()> {
+        None
+    }
+
+    pub fn touched_bytes(_: i32) -> Option<f64> {
+        None
+    }
 
     pub fn peak_data(_: i32) -> Option<f64> {
         None

@@ -8,6 +8,9 @@ use flagcost_reports::model::Machine;
 use platform::allowed_cores;
 pub use platform::{Pinned, current_core, on_core, without_aslr};
 
+/// The bytes of data that all lanes may work on together: the last-level cache of a usual server.
+pub const SHARED_CACHE: f64 = 32.0 * 1024.0 * 1024.0;
+
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }

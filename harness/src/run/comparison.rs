@@ -182,11 +182,11 @@ impl Underway<'_> {
                     "no benchmark exists on both sides: do all require the flag? Add one that builds with it off and on".into()
                 }
                 Some(filter) => {
- let names = listed().flat_map(|(target, _)| &target.inventory.filtered_out);
- let examples = names.take(3).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
- let examples = if examples.is_empty() { examples } else { format!(". Names look like {examples}") };
- format!("no benchmark matches `{filter}`{examples}. See all names with `cargo flagcost list`")
- }
+                    let names = listed().flat_map(|(target, _)| &target.inventory.filtered_out);
+                    let examples = names.take(3).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+                    let examples = if examples.is_empty() { examples } else { format!(". Names look like {examples}") };
+                    format!("no benchmark matches `{filter}`{examples}. See all names with `cargo flagcost list`")
+                }
                 None => "there are no benchmarks to measure. Check that the bench targets register some, and that --metrics suits them".to_owned(),
             });
         }

@@ -25,6 +25,16 @@ fn a_programs_usage_and_its_own_figures_become_rows() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_flag_that_spreads_the_same_work_over_more_memory_gets_no_turns() {
+    let body = r#"
+        let (table, used) = (black_box(vec![1u8; 8 << 20]), black_box(if ON { 8 << 20 } else { 4096 }));
+        black_box((0..40_000_000usize).fold(0, |sum, step| black_box(sum ^ table[(step * 64) & (used - 1)])));"#;
+    let row = Project::with_program("working-set", body).glance("--bin fixture").row("fixture", "time");
+    assert!(row.notes.iter().any(|note| note.contains("one side works on more memory")), "{row:?}");
+}
+
+#[test]
 fn different_results_do_not_pass_unnoticed() {
     let project = Project::with_program("results", "println!(\"{ON}\");")
         .file("examples/sum.rs", "fn main() { println!(\"{:?}\\nflagcost: checksum={}\", std::time::Instant::now(), cfg!(feature = \"x\")); }")

@@ -107,6 +107,8 @@ pub enum NoTurns {
     Prepared,
     /// The guards on turns need Linux.
     NeedsLinux,
+    /// One side works on more memory, and would push the other's out of the caches.
+    WorkingSet,
 }
 
 impl Caveat {
@@ -222,6 +224,7 @@ impl fmt::Display for Caveat {
                     NoTurns::Disturbed => "turns changed its speed",
                     NoTurns::Prepared => "each run is prepared",
                     NoTurns::NeedsLinux => "turns need Linux",
+                    NoTurns::WorkingSet => "one side works on more memory, and would empty the other's caches",
                 }
             ),
             Caveat::Unlinked => {

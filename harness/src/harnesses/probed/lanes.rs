@@ -5,8 +5,7 @@
 
 use std::collections::HashMap;
 
-/// The bytes of data that all copies of a benchmark may hold together: the last-level cache of a usual server.
-const SHARED_CACHE: f64 = 32.0 * 1024.0 * 1024.0;
+use crate::process::system::SHARED_CACHE;
 
 /// What a benchmark's first block showed of its fitness for lanes.
 #[derive(Clone, Copy, Debug)]

@@ -24,11 +24,11 @@ const CHECKS_IN_DOUBT: (usize, usize) = (12, 36);
 
 /// What the runs on one schedule have shown. Times are nanoseconds of CPU time, and inflations are logs of their ratios.
 pub struct Checks {
-    /// Roughly how long a run takes.
-    run: f64,
+    /// Roughly how long a run takes on the quicker side.
+    pub run: f64,
     inflations: Vec<Sides<f64>>,
     quickest_in_turns: Sides<f64>,
-    quickest_alone: Sides<f64>,
+    pub quickest_alone: Sides<f64>,
 }
 
 impl Checks {

@@ -8,6 +8,7 @@ mod inflation;
 pub mod launcher;
 mod schedule;
 mod supervise;
+mod working_set;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -18,6 +19,7 @@ use flagcost_reports::model::{Caveat, Extent, Instrument, Metric, NoTurns, Side,
 use self::launcher::{Cores, Finished};
 use self::schedule::{Schedule, Scheduler};
 use self::supervise::{Mode, Usage};
+use self::working_set::{MOST_WINDOWS, WINDOW, WorkingSets};
 use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, in_order};
 use crate::executable::{Executable, Role};
 use crate::fault::{Fault, OnSide};
@@ -28,7 +30,7 @@ use crate::layout::{Draw, Randomiser};
 use crate::observation::{Block, Observation};
 use crate::plan::Turns;
 use crate::process::{self, system};
-use crate::stats::Centre;
+use crate::stats::{Centre, mean};
 
 pub const HARNESS: Harness = Harness {
     name: "program",
@@ -48,7 +50,7 @@ pub const HARNESS: Harness = Harness {
     },
 };
 
-/// A run that is throttled, or shares its core, gets this many times the time-out.
+/// A run that is throttled, has its pages watched, or shares its core, gets this many times the time-out.
 const SLOWDOWN: u32 = 3;
 
 struct Program {
@@ -70,7 +72,7 @@ struct Run {
 
 impl Program {
     fn launch(&self, programs: &[(Side, &Executable)], mode: Mode, cores: Cores) -> Result<Vec<Run>> {
-        let slowdown = if matches!(mode, Mode::Throttled { .. } | Mode::Turns(_)) { SLOWDOWN } else { 1 };
+        let slowdown = if matches!(mode, Mode::Alone(_) | Mode::Watched) { 1 } else { SLOWDOWN };
         let executables: Vec<&Executable> = programs.iter().map(|(_, executable)| *executable).collect();
         let finished = launcher::launch(
             &executables,
@@ -183,7 +185,25 @@ impl Program {
         if sides.on.companions.prepare.is_some() {
             scheduler.forgo_turns(NoTurns::Prepared);
         }
+        if scheduler.guards_turns()
+            && let Some(working_sets) = self.working_sets()?
+        {
+            scheduler.make_room_for(working_sets);
+        }
         Ok((scheduler, observed))
+    }
+
+    /// Runs each side once more. `None` if the system does not tell, or a run is over within one window.
+    fn working_sets(&self) -> Result<Option<WorkingSets>> {
+        let mode = Mode::WorkingSet(Duration::from_nanos(self.slower_time() as u64) / MOST_WINDOWS);
+        let runs = Sides::try_new(|side| self.run(&self.randomiser.sides[side], side, mode.clone(), Cores::All))?;
+        let touched = runs.map(|run| &run.usage.watched.touched);
+        if touched.off.is_empty() || touched.on.is_empty() {
+            return Ok(None);
+        }
+        let bytes = touched.map(|windows| mean(windows));
+        log::info!("in {WINDOW:?}, {} touches {:.0} bytes off and {:.0} on", self.name, bytes.off, bytes.on);
+        Ok(Some(WorkingSets(bytes)))
     }
 
     fn prepare_pair(&mut self) -> Result<Prepared> {

@@ -11,6 +11,7 @@ use flagcost_reports::model::{Caveat, NoTurns, Side, Sides};
 
 use super::inflation::Checks;
 use super::supervise::Usage;
+use super::working_set::WorkingSets;
 use crate::plan::Turns;
 
 /// The lengths of a turn. The shortest cancels the most noise.
@@ -39,8 +40,6 @@ pub struct Scheduler {
     /// How many pairs run at once, each on a core of its own. More than one only under turns.
     pub lanes: usize,
     is_forced: bool,
-    /// Roughly the nanoseconds of a run on the quicker side.
-    shortest: f64,
     checks: Checks,
     waits: Sides<Waits>,
 }
@@ -91,22 +90,33 @@ impl Scheduler {
             schedule,
             lanes: if has_lanes { most_lanes.min((MOST_MEMORY / (2.0 * memory)) as usize).max(1) } else { 1 },
             is_forced: turns == Turns::Always,
-            shortest,
             checks: Checks::new(shortest, Sides::new(least_cpu)),
             waits: Sides::default(),
         }
     }
 
+    /// Whether the sides take turns that may still be given up.
+    pub fn guards_turns(&self) -> bool {
+        !self.is_forced && matches!(self.schedule, Schedule::Turns(_))
+    }
+
     pub fn forgo_turns(&mut self, reason: NoTurns) {
-        if !self.is_forced && matches!(self.schedule, Schedule::Turns(_)) {
+        if self.guards_turns() {
             (self.schedule, self.lanes) = (Schedule::Pinned(Some(reason)), 1);
+        }
+    }
+
+    /// Gives up the lanes and the turns that would change how much of a side's working set stays in the caches.
+    pub fn make_room_for(&mut self, working_sets: WorkingSets) {
+        self.lanes = self.lanes.min(working_sets.pairs_in_cache()).max(1);
+        if working_sets.differ(self.checks.quickest_alone) {
+            self.forgo_turns(NoTurns::WorkingSet);
         }
     }
 
     /// Whether its turns need another check before the samples from them may be judged.
     pub fn is_in_doubt(&self) -> bool {
-        let has_checks = !self.is_forced && matches!(self.schedule, Schedule::Turns(_));
-        has_checks && self.checks.leave_doubt()
+        self.guards_turns() && self.checks.leave_doubt()
     }
 
     /// Takes in a pair of runs, with the `check` that ran alone beside it, if any. Returns whether the schedule changed.
@@ -134,7 +144,7 @@ impl Scheduler {
                 Schedule::Pinned(Some(NoTurns::Waits))
             }
             Schedule::Turns(turn) if check.is_some() && self.checks.show_disturbance() => {
-                let longer = longer_turn(turn, self.shortest).filter(|_| !self.checks.are_gross());
+                let longer = longer_turn(turn, self.checks.run).filter(|_| !self.checks.are_gross());
                 self.checks.restart();
                 // The first longer turns cost less precision than the lanes would, and mend most inflation.
                 if self.lanes > 1 && (turn > TURNS[0] || longer.is_none()) {
@@ -330,6 +340,21 @@ mod tests {
             assert!((0..CHECKS).any(|_| scheduler.review(Sides::new(|_| &slowed), Some(Sides::new(|_| &alone)))));
             assert_eq!((scheduler.schedule, scheduler.lanes), expected);
         }
+    }
+
+    #[test]
+    fn large_working_sets_get_fewer_lanes_and_unequal_ones_no_turns_unless_those_are_forced() {
+        let with = |off: f64, on: f64, turns| {
+            let mut scheduler = Scheduler::new(&[Sides { off: &busy(100.0), on: &busy(100.0) }], false, turns, 4);
+            scheduler.make_room_for(WorkingSets(Sides { off: off * 1e6, on: on * 1e6 }));
+            (scheduler.schedule, scheduler.lanes)
+        };
+        assert_eq!(
+            [0.0, 1.0, 8.0, 100.0].map(|both| with(both, both, Turns::Auto)),
+            [4, 4, 2, 1].map(|n| (turns(2), n))
+        );
+        assert_eq!(with(4.0, 16.0, Turns::Auto), (Schedule::Pinned(Some(NoTurns::WorkingSet)), 1));
+        assert_eq!(with(4.0, 16.0, Turns::Always), (turns(2), 1));
     }
 
     #[test]

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use flagcost_reports::model::{MemoryOverTime, Metric};
 use serde::{Deserialize, Serialize};
 
+use super::working_set::WINDOW;
 use crate::instruments::counters::{Counters, Tally};
 use crate::instruments::memory::Watcher;
 use crate::process::Exit;
@@ -23,6 +24,8 @@ pub enum Mode {
     Alone(Vec<Metric>),
     /// One program runs while its memory is watched.
     Watched,
+    /// One program runs while its working set is taken, in windows that begin at least this far apart.
+    WorkingSet(Duration),
     /// One program runs, is stopped, and so on.
     Throttled { turn: Duration, stop: Duration },
     /// Two programs take turns of this length.
@@ -46,6 +49,8 @@ pub struct Usage {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Watched {
     pub memory: MemoryOverTime,
+    /// The bytes that it touched in each window.
+    pub touched: Vec<f64>,
     /// How often it was stopped.
     pub stops: usize,
     /// How many of its turns found it asleep, and the nanoseconds that those stand for.
@@ -68,6 +73,7 @@ pub fn run(mut commands: Vec<Command>, mode: Mode) -> Result<Vec<Usage>> {
     match mode {
         Mode::Alone(_) => {}
         Mode::Watched => first.watch_memory()?,
+        Mode::WorkingSet(every) => first.watch_working_set(every)?,
         Mode::Throttled { turn, stop } => {
             let mut began = Instant::now();
             while !first.ends_within(turn)? {
@@ -136,6 +142,24 @@ impl Running {
             watcher.look();
         }
         self.watched.memory = watcher.memory;
+        Ok(())
+    }
+
+    fn watch_working_set(&mut self, every: Duration) -> Result<()> {
+        let pid = self.child.pid();
+        let cpu = || accounts::so_far(pid).map(|used| Duration::from_nanos(used.cpu as u64));
+        while let Some(start) = accounts::forget_touches(pid).and_then(|()| cpu()) {
+            // The window is of its own time, so that a busy machine does not shrink what it touches.
+            while let Some(left) = cpu().and_then(|now| (start + WINDOW).checked_sub(now)) {
+                if self.ends_within(left.max(WINDOW / 20))? {
+                    return Ok(());
+                }
+            }
+            self.watched.touched.extend(accounts::touched_bytes(pid));
+            if self.ends_within(every.saturating_sub(WINDOW))? {
+                break;
+            }
+        }
         Ok(())
     }
 
