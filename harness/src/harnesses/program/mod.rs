@@ -182,6 +182,9 @@ impl Program {
         let turns = if is_timed && !ends_by_the_clock { self.settings.criteria.turns } else { Turns::Never };
         let runs = [first.map(|run| &run.usage), second.map(|run| &run.usage)];
         let mut scheduler = Scheduler::new(&runs, second.off.writes || second.on.writes, turns, system::lanes());
+        if let Some(limit) = self.settings.criteria.time_limit {
+            scheduler.keep_to(limit);
+        }
         if sides.on.companions.prepare.is_some() {
             scheduler.forgo_turns(NoTurns::Prepared);
         }

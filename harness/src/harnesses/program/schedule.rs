@@ -25,6 +25,8 @@ const NOTICEABLE: (f64, f64) = (0.02, 0.5e6);
 const NOTICEABLE_WAITS: (usize, f64) = (3, 0.005);
 /// The bytes that all copies of a program may take together, where more than two run at once.
 const MOST_MEMORY: f64 = 512.0 * 1024.0 * 1024.0;
+/// Checks that leave doubt may take this long, however short the time limit.
+const LEAST_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Schedule {
@@ -41,6 +43,8 @@ pub struct Scheduler {
     pub lanes: usize,
     is_forced: bool,
     checks: Checks,
+    /// The nanoseconds that checks may still take while they leave doubt.
+    patience: f64,
     waits: Sides<Waits>,
 }
 
@@ -91,6 +95,7 @@ impl Scheduler {
             lanes: if has_lanes { most_lanes.min((MOST_MEMORY / (2.0 * memory)) as usize).max(1) } else { 1 },
             is_forced: turns == Turns::Always,
             checks: Checks::new(shortest, Sides::new(least_cpu)),
+            patience: f64::INFINITY,
             waits: Sides::default(),
         }
     }
@@ -112,6 +117,11 @@ impl Scheduler {
         if working_sets.differ(self.checks.quickest_alone) {
             self.forgo_turns(NoTurns::WorkingSet);
         }
+    }
+
+    /// Has turns given up once doubts about them have used up the time `limit`. A long program's could last for minutes.
+    pub fn keep_to(&mut self, limit: Duration) {
+        self.patience = limit.max(LEAST_PATIENCE).as_nanos() as f64;
     }
 
     /// Whether its turns need another check before the samples from them may be judged.
@@ -136,6 +146,9 @@ impl Scheduler {
             let Sides { off, on } = inflation.map(|inflation| 100.0 * inflation.exp_m1());
             log::info!("against runs alone, {self} slows off by {off:.0}% and on by {on:.0}%");
         }
+        let doubtful = check.filter(|_| self.is_in_doubt());
+        self.patience -=
+            doubtful.into_iter().flat_map(|check| [pair, check].map(cpu)).map(|cpu| cpu.off + cpu.on).sum::<f64>();
         let has_waited =
             |waits: &Waits| waits.runs >= NOTICEABLE_WAITS.0 && waits.waited > waits.total * NOTICEABLE_WAITS.1;
         self.schedule = match before {
@@ -143,6 +156,7 @@ impl Scheduler {
             Schedule::Turns(_) if has_waited(&self.waits.off) || has_waited(&self.waits.on) => {
                 Schedule::Pinned(Some(NoTurns::Waits))
             }
+            Schedule::Turns(_) if self.patience <= 0.0 => Schedule::Pinned(Some(NoTurns::Disturbed)),
             Schedule::Turns(turn) if check.is_some() && self.checks.show_disturbance() => {
                 let longer = longer_turn(turn, self.checks.run).filter(|_| !self.checks.are_gross());
                 self.checks.restart();
@@ -279,6 +293,21 @@ mod tests {
         assert_eq!(checked(&[500.0, 220.0]), (2, Schedule::Pinned(Some(NoTurns::Disturbed))));
         assert_eq!(checked(&[170.0]), (CHECKS, Schedule::Pinned(Some(NoTurns::Disturbed))));
         assert_eq!(checked(&[190.0, 112.0, 113.0]), (15, Schedule::Turns(TURNS[1])));
+    }
+
+    #[test]
+    fn doubts_about_a_long_programs_turns_end_with_the_time_limit() {
+        let checks = |in_turns: f64, limit: Option<u64>| {
+            let (alone, in_turns) = (busy(1000.0), busy(in_turns));
+            let mut scheduler = Scheduler::new(&[Sides::new(|_| &alone)], false, Turns::Auto, 2);
+            limit.into_iter().for_each(|limit| scheduler.keep_to(Duration::from_secs(limit)));
+            (1..100).find(|_| {
+                scheduler.review(Sides::new(|_| &in_turns), Some(Sides::new(|_| &alone)));
+                !scheduler.guards_turns()
+            })
+        };
+        assert_eq!([None, Some(20), Some(1)].map(|limit| checks(1200.0, limit)), [Some(12), Some(5), Some(3)]);
+        assert_eq!(checks(1010.0, Some(1)), None);
     }
 
     #[test]
