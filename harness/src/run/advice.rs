@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use flagcost_reports::model::{Caveat, Verdict};
 
+use super::target::Target;
 use crate::stats::{FIRST_FULL_LOOK, Judged, Limit, Status};
 
 /// The limits that are ever suggested, in seconds. A row that needs more is too noisy, or too near its budget.
@@ -13,8 +14,32 @@ const LONG_BLOCK: Duration = Duration::from_millis(600);
 /// An estimate is rough, so it is raised by this much.
 const MARGIN: f64 = 1.5;
 
+/// What a comparison's measuring has taken.
+#[derive(Clone, Copy)]
+pub struct Taken {
+    /// By one short block of one benchmark.
+    pub block: Duration,
+    /// By all the blocks that count.
+    pub counted: Duration,
+    /// By the rest, such as blocks that a restart voided. A longer run pays that again, but no more often.
+    pub lost: Duration,
+}
+
+impl Taken {
+    pub fn by(targets: &[Target]) -> Taken {
+        let attended = || targets.iter().flat_map(|target| target.attended.values());
+        let (blocks, short): (usize, Duration) =
+            (attended().map(|spent| spent.blocks).sum(), attended().map(|spent| spent.time).sum());
+        Taken {
+            block: short / blocks.max(1) as u32,
+            counted: short + targets.iter().map(|target| target.long.time).sum::<Duration>(),
+            lost: targets.iter().map(|target| target.short.time).sum::<Duration>().saturating_sub(short),
+        }
+    }
+}
+
 pub struct Advice {
-    /// What the comparison's blocks have taken.
+    /// What the blocks that count have taken.
     spent: Duration,
     limit: Duration,
 }
@@ -24,13 +49,9 @@ fn is_only_imprecise(judged: &Judged) -> bool {
 }
 
 impl Advice {
-    /// From the rows that measuring waited for, the benchmarks that had no block, and what one block of one takes.
-    pub fn new<'a>(
-        judged: impl Iterator<Item = &'a Judged>,
-        unstarted: usize,
-        block: Duration,
-        spent: Duration,
-    ) -> Advice {
+    /// From the rows that measuring waited for, and the number of benchmarks that had no block.
+    pub fn new<'a>(judged: impl Iterator<Item = &'a Judged>, unstarted: usize, taken: Taken) -> Advice {
+        let Taken { block, counted: spent, lost } = taken;
         let mut advice = Advice { spent, limit: Duration::ZERO };
         let (mut missing, mut times) = ((block * FIRST_FULL_LOOK as u32 + LONG_BLOCK) * unstarted as u32, 1f64);
         for judged in judged {
@@ -48,7 +69,7 @@ impl Advice {
                 _ => {}
             }
         }
-        let seconds = (spent.as_secs_f64() * times + missing.as_secs_f64()) * MARGIN;
+        let seconds = (spent.as_secs_f64() * times + (missing + lost).as_secs_f64()) * MARGIN;
         let limit = LIMITS.into_iter().find(|limit| *limit as f64 >= seconds).unwrap_or(LIMITS[LIMITS.len() - 1]);
         advice.limit = Duration::from_secs(limit);
         advice

@@ -1,13 +1,12 @@
 //! Gathers what a comparison's targets hold into one entry of the results. The gate gives it its verdict.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use flagcost_reports::model::{
     Caveat, Comparison, Evidence, Expected, Failure, Metric, OneSided, Row, Stage, Unavailable, Verdict,
 };
 
-use super::advice::Advice;
+use super::advice::{Advice, Taken};
 use super::alphas::Alphas;
 use super::target::Target;
 use super::{rounds, rows};
@@ -59,15 +58,8 @@ pub fn all_rows(criteria: &Criteria, targets: &[Target], alpha: Alpha) -> Vec<Ro
     let judged: Vec<Vec<Judged>> = targets.iter().map(conclude).collect();
     let awaited = targets.iter().zip(&judged).flat_map(|(target, judged)| target.series().zip(judged));
     let awaited = awaited.filter(|((label, _), _)| alphas.is_awaited(label)).map(|(_, judged)| judged);
-    let attended: usize =
-        targets.iter().flat_map(|target| target.inventory.ours.iter().map(|name| target.attended(name))).sum();
-    let spent = |time: fn(&Target) -> Duration| targets.iter().map(time).sum::<Duration>();
-    let advice = Advice::new(
-        awaited,
-        targets.iter().filter(|target| !target.is_identical).map(|target| untimed(target).len()).sum(),
-        spent(|target| target.short.time) / attended.max(1) as u32,
-        spent(|target| target.short.time + target.long.time),
-    );
+    let unstarted = targets.iter().filter(|target| !target.is_identical).map(|target| untimed(target).len()).sum();
+    let advice = Advice::new(awaited, unstarted, Taken::by(targets));
     targets
         .iter()
         .zip(&judged)

@@ -45,6 +45,7 @@ struct OpenBlock {
     benchmarks: Vec<String>,
     observed: Vec<Observation>,
     was_cut_short: bool,
+    took: Duration,
 }
 
 impl OpenBlock {
@@ -90,6 +91,7 @@ impl Target {
                 let has_rare_cost = round.has_rare_cost;
                 let request =
                     BlockRequest { block, benchmarks: &benchmarks, one_sided: &one_sided, has_rare_cost, deadline };
+                let launched = Instant::now();
                 let observed = self.attempt(|runner| runner.block(request))?;
                 let is_upset = is_upset(&observed);
                 open.push(OpenBlock {
@@ -97,6 +99,7 @@ impl Target {
                     benchmarks: benchmarks.clone(),
                     observed,
                     was_cut_short: is_late(deadline),
+                    took: launched.elapsed(),
                 });
                 if is_upset || !round.may_repeat {
                     open.drain(..).for_each(|block| self.absorb(block, criteria));
@@ -139,10 +142,11 @@ impl Target {
             if Instant::now() >= until || is_late(deadline) || blocks[0].launches() >= MOST_LAUNCHES {
                 break;
             }
-            for OpenBlock { block, benchmarks, observed, .. } in &mut *blocks {
-                let one_sided = &Sides::default();
+            for OpenBlock { block, benchmarks, observed, took, .. } in &mut *blocks {
+                let (launched, one_sided) = (Instant::now(), &Sides::default());
                 let request = BlockRequest { block: *block, benchmarks, one_sided, has_rare_cost: false, deadline };
                 observed.extend(self.attempt(|runner| runner.block(request))?);
+                *took += launched.elapsed();
                 if is_upset(observed) {
                     return Ok(());
                 }
@@ -152,7 +156,11 @@ impl Target {
     }
 
     /// Takes in one block, with the pairs of all its launches pooled.
-    fn absorb(&mut self, OpenBlock { block, benchmarks, observed, was_cut_short }: OpenBlock, criteria: &Criteria) {
+    fn absorb(
+        &mut self,
+        OpenBlock { block, benchmarks, observed, was_cut_short, took }: OpenBlock,
+        criteria: &Criteria,
+    ) {
         let Some(design) = self.design else { return };
         let mut pooled: BTreeMap<(String, Metric, usize), Sample> = BTreeMap::new();
         let mut restarted = HashSet::new();
@@ -174,8 +182,12 @@ impl Target {
             let last = pooled.keys().map(|(.., number)| *number).max();
             self.long.blocks = last.unwrap_or(block.number()) + 1;
         }
-        for name in benchmarks.iter().filter(|name| !block.is_long() && (!was_cut_short || sampled.contains(name))) {
-            *self.attended.entry(name.clone()).or_default() += 1;
+        let attending: Vec<&String> =
+            benchmarks.iter().filter(|name| !block.is_long() && (!was_cut_short || sampled.contains(name))).collect();
+        for name in &attending {
+            let spent = self.attended.entry(name.to_string()).or_default();
+            spent.blocks += 1;
+            spent.time += took / attending.len() as u32;
         }
         self.attended.retain(|name, _| !restarted.contains(name));
         let mut saved: Vec<Saved> =

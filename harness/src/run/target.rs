@@ -34,8 +34,8 @@ pub struct Target {
     /// Whether this run times its one-sided benchmarks. Of several shards, only one does.
     pub times_one_sided: bool,
     pub(super) design: Option<Design>,
-    /// How many short blocks each benchmark has had since it last started afresh.
-    pub(super) attended: HashMap<String, usize>,
+    /// The short blocks that each benchmark has had since it last started afresh, and its share of their time.
+    pub(super) attended: HashMap<String, Spent>,
     pub short: Spent,
     pub long: Spent,
 }
@@ -128,7 +128,7 @@ impl Target {
     }
 
     pub fn attended(&self, benchmark: &str) -> usize {
-        self.attended.get(benchmark).copied().unwrap_or(0)
+        self.attended.get(benchmark).map_or(0, |spent| spent.blocks)
     }
 
     pub(super) fn one_sided_to_time(&self) -> impl Iterator<Item = (Side, &String)> {

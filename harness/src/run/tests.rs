@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::Result;
 use flagcost_reports::model::{Caveat, Comparison, Metric, Outcome, Results, RunKind, Side, Sides, Stage, Verdict};
 
-use super::advice::Advice;
+use super::advice::{Advice, Taken};
 use super::assembly::assemble;
 use super::folder::Folder;
-use super::target::Target;
+use super::target::{Spent, Target};
 use super::{replay, rounds};
 use crate::fault::Fault;
 use crate::harnesses::{BlockRequest, Design, Listed, Listing, Prepared, Runner, program};
@@ -181,6 +181,8 @@ fn saved_samples_judged_again_give_the_saved_rows() {
     assert!(replay::replay(ran.folder.path(), None).unwrap_err().to_string().contains("no samples of `free`"));
 }
 
+const TWO_MINUTES: Taken = Taken { block: Duration::ZERO, counted: Duration::from_secs(120), lost: Duration::ZERO };
+
 /// A row at +1.9% with this half-width, which needs so many `times` its blocks.
 fn open(half_width: f64, times: f64) -> Judged {
     Judged {
@@ -197,7 +199,7 @@ fn open(half_width: f64, times: f64) -> Judged {
 #[test]
 fn all_open_rows_get_one_piece_of_advice_that_can_be_followed() {
     let rows = [open(0.11, 1.2), open(0.17, 3.0), open(0.95, 90.0)];
-    let advice = Advice::new(rows.iter(), 0, Duration::ZERO, Duration::from_secs(120));
+    let advice = Advice::new(rows.iter(), 0, TWO_MINUTES);
     let said = rows.map(|row| advice.for_row(&row, Some(Limit::Relative(0.02))).unwrap().to_string());
     assert_eq!(said[..2], ["A --time-limit of about 10m may settle it."; 2]);
     assert!(said[2].contains("too near its budget"));
@@ -206,16 +208,27 @@ fn all_open_rows_get_one_piece_of_advice_that_can_be_followed() {
 #[test]
 fn a_row_that_only_lacks_precision_says_so_and_does_not_lengthen_the_advice() {
     let rows = [open(0.11, 1.2), Judged { verdict: Some(Verdict::Within), ..open(0.05, 9.0) }];
-    let advice = Advice::new(rows.iter(), 0, Duration::ZERO, Duration::from_secs(120));
+    let advice = Advice::new(rows.iter(), 0, TWO_MINUTES);
     let said = rows.map(|row| advice.for_row(&row, Some(Limit::Relative(0.02))));
     assert_eq!(said, [Some(Caveat::NeedsTime(Duration::from_secs(300))), Some(Caveat::Imprecise)]);
 }
 
 #[test]
 fn a_wide_interval_is_put_down_to_noise_and_not_to_the_budget() {
-    let advice = Advice::new([].iter(), 0, Duration::ZERO, Duration::from_secs(120));
+    let advice = Advice::new([].iter(), 0, TWO_MINUTES);
     let (budget, exhausted) = (Some(Limit::Relative(0.02)), Judged { need: Need::default(), ..open(2.4, 2.0) });
     assert_eq!(advice.for_row(&open(8.0, 6400.0), budget), Some(Caveat::TooNoisy));
     assert_eq!(advice.for_row(&exhausted, budget), Some(Caveat::TooNoisy));
     assert_eq!(advice.for_row(&open(0.95, 90.0), None), Some(Caveat::TooNoisy));
+}
+
+#[test]
+fn blocks_that_a_restart_voided_count_once_in_the_advice() {
+    let spent = |blocks, seconds| Spent { blocks, time: Duration::from_secs(seconds) };
+    let target = Target { short: spent(2, 21), attended: [("p".into(), spent(1, 1))].into(), ..Target::default() };
+    let taken = Taken::by(&[target]);
+    let unjudged = Judged { status: Status::Incomplete, blocks: 1, ..open(1.0, 1.0) };
+    for row in [unjudged, open(0.5, 16.0)] {
+        assert_eq!(Advice::new([&row].into_iter(), 0, taken).more_time(), Caveat::NeedsTime(Duration::from_secs(60)));
+    }
 }
