@@ -104,22 +104,38 @@ impl Series {
         self.method.scale.suited_to(&self.blocks().collect::<Vec<_>>())
     }
 
-    /// Judges one or more blocks at their last planned look. Only this may decide when to stop.
+    /// Judges one or more blocks while measuring goes on. Only this may decide when to stop.
+    ///
+    /// What a row says is settled at planned looks alone. One that then only lacks precision may stop between them. That
+    /// moment depends on how wide its interval is and not on where it lies, so the closing look holds there too
+    /// (Chow and Robbins' fixed-width interval).
     pub fn judge(&self, goal: Goal) -> Judged {
-        let (short, long) = (self.blocks.len(), self.telling_long_blocks().len());
-        self.judge_at(Look::planned(short, goal.alpha), LongLook::planned(long, goal.alpha), goal)
+        let planned = self.at_planned_look(goal);
+        if planned.is_undecided || !matches!(planned.status, Status::Open(_)) {
+            return planned;
+        }
+        let closing = self.at_closing_look(goal);
+        if closing.status == Status::Decided && closing.verdict == planned.verdict { closing } else { planned }
     }
 
     /// Judges one or more blocks once measuring has ended. Both looks are paid for, so the more telling one counts.
     pub fn conclude(&self, goal: Goal) -> Judged {
-        let (short, long, alpha) = (self.blocks.len(), self.telling_long_blocks().len(), goal.alpha);
-        let look = Look::closing(short, alpha).or(Look::planned(short, alpha));
-        let long_look = LongLook::closing(long, alpha).or(LongLook::planned(long, alpha));
-        let (planned, closing) = (self.judge(goal), self.judge_at(look, long_look, goal));
+        let (planned, closing) = (self.at_planned_look(goal), self.at_closing_look(goal));
         let vagueness = |judged: &Judged| {
             (judged.verdict == Some(Verdict::Unclear), judged.reading.bounds.map(|[low, high]| high - low))
         };
         if vagueness(&closing) < vagueness(&planned) { closing } else { planned }
+    }
+
+    fn at_planned_look(&self, goal: Goal) -> Judged {
+        let (short, long) = (self.blocks.len(), self.telling_long_blocks().len());
+        self.judge_at(Look::planned(short, goal.alpha), LongLook::planned(long, goal.alpha), goal)
+    }
+
+    fn at_closing_look(&self, goal: Goal) -> Judged {
+        let (short, long, alpha) = (self.blocks.len(), self.telling_long_blocks().len(), goal.alpha);
+        let look = Look::closing(short, alpha).or(Look::planned(short, alpha));
+        self.judge_at(look, LongLook::closing(long, alpha).or(LongLook::planned(long, alpha)), goal)
     }
 
     fn judge_at(&self, look: Option<Look>, long_look: Option<LongLook>, goal: Goal) -> Judged {

@@ -9,6 +9,8 @@ use super::looks::{LONG_BLOCKS_TO_MEASURE, Look};
 use super::*;
 
 const BUDGET: f64 = 0.02;
+/// A precision that no row gets to.
+const OUT_OF_REACH: f64 = 1e-9;
 const STEADY: Method =
     Method { scale: Scale::Ratio, centre: Centre::Trimmed, strata: STRATA, watched: false, resolution: 0.0 };
 const WATCHED: Method = Method { watched: true, ..STEADY };
@@ -67,6 +69,11 @@ fn goal(limit: f64, rows: usize) -> Goal {
     Goal { limit: Some(Limit::Relative(limit)), precision: None, alpha: Alpha::RUN.shared(rows) }
 }
 
+/// Spares a slow simulation all its long blocks.
+fn within_reach(goal: Goal) -> Goal {
+    Goal { precision: goal.precision.filter(|precision| *precision > OUT_OF_REACH), ..goal }
+}
+
 fn pair(change: f64) -> Sides<f64> {
     Sides { off: 100.0, on: 100.0 * change.exp() }
 }
@@ -84,19 +91,21 @@ fn settle_with(
     mut block: impl FnMut(usize, bool) -> Vec<Sides<f64>>,
 ) -> Judged {
     let mut series = Series::new(method);
-    let mut need = Need { blocks: true, long_block: false };
+    let (mut need, mut may_stop_between_looks) = (Need { blocks: true, long_block: false }, false);
     for long_blocks in 0.. {
         let done = series.blocks().len();
         if need.long_block {
             add_long_block(&mut series, long_blocks, &block(long_blocks, true));
         } else if need.blocks && done < most {
             let is_look = |count: &usize| Look::planned(*count, goal.alpha).is_some_and(|look| look.blocks == *count);
-            let next = (done + 1..most).find(is_look).unwrap_or(most);
+            let is_judged = |count: &usize| is_look(count) || (may_stop_between_looks && count.is_multiple_of(STRATA));
+            let next = (done + 1..most).find(is_judged).unwrap_or(most);
             (done..next).for_each(|number| series.add_block(number, &block(number, false)));
         } else {
             break;
         }
-        need = series.judge(goal).need;
+        let judged = series.judge(goal);
+        (need, may_stop_between_looks) = (judged.need, goal.precision.is_some() && !judged.is_undecided);
     }
     series.conclude(goal)
 }
@@ -119,14 +128,19 @@ fn assert_promises_are_kept(name: &str, runs: usize, row: Row<'_>, others: Row<'
     rate("false pass", runs, &|rng| {
         row(rng, (BUDGET + 1e-9).ln_1p(), goal(BUDGET, 10)).verdict == Some(Verdict::Within)
     });
+    let is_alarm = |judged: Judged| judged.reading.direction() != Direction::None;
     for (rows, runs) in [(1, runs), (10, runs / 4), (100, runs / 10)] {
         // With no budget to reach, a precision out of reach keeps every row looking.
-        let placebo = Goal { precision: Some(1e-9), ..goal(0.0, rows) };
-        let is_alarm = |judged: Judged| judged.reading.direction() != Direction::None;
+        let placebo = Goal { precision: Some(OUT_OF_REACH), ..goal(0.0, rows) };
         rate(&format!("false alarm among {rows}"), runs, &|rng| {
             is_alarm(row(rng, 0.0, placebo)) || (1..rows).any(|_| is_alarm(others(rng, 0.0, placebo)))
         });
     }
+    // A row that is within at once, and stops whenever it is narrow enough, favours the moments when it seems the quietest.
+    rate("false alarm at a precision", runs / 2, &|rng| {
+        let precision = Some(0.004 * 20f64.powf(rng.f64()));
+        is_alarm(row(rng, 0.0, Goal { precision, ..goal(1.0, 1) }))
+    });
 }
 
 /// A time limit at any moment up to the fifth full look.
@@ -187,7 +201,7 @@ fn spiky_block(rng: &mut Rng, truth: f64, rare: f64, is_long: bool) -> Vec<Sides
 fn the_promises_are_kept_through_the_watch_for_rare_costs() {
     let with = |rare: f64| {
         move |rng: &mut Rng, truth: f64, goal: Goal| {
-            let goal = Goal { precision: None, ..goal };
+            let goal = within_reach(goal);
             settle(WATCHED, goal, rng.usize(FIRST_FULL_LOOK..60), |_, is_long| spiky_block(rng, truth, rare, is_long))
         }
     };
@@ -203,7 +217,7 @@ fn the_promises_are_kept_through_the_watch_for_rare_costs() {
 fn with_fine_batches(rng: &mut Rng, truth: f64, hidden: f64, goal: Goal) -> Judged {
     const INTERRUPTS: f64 = 0.07;
     let level = (1.0 + INTERRUPTS + (-hidden).max(0.0)) * truth.exp() - INTERRUPTS - hidden.max(0.0);
-    let goal = Goal { precision: None, ..goal };
+    let goal = within_reach(goal);
     settle_with(add_stretches, WATCHED, goal, rng.usize(FIRST_FULL_LOOK..40), |_, is_long| {
         let layout = normal(rng, 0) / 2.0;
         let mut batch = |level: f64, bumps: f64| 100.0 * (level + normal(rng, 0) + f64::from(rng.f64() < bumps));
@@ -320,6 +334,21 @@ fn a_precision_keeps_a_decided_row_measuring() {
     let judged = settle(STEADY, goal, 1000, |block, _| vec![pair(normal(&mut rng, block))]);
     let [low, high] = judged.reading.interval().unwrap();
     assert!(judged.blocks > FIRST_FULL_LOOK && high - low <= 0.008);
+}
+
+#[test]
+fn a_row_stops_between_looks_for_its_precision_and_never_for_its_verdict() {
+    let mut series = Series::new(STEADY);
+    let change = |number: usize| if (number / STRATA).is_multiple_of(2) { 0.01 } else { -0.01 };
+    (0..48).for_each(|number| series.add_block(number, &[pair(change(number))]));
+    let judged = |limit, precision| {
+        let goal = Goal { precision, ..goal(limit, 1) };
+        let (judged, concluded) = (series.judge(goal), series.conclude(goal));
+        (judged.blocks, judged.need.blocks, concluded.verdict, concluded.status == Status::Decided)
+    };
+    assert_eq!(judged(0.5, Some(0.008)), (48, false, Some(Verdict::Within), true));
+    assert_eq!(judged(0.5, Some(0.004)), (36, true, Some(Verdict::Within), false));
+    assert_eq!(judged(0.007, None), (36, true, Some(Verdict::Within), true));
 }
 
 #[test]
