@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::os;
 use platform::children;
 pub use platform::{
-    bytes_written, bytes_written_by, forget_peak, forget_touches, is_waiting, main_thread, mappings, peak_data,
-    resident_bytes, so_far, threads, touched_bytes,
+    bytes_written, bytes_written_by, forget_peak, forget_touches, is_waiting, main_thread, mappings, own_cpu_time,
+    peak_data, resident_bytes, so_far, threads, touched_bytes,
 };
 
 /// What a process used, with the children that it waited for. Times are nanoseconds.
@@ -72,6 +72,8 @@ impl Drop for Stopped {
 
 #[cfg(target_os = "linux")]
 mod platform {
+    use std::time::Duration;
+
     use procfs::process::{ClearRefs, MMapPath, Process, Task};
 
     use super::{Mapping, Resources, Scheduled};
@@ -95,17 +97,22 @@ mod platform {
             .then_some(Scheduled { running: account.sum_exec_runtime as f64, queued: account.run_delay as f64 })
     }
 
-    /// What a living process has used, with the children that it waited for. Switches are not known.
-    pub fn so_far(pid: i32) -> Option<Resources> {
-        let process = Process::new(pid).ok()?;
-        let (stat, mut clock, mut time) = (process.stat().ok()?, 0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-        // The process's own clock is exact, where /proc counts in ticks.
+    /// What the threads of a living process have used. Its own clock is exact, where /proc counts in ticks.
+    pub fn own_cpu_time(pid: i32) -> Option<Duration> {
+        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
         // SAFETY: both pointers are to locals of the right types.
         let is_read =
             unsafe { libc::clock_getcpuclockid(pid, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0 };
+        is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+    }
+
+    /// What a living process has used, with the children that it waited for. Switches are not known.
+    pub fn so_far(pid: i32) -> Option<Resources> {
+        let process = Process::new(pid).ok()?;
+        let stat = process.stat().ok()?;
         let children = (stat.cutime + stat.cstime) as f64 / procfs::ticks_per_second() as f64;
-        is_read.then_some(Resources {
-            cpu: (time.tv_sec as f64 + children) * 1e9 + time.tv_nsec as f64,
+        Some(Resources {
+            cpu: own_cpu_time(pid)?.as_nanos() as f64 + children * 1e9,
             page_faults: (stat.minflt + stat.majflt + stat.cminflt + stat.cmajflt) as f64,
             max_rss: process.status().ok()?.vmhwm.unwrap_or(0) as f64 * 1024.0,
             ..Resources::default()
@@ -177,6 +184,10 @@ mod platform {
     #[cfg(windows)]
     pub use super::os::{children, resident_bytes};
     use super::{Mapping, Resources, Scheduled};
+
+    pub fn own_cpu_time(_: i32) -> Option<std::time::Duration> {
+        None
+    }
 
     pub fn so_far(_: i32) -> Option<Resources> {
         None

@@ -17,6 +17,8 @@ use crate::process::os::Accounted;
 
 /// A turn that took more than this many times as long as was meant was a stall of the whole machine.
 const MOST_OVERRUN: f64 = 20.0;
+/// A side that is behind gets at most this many turns in a row, since it may be waiting for the other.
+const MOST_IN_A_ROW: usize = 4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Mode {
@@ -63,6 +65,8 @@ struct Running {
     started: Instant,
     /// When it was last looked at.
     seen: Instant,
+    /// Its CPU time at that look. `None` if that says nothing of how far it has got: it was asleep, or had children.
+    progress: Option<Duration>,
     watched: Watched,
 }
 
@@ -94,19 +98,30 @@ fn take_turns(mut first: Running, second: &mut Command, turn: Duration) -> Resul
     first.ends_within(turn / 2)?;
     let mut waiting = Some(first.stop());
     let mut programs = [first, Running::start(second)?];
-    let mut current = 1;
+    let (mut current, mut in_a_row) = (1, 0);
     while !programs[current].ends_within(turn)? {
-        programs[current].note_waiting();
-        // The next side is let go only once this one is told to stop.
-        drop(waiting.replace(programs[current].stop()));
-        current = 1 - current;
+        programs[current].look();
+        in_a_row += 1;
+        if !keeps_turn(programs[current].progress, programs[1 - current].progress, in_a_row) {
+            // The next side is let go only once this one is told to stop.
+            drop(waiting.replace(programs[current].stop()));
+            (current, in_a_row) = (1 - current, 0);
+        }
     }
     drop(waiting);
     let last = &mut programs[1 - current];
     while !last.ends_within(turn)? {
-        last.note_waiting();
+        last.look();
     }
     programs.into_iter().map(Running::finish).collect()
+}
+
+/// Whether a side that has had this many turns `in_a_row` gets another, given its `own` progress and the `other` side's.
+///
+/// A neighbour on the core takes more from some turns than from others. A side that fell behind would run its last part
+/// alone, where no change of the machine's speed cancels.
+fn keeps_turn(own: Option<Duration>, other: Option<Duration>, in_a_row: usize) -> bool {
+    in_a_row < MOST_IN_A_ROW && own.zip(other).is_some_and(|(own, other)| own < other)
 }
 
 impl Running {
@@ -114,7 +129,7 @@ impl Running {
         let started = Instant::now();
         let child =
             Accounted::spawn(command).with_context(|| format!("cannot start {}", command.get_program().display()))?;
-        Ok(Running { child, started, seen: started, watched: Watched::default() })
+        Ok(Running { child, started, seen: started, progress: None, watched: Watched::default() })
     }
 
     fn ends_within(&self, time: Duration) -> Result<bool> {
@@ -127,13 +142,17 @@ impl Running {
         Stopped::new(accounts::family(self.child.pid()))
     }
 
-    /// A sleep goes on while its process is stopped, so one that is seen stands for all the time since the last look.
-    fn note_waiting(&mut self) {
+    /// Notes how far it has got, and whether it is asleep.
+    fn look(&mut self) {
         let since = std::mem::replace(&mut self.seen, Instant::now()).elapsed();
-        if accounts::family(self.child.pid()).into_iter().all(accounts::is_waiting) {
+        let family = accounts::family(self.child.pid());
+        let is_waiting = family.iter().copied().all(accounts::is_waiting);
+        // A sleep goes on while its process is stopped, so one that is seen stands for all the time since the last look.
+        if is_waiting {
             self.watched.waits += 1;
             self.watched.waited += since.as_nanos() as f64;
         }
+        self.progress = accounts::own_cpu_time(self.child.pid()).filter(|_| !is_waiting && family.len() == 1);
     }
 
     fn watch_memory(&mut self) -> Result<()> {
@@ -170,5 +189,32 @@ impl Running {
         let (exit, resources) = self.child.reap()?;
         let written = accounts::bytes_written().zip(before).map(|(after, before)| after - before);
         Ok(Usage { exit, wall, resources, main_thread, written, watched: self.watched, tallies: Vec::new() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The turns of each side, out of 100, if each turn brings it these milliseconds further.
+    fn turns(gains: [Option<u64>; 2]) -> [usize; 2] {
+        let (mut turns, mut current, mut in_a_row) = ([0; 2], 0, 0);
+        for _ in 0..100 {
+            turns[current] += 1;
+            in_a_row += 1;
+            let progress = |side: usize| gains[side].map(|gain| Duration::from_millis(gain * turns[side] as u64));
+            if !keeps_turn(progress(current), progress(1 - current), in_a_row) {
+                (current, in_a_row) = (1 - current, 0);
+            }
+        }
+        turns
+    }
+
+    #[test]
+    fn a_side_that_gets_less_from_its_turns_gets_more_of_them_and_never_all() {
+        assert_eq!(turns([Some(2), Some(2)]), [50, 50]);
+        assert_eq!(turns([Some(3), Some(1)]), [25, 75]);
+        assert_eq!(turns([Some(2), Some(0)]), [20, 80]);
+        assert_eq!(turns([Some(2), None]), [50, 50]);
     }
 }
