@@ -46,12 +46,7 @@ fn starts_children(surveyed: &Sides<Surveyed>) -> bool {
 struct Elsewhere(Vec<(i32, f64)>);
 
 impl Elsewhere {
-    /// Runs an iteration first, so that the benchmark has started what it starts.
-    fn watch(pair: &mut Sessions) -> Result<Elsewhere> {
-        Sides::try_new(|side| pair[side].batch(Mode::Time, 0, 1))?;
-        Ok(Elsewhere::now(pair))
-    }
-
+    /// To be taken after an iteration, so that the benchmark has started what it starts.
     fn now(pair: &Sessions) -> Elsewhere {
         let living = Side::BOTH.into_iter().flat_map(|side| accounts::family(pair[side].pid()).split_off(1));
         Elsewhere(living.map(|pid| (pid, accounts::so_far(pid).map_or(0.0, |used| used.cpu))).collect())
@@ -91,7 +86,10 @@ impl Probed {
             observed.extend(repeat::until_settled(&benchmarks, |launch, open| {
                 let (mut observed, faults) =
                     self.registry.walk(route, open, |pair, name| {
-                        let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::watch(pair)?);
+                        // Under Valgrind even one iteration can take a second, so both sides run at once.
+                        Sides::try_new(|side| pair[side].begin_batch(Mode::Time, 0, 1))?;
+                        Sides::try_new(|side| pair[side].end_batch())?;
+                        let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::now(pair));
                         let stacks = instructions(pair, &surveyed, &callgrind, reach)?;
                         let mut observed = attribution::instructions(
                             name,
@@ -138,7 +136,8 @@ impl Probed {
         let route = Route { sides: &sides, order: &Side::BOTH, start: self.start(0), deadline: None };
         repeat::until_settled(benchmarks, |launch, open| {
             let (mut observed, faults) = self.registry.walk(route, open, |pair, name| {
-                let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::watch(pair)?);
+                Sides::try_new(|side| pair[side].batch(Mode::Time, 0, 1))?;
+                let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::now(pair));
                 let iterations = round_down(HEAP_BATCH / slower(&surveyed));
                 let counts = Sides::try_new(|side| allocations(pair, side, surveyed[side].style, iterations))?;
                 let mut observed = heap.observe(name, counts);
