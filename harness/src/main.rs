@@ -42,7 +42,10 @@ fn main() -> ExitCode {
             reaper::main();
             Ok(ExitCode::SUCCESS)
         }
-        _ => cli::main(),
+        _ => {
+            process::system::share_one_heap();
+            cli::main()
+        }
     });
     ended.unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "error: {}", flagcost_reports::terminal_text(&format!("{error:#}")));

@@ -34,6 +34,26 @@ pub fn lane_cores() -> Vec<usize> {
     allowed.into_iter().filter(is_apart).take(cores().min(MOST_LANES)).collect()
 }
 
+/// Makes all threads reuse each other's freed memory, where glibc would keep a heap for each.
+///
+/// Starting a child copies the page tables of all that this process holds, and a run starts thousands.
+pub fn share_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: mallopt takes no pointer, and only steers later allocations.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
+/// Gives freed memory back to the system, so that children start sooner.
+pub fn release_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: malloc_trim takes no pointer, and releases only what is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 impl Pinned {
     /// On the core that this thread is on.
     pub fn together(threads: &[i32]) -> Option<Pinned> {

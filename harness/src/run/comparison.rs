@@ -85,6 +85,7 @@ impl Underway<'_> {
             progress::stage(&format!("preparing and counting {}", target.name));
             target.prepare()?;
         }
+        process::system::release_memory();
         self.time(context)?;
         self.explain(context)?;
         self.base.measuring_seconds = started.elapsed().as_secs_f64();
