@@ -87,6 +87,7 @@ fn main() -> Result<()> {
         let mut flags = (0..arguments.rounds).flat_map(|_| &arguments.flags);
         let ended = flags.try_for_each(|flag| {
             for ((tool, runner), trials) in arguments.tools.iter().zip(&mut runners).zip(&mut trials) {
+                runner.rehearse(*flag)?;
                 let started = Instant::now();
                 let (rows, reused) = runner.compare(*flag)?;
                 let trial = Trial { truth: flag.true_change(), rows, time: started.elapsed() + reused };

@@ -18,8 +18,8 @@ const KERNELS: usize = 10;
 const VERDICT_CODES: [i32; 3] = [0, 1, 3];
 /// What flagcost and hyperfine each get for a whole program.
 const PROGRAM_TIME: Duration = Duration::from_secs(30);
-/// The part of that which flagcost's limit leaves for the runs that it makes before it measures.
-const PREPARING: Duration = Duration::from_secs(4);
+/// flagcost's limit leaves this much more than a rehearsal took, since the machine's speed varies.
+const MARGIN: Duration = Duration::from_secs(1);
 /// The runs that tell how many hyperfine can make in its time.
 const TRIAL_RUNS: u32 = 5;
 
@@ -52,6 +52,8 @@ pub struct Runner {
     folder: PathBuf,
     /// How long criterion's baseline took. It is saved once, and counted in the time of every comparison.
     baseline: Option<Duration>,
+    /// What the last rehearsal took: flagcost's run with a single block, or one run of hyperfine's program.
+    rehearsal: Duration,
 }
 
 fn root() -> PathBuf {
@@ -131,6 +133,7 @@ impl Tool {
             flagged: Vec::new(),
             folder: folder.to_owned(),
             baseline: None,
+            rehearsal: Duration::ZERO,
         };
         if self == Tool::Flagcost {
             runner.plain = build(&["build", "--release", "--package", "cargo-flagcost"])?;
@@ -152,25 +155,35 @@ impl Tool {
 }
 
 impl Runner {
+    /// Finds how much of a whole program fits in its time, beside the neighbours that there are now.
+    pub fn rehearse(&mut self, flag: Flag) -> Result<()> {
+        let started = Instant::now();
+        self.rehearsal = match self.tool {
+            Tool::Flagcost if self.work == Work::Program => {
+                self.flagcost(flag, &["--time-limit=1ms"])?;
+                started.elapsed()
+            }
+            Tool::Hyperfine => {
+                (0..TRIAL_RUNS).try_for_each(|_| printed(&mut Command::new(&self.plain)).map(drop))?;
+                started.elapsed() / TRIAL_RUNS
+            }
+            _ => Duration::ZERO,
+        };
+        Ok(())
+    }
+
     /// What the tool says of each kernel, and the time of work that an earlier comparison did for this one.
     pub fn compare(&mut self, flag: Flag) -> Result<(Vec<Said>, Duration)> {
         let flagged =
             self.flagged.iter().find(|(built, _)| *built == flag).map(|(_, path)| path.clone()).unwrap_or_default();
         let reused = self.baseline.unwrap_or_default();
         let rows = match self.tool {
-            Tool::Flagcost if self.work == Work::Program => self.flagcost(
-                flag,
-                &[
-                    "--precision=0.1%",
-                    &format!("--time-limit={}s", (PROGRAM_TIME - PREPARING).as_secs()),
-                    "--budget=none",
-                ],
-            )?,
+            Tool::Flagcost if self.work == Work::Program => {
+                let limit = PROGRAM_TIME.saturating_sub(self.rehearsal + MARGIN).as_millis().max(1);
+                self.flagcost(flag, &["--precision=0.1%", &format!("--time-limit={limit}ms"), "--budget=none"])?
+            }
             Tool::Hyperfine => {
-                let started = Instant::now();
-                (0..TRIAL_RUNS).try_for_each(|_| printed(&mut Command::new(&self.plain)).map(drop))?;
-                let pair = 2 * started.elapsed() / TRIAL_RUNS;
-                let runs = PROGRAM_TIME.saturating_sub(started.elapsed()).div_duration_f64(pair) as u32;
+                let runs = PROGRAM_TIME.div_duration_f64(2 * self.rehearsal) as u32;
                 outside::hyperfine([&self.plain, &flagged], runs, &self.folder)?
             }
             Tool::Google => outside::google([&self.plain, &flagged], &self.folder)?,

@@ -8,10 +8,10 @@ use flagcost_reports::model::{Metric, Sides};
 
 use super::samples::{self, Saved};
 use super::target::Target;
-use crate::harnesses::BlockRequest;
+use crate::harnesses::{BlockRequest, Harness};
 use crate::observation::{Block, Label, Observation, Sample, Values};
 use crate::plan::Criteria;
-use crate::stats::{Centre, MOST_BLOCKS, STRATA};
+use crate::stats::{MOST_BLOCKS, STRATA};
 
 /// The most launches on one layout.
 const MOST_LAUNCHES: usize = 8;
@@ -125,7 +125,7 @@ impl Target {
     /// How long a round that may repeat its launches should measure for.
     fn length_of(&self, round: &Round<'_>) -> Duration {
         let layouts = self.laying_out() / self.short.blocks as u32 * STRATA as u32;
-        let is_program = self.design.is_some_and(|design| design.centre == Centre::Mean);
+        let is_program = self.harness.is_some_and(Harness::is_whole_runs);
         let worth_layouts = layouts * if is_program { RUNNING_PER_LAYOUT } else { MEASURING_PER_LAYOUT };
         let blocks = round.benchmarks.iter().map(|name| self.attended(name)).max().unwrap_or(0);
         let rounds_left = (MOST_BLOCKS.saturating_sub(blocks) / STRATA).max(1) as u32;
