@@ -5,6 +5,8 @@ use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use flagcost_reports::model::{Metric, Sides, Unit};
+use memchr::memmem::Finder;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::observation::{Block, Label, Observation};
 use crate::stats::mean;
@@ -35,22 +37,29 @@ impl Printed {
     pub fn read(output: impl Read, own_paths: &[String]) -> Result<Printed> {
         let mut output = BufReader::new(output);
         let mut printed = Printed::default();
-        let mut line = Vec::new();
+        let (mut line, mut rest) = (Vec::new(), Xxh3Default::new());
+        let own_paths: Vec<Finder<'_>> = own_paths.iter().map(Finder::new).collect();
+        // Output can be megabytes of binary data in every run, so only reports are turned into text.
         while output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
-            let text = String::from_utf8_lossy(&line);
             if line.starts_with(PREFIX) {
+                let text = String::from_utf8_lossy(&line);
                 let form = "`flagcost: NAME=VALUE [UNIT] [higher-is-better]`";
                 printed
                     .add(text[PREFIX.len()..].trim())
                     .with_context(|| format!("the program printed `{}`, which is not {form}", text.trim()))?;
-            } else if let Some(path) = own_paths.iter().find(|path| text.contains(path.as_str())) {
-                printed.rest = crate::digest::of(&(printed.rest, text.replace(path, "").as_bytes()));
             } else {
-                printed.rest = crate::digest::of(&(printed.rest, line.as_slice()));
+                let mut from = 0;
+                if let Some(path) = own_paths.iter().find(|path| path.find(&line).is_some()) {
+                    for start in path.find_iter(&line) {
+                        rest.update(&line[from..start]);
+                        from = start + path.needle().len();
+                    }
+                }
+                rest.update(&line[from..]);
             }
             line.clear();
         }
-        Ok(printed)
+        Ok(Printed { rest: rest.digest(), ..printed })
     }
 
     fn add(&mut self, report: &str) -> Result<()> {
@@ -130,6 +139,13 @@ mod tests {
         );
         assert_eq!(printed.result(), read("/own/patha\n").unwrap().result());
         assert_ne!(printed.result(), read("b\n").unwrap().result());
+    }
+
+    #[test]
+    fn binary_output_counts_byte_for_byte_around_a_sides_own_path() {
+        let result = |bytes: &[u8]| Printed::read(bytes, &["/own/path".into()]).unwrap().result();
+        assert_eq!(result(b"\xff/own/path\n\0/own/path/own/path\xfe"), result(b"\xff\n\0\xfe"));
+        assert_ne!(result(b"\xff/own/path"), result(b"\xfe/own/path"));
     }
 
     #[test]
