@@ -36,7 +36,7 @@ const LOOKS: [(usize, f64, f64); 12] = [
 ];
 /// No row gets more.
 pub const MOST_BLOCKS: usize = 540;
-/// The percentages for one more look when the time is up, so that no block is wasted.
+/// The percentages for one more look when the time is up or the row is narrow enough, so that no block is wasted.
 const CLOSING_LOOK: (f64, f64) = (12.0, 13.0);
 
 /// The counts of long blocks at which the rare costs are judged, each with its percentages of the false confirmations
