@@ -33,12 +33,12 @@ pub struct Figure {
 }
 
 impl Printed {
-    /// `own_paths` are those that differ between the sides, and are left out of the digest.
-    pub fn read(output: impl Read, own_paths: &[String]) -> Result<Printed> {
+    /// An `own_path` differs between the sides, and is left out of the digest.
+    pub fn read(output: impl Read, own_path: Option<&str>) -> Result<Printed> {
         let mut output = BufReader::new(output);
         let mut printed = Printed::default();
         let (mut line, mut rest) = (Vec::new(), Xxh3Default::new());
-        let own_paths: Vec<Finder<'_>> = own_paths.iter().map(Finder::new).collect();
+        let own_path = own_path.map(Finder::new);
         // Output can be megabytes of binary data in every run, so only reports are turned into text.
         while output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
             if line.starts_with(PREFIX) {
@@ -49,7 +49,7 @@ impl Printed {
                     .with_context(|| format!("the program printed `{}`, which is not {form}", text.trim()))?;
             } else {
                 let mut from = 0;
-                if let Some(path) = own_paths.iter().find(|path| path.find(&line).is_some()) {
+                if let Some(path) = &own_path {
                     for start in path.find_iter(&line) {
                         rest.update(&line[from..start]);
                         from = start + path.needle().len();
@@ -121,7 +121,7 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Result<Printed> {
-        Printed::read(text.as_bytes(), &["/own/path".into()])
+        Printed::read(text.as_bytes(), Some("/own/path"))
     }
 
     #[test]
@@ -143,7 +143,7 @@ mod tests {
 
     #[test]
     fn binary_output_counts_byte_for_byte_around_a_sides_own_path() {
-        let result = |bytes: &[u8]| Printed::read(bytes, &["/own/path".into()]).unwrap().result();
+        let result = |bytes: &[u8]| Printed::read(bytes, Some("/own/path")).unwrap().result();
         assert_eq!(result(b"\xff/own/path\n\0/own/path/own/path\xfe"), result(b"\xff\n\0\xfe"));
         assert_ne!(result(b"\xff/own/path"), result(b"\xfe/own/path"));
     }

@@ -87,7 +87,7 @@ impl Program {
             let own_path = executable.path.parent().filter(|_| differs).map(|folder| folder.display().to_string());
             let writes =
                 usage.written.is_none_or(|bytes| bytes > output.stdout.bytes_written() + output.stderr.bytes_written());
-            Ok(Run { usage, printed: Printed::read(output.stdout.reader()?, own_path.as_slice())?, writes })
+            Ok(Run { usage, printed: Printed::read(output.stdout.reader()?, own_path.as_deref())?, writes })
         };
         programs
             .iter()

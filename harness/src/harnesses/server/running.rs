@@ -118,7 +118,7 @@ impl Running {
         let unreached = "the server did no work during the load. Check that the load goes to it";
         ensure!(used.is_none_or(|used| used.cpu > 0.0), failure(unreached.into()));
 
-        let mut printed = Printed::read(output.stdout.reader()?, &[])?;
+        let mut printed = Printed::read(output.stdout.reader()?, None)?;
         printed.figures.extend(report.iter().flat_map(Report::figures));
         let tallies = counted.into_iter().zip(counted_before).map(|(now, before)| now.since(before)).collect();
         Ok(Loaded { wall, used, tallies, printed, report })
