@@ -6,8 +6,16 @@ use std::io::{self, Read, Write};
 
 /// Holds the heap's seed, the socket's descriptor or port, and the counters' descriptors, separated by commas.
 pub const VARIABLE: &str = "FLAGCOST_PROBE_1";
+/// Ends that list if the process has been given [`BATON`].
+pub const WITH_BATON: &str = "baton";
+/// The descriptor of the socket between the two sides' processes. In a relay, a byte on it hands over the core.
+pub const BATON: i32 = 199;
+/// For each side. [`Legs`] has a bit for those of both.
+pub const MOST_BATCHES_IN_RELAY: usize = 32;
 /// The most bytes in one message, which bounds the length of a benchmark's name.
 pub const LONGEST: usize = 1 << 16;
+/// The bytes of a message without text.
+pub const SHORTEST: usize = 4 + NUMBERS * 8;
 const NUMBERS: usize = 13;
 
 /// What happens at the edges of a batch's timed regions.
@@ -38,6 +46,31 @@ pub enum Style {
     Custom,
 }
 
+/// The batches of both sides in a relay, in their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Legs {
+    pub count: u32,
+    /// A bit for each that is this side's.
+    own: u64,
+}
+
+#[allow(dead_code)] // Each end uses some.
+impl Legs {
+    pub fn new(are_own: impl Iterator<Item = bool>) -> Legs {
+        let add = |Legs { count, own }, is_own| Legs { count: count + 1, own: own | u64::from(is_own) << count };
+        are_own.fold(Legs { count: 0, own: 0 }, add)
+    }
+
+    pub fn is_own(self, leg: u32) -> bool {
+        self.own >> leg & 1 == 1
+    }
+
+    /// How often this side sends the baton: after each leg of its own that another of its own does not follow.
+    pub fn handovers(self) -> u64 {
+        u64::from((self.own & !(self.own >> 1)).count_ones())
+    }
+}
+
 /// What flagcost asks of the probe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
@@ -53,6 +86,8 @@ pub enum Request {
     Leave,
     /// From now on, switch only the counters that have a bit here. There is no answer.
     Select { counters: u64 },
+    /// Time a batch in each of its own legs. Then answer `Batch` for each, or `Abandoned` once.
+    Relay { legs: Legs, lead: u64, iterations: u64 },
 }
 
 /// What a batch took. Times are nanoseconds.
@@ -62,17 +97,18 @@ pub struct Batch {
     pub timed: u64,
     /// In the timed regions of the lead.
     pub lead: u64,
-    /// From the request to the answer.
+    /// From before the lead to the end.
     pub wall: u64,
     /// The part of `wall` in which the thread could run but had no core.
     pub lost: u64,
     /// The CPU time of all other threads and children since the process began.
     pub others: u64,
-    /// Not 0 if a child process ended during the batch.
+    /// Not 0 if a child process ended during the batch. A relay does not tell.
     pub children: u64,
     /// The bits of the `f64` that the harness's own measurement gave.
     pub own: u64,
     pub regions: u64,
+    /// For `Time`: the system's clock at the start of `wall`, where the probe can relay.
     /// For `Usage`: CPU time, faults, switches. For `Heap`: allocations, bytes, peak, and blind spots.
     pub counts: [u64; 4],
 }
@@ -86,6 +122,8 @@ pub enum Reply {
         wall_time: bool,
         /// Not the process that flagcost started, if that is a shell or a runner.
         process: u32,
+        /// Whether it can run a relay. The probe in an executable that an earlier flagcost built cannot.
+        has_baton: bool,
     },
     /// The closure has ended, after this many calls of `iter`, the last in this style.
     Ran {
@@ -93,6 +131,8 @@ pub enum Reply {
         style: Style,
     },
     Batch(Batch),
+    /// The other side ended during a relay, or kept the baton beyond the time-out.
+    Abandoned,
 }
 
 pub const MODES: [Mode; 6] = [Mode::Time, Mode::Usage, Mode::Blank, Mode::Callgrind, Mode::Heap, Mode::HeapSites];
@@ -104,7 +144,7 @@ fn malformed() -> io::Error {
 
 /// Without text this does not allocate, so that talking leaves the measured heap alone.
 fn send(mut to: impl Write, numbers: &[u64], text: &str) -> io::Result<()> {
-    let mut head = [0; 4 + NUMBERS * 8];
+    let mut head = [0; SHORTEST];
     head[..4].copy_from_slice(&((NUMBERS * 8 + text.len()) as u32).to_le_bytes());
     for (place, number) in head[4..].chunks_exact_mut(8).zip(numbers) {
         place.copy_from_slice(&number.to_le_bytes());
@@ -114,7 +154,7 @@ fn send(mut to: impl Write, numbers: &[u64], text: &str) -> io::Result<()> {
 }
 
 fn receive(mut from: impl Read) -> io::Result<([u64; NUMBERS], String)> {
-    let mut head = [0; 4 + NUMBERS * 8];
+    let mut head = [0; SHORTEST];
     from.read_exact(&mut head)?;
     let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte));
     let length = number(&head[..4]) as usize;
@@ -140,6 +180,9 @@ impl Request {
             Request::Batch { mode, lead, iterations } => send(to, &[3, mode as u64, lead, iterations], ""),
             Request::Leave => send(to, &[4], ""),
             Request::Select { counters } => send(to, &[5, counters], ""),
+            Request::Relay { legs, lead, iterations } => {
+                send(to, &[6, u64::from(legs.count), legs.own, lead, iterations], "")
+            }
         }
     }
 
@@ -154,6 +197,7 @@ impl Request {
             }
             4 => Request::Leave,
             5 => Request::Select { counters: n[1] },
+            6 => Request::Relay { legs: Legs { count: n[1] as u32, own: n[2] }, lead: n[3], iterations: n[4] },
             _ => return Err(malformed()),
         })
     }
@@ -163,7 +207,10 @@ impl Request {
 impl Reply {
     pub fn send(&self, to: impl Write) -> io::Result<()> {
         match self {
-            Reply::Arrived { id, wall_time, process } => send(to, &[0, u64::from(*wall_time), u64::from(*process)], id),
+            Reply::Arrived { id, wall_time, process, has_baton } => {
+                send(to, &[0, u64::from(*wall_time), u64::from(*process), u64::from(*has_baton)], id)
+            }
+            Reply::Abandoned => send(to, &[3], ""),
             Reply::Ran { calls, style } => send(to, &[1, *calls, *style as u64], ""),
             Reply::Batch(b) => {
                 let c = b.counts;
@@ -182,7 +229,7 @@ impl Reply {
     pub fn receive(from: impl Read) -> io::Result<Reply> {
         let (n, text) = receive(from)?;
         Ok(match n[0] {
-            0 => Reply::Arrived { id: text, wall_time: n[1] != 0, process: n[2] as u32 },
+            0 => Reply::Arrived { id: text, wall_time: n[1] != 0, process: n[2] as u32, has_baton: n[3] != 0 },
             1 => Reply::Ran { calls: n[1], style: *STYLES.get(n[2] as usize).ok_or_else(malformed)? },
             2 => {
                 let counts = [n[7], n[8], n[9], n[10]];
@@ -198,6 +245,7 @@ impl Reply {
                     counts,
                 })
             }
+            3 => Reply::Abandoned,
             _ => return Err(malformed()),
         })
     }

@@ -117,7 +117,8 @@ class Probe:
     """This process's end of the conversation with flagcost."""
 
     def __init__(self, settings: str) -> None:
-        seed, descriptor, *self.counters = map(int, settings.split(","))
+        # This probe runs no relays, so it passes over the word that offers the baton.
+        seed, descriptor, *self.counters = map(int, filter(str.isdigit, settings.split(",")))
         for inherited in [descriptor, *self.counters]:
             os.set_inheritable(inherited, False)
         self.selected = self.counters

@@ -2,20 +2,23 @@
 
 use proptest::prelude::*;
 
-use super::protocol::{Batch, MODES, Reply, Request};
+use super::protocol::{Batch, Legs, MODES, Reply, Request};
 
 proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
     fn messages_arrive_as_they_were_sent(id in ".*", numbers: [u64; 4], mode in 0..MODES.len()) {
-        let request = Request::Batch { mode: MODES[mode], lead: numbers[0], iterations: numbers[1] };
-        let replies = [Reply::Arrived { id, wall_time: true, process: 7 }, Reply::Batch(Batch { timed: numbers[3], counts: numbers, ..Batch::default() })];
+        let (lead, iterations, legs) = (numbers[0], numbers[1], Legs::new((0..64).map(|leg| numbers[2] >> leg & 1 == 1)));
+        let requests = [Request::Batch { mode: MODES[mode], lead, iterations }, Request::Relay { legs, lead, iterations }];
+        let replies = [Reply::Arrived { id, wall_time: true, process: 7, has_baton: true }, Reply::Batch(Batch { timed: numbers[3], counts: numbers, ..Batch::default() }), Reply::Abandoned];
         let mut wire = Vec::new();
-        request.send(&mut wire).unwrap();
+        requests.iter().for_each(|request| request.send(&mut wire).unwrap());
         replies.iter().for_each(|reply| reply.send(&mut wire).unwrap());
         let mut wire = wire.as_slice();
-        prop_assert_eq!(Request::receive(&mut wire).unwrap(), request);
+        for request in requests {
+            prop_assert_eq!(Request::receive(&mut wire).unwrap(), request);
+        }
         for reply in replies {
             prop_assert_eq!(Reply::receive(&mut wire).unwrap(), reply);
         }
@@ -24,7 +27,7 @@ proptest! {
     #[test]
     fn a_cut_message_is_an_error_and_a_damaged_one_no_panic(cut in 0..111usize, at in 0..112usize, byte: u8) {
         let mut wire = Vec::new();
-        Reply::Arrived { id: "name".into(), wall_time: true, process: 7 }.send(&mut wire).unwrap();
+        Reply::Arrived { id: "name".into(), wall_time: true, process: 7, has_baton: true }.send(&mut wire).unwrap();
         prop_assert!(Reply::receive(&wire[..cut]).is_err());
         wire[at] = byte;
         let _ = (Reply::receive(wire.as_slice()), Request::receive(wire.as_slice()));

@@ -5,8 +5,9 @@ use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 
 use super::Probed;
 use super::interleave::Interleaver;
+use super::pair::Sessions;
 use super::registry::Route;
-use super::session::{Sessions, Start};
+use super::session::Start;
 use super::survey::Surveyed;
 use crate::instruments::attribution::{self, Amounts};
 use crate::instruments::callgrind::{self, Callgrind, Reach};

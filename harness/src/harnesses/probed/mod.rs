@@ -7,6 +7,7 @@ mod hot_code;
 mod interleave;
 mod lanes;
 mod pace;
+mod pair;
 mod registry;
 mod session;
 mod survey;

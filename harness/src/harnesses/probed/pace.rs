@@ -4,7 +4,7 @@ use anyhow::Result;
 use flagcost_reports::model::{Side, Sides};
 
 use super::interleave::Interleaver;
-use super::session::Sessions;
+use super::pair::Sessions;
 use super::survey::{MOST_ITERATIONS, Rough, Surveyed, rough};
 use crate::probe::protocol::{Mode, Style};
 use crate::stats::median;
@@ -13,10 +13,11 @@ const MILLISECOND: f64 = 1e6;
 /// The lengths that a batch may have. The shortest cancels the most noise, and is used unless it misreads the benchmark.
 const BATCH_LENGTHS: [f64; 3] = [0.25 * MILLISECOND, 2.0 * MILLISECOND, 20.0 * MILLISECOND];
 /// Interrupts can come every millisecond, so they hit many batches of those lengths, and few of this one. A robust
-/// average of fine batches leaves them out, and their sums cancel more of the machine's drift. With still finer ones,
-/// changing sides would take most of the time.
+/// average of fine batches leaves them out, and their sums cancel more of the machine's drift.
 const FINE_LENGTH: f64 = 0.075 * MILLISECOND;
-const MOST_FINE_PAIRS: f64 = 24.0;
+const MOST_FINE_PAIRS: usize = 24;
+/// A neighbour changes a core's speed within even that time. Only a relay changes sides quickly enough for this length.
+const FINEST_LENGTH: f64 = 0.03 * MILLISECOND;
 /// With its set-up, a batch may take this many times its length.
 const SET_UP_ALLOWANCE: f64 = 8.0;
 /// A shorter batch misreads a benchmark if its time an iteration is this far from a longer one's.
@@ -56,6 +57,14 @@ impl Batches {
     pub fn all_iterations(self) -> u64 {
         (self.iterations + self.lead) * self.pairs as u64
     }
+
+    /// As many iterations in batches of about this `share` of the length, if that comes to half of it at most.
+    fn split(self, share: f64) -> Option<Batches> {
+        let iterations = (self.iterations as f64 * share).round().max(1.0) as u64;
+        let pairs = (self.pairs as u64 * self.iterations / iterations) as usize;
+        let lead = self.lead.min(iterations.div_ceil(4));
+        (2 * iterations <= self.iterations).then_some(Batches { iterations, lead, pairs })
+    }
 }
 
 impl Pace {
@@ -93,14 +102,6 @@ impl Pace {
         }
     }
 
-    /// Fine batches for a pace of the first length, if they are at most half as long.
-    fn finer(self) -> Option<Batches> {
-        let iterations = (self.iterations as f64 * FINE_LENGTH / BATCH_LENGTHS[0]).round().max(1.0) as u64;
-        let pairs = (self.pairs as f64 * self.iterations as f64 / iterations as f64).min(MOST_FINE_PAIRS) as usize;
-        let lead = self.lead.min(iterations.div_ceil(4));
-        (2 * iterations <= self.iterations).then_some(Batches { iterations, lead, pairs })
-    }
-
     /// The pace for a benchmark that has no other side to empty its caches.
     pub fn alone(surveyed: &Sides<Surveyed>) -> Pace {
         let threaded = surveyed.off.rough.threaded || surveyed.on.rough.threaded;
@@ -125,19 +126,31 @@ impl Pace {
         let lengths = &BATCH_LENGTHS[usize::from(threaded)..];
         let paces: Vec<Pace> = lengths.iter().map(|length| Pace::for_length(*length, &surveyed, threaded)).collect();
         let mut turns = Interleaver::new(pair, threaded, None);
+        // A benchmark that times itself starts afresh in each batch, so short ones can also miss a cost.
         let times_itself = surveyed.map(|side| side.style == Style::Custom);
         for (place, two) in paces.windows(2).enumerate() {
             let [short, long] = [two[0].batches(false), two[1].batches(false)];
             if long.iterations == short.iterations || read_alike(&mut turns, [short, long], times_itself)? {
                 let may_be_fine = place == 0 && !threaded && !times_itself.off && !times_itself.on;
-                let fine = match two[0].finer().filter(|_| may_be_fine) {
-                    Some(fine) => read_alike(&mut turns, [fine, short], times_itself)?.then_some(fine),
-                    None => None,
-                };
+                let fine = if may_be_fine { fine_batches(&mut turns, short)? } else { None };
                 return Ok(Pace { fine, ..two[0] });
             }
         }
         Ok(paces[paces.len() - 1])
+    }
+}
+
+/// The finest batches that read what `short` ones, of the first length, do.
+fn fine_batches(turns: &mut Interleaver<'_>, short: Batches) -> Result<Option<Batches>> {
+    let Some(fine) = short.split(FINE_LENGTH / BATCH_LENGTHS[0]) else { return Ok(None) };
+    let fine = Batches { pairs: fine.pairs.min(MOST_FINE_PAIRS), ..fine };
+    if !read_alike(turns, [fine, short], Sides::new(|_| false))? {
+        return Ok(None);
+    }
+    // So few iterations can miss a cost that comes every several, which only long blocks would then find.
+    match fine.split(FINEST_LENGTH / FINE_LENGTH).filter(|finest| turns.relays(*finest)) {
+        Some(finest) if read_alike(turns, [finest, short], Sides::new(|_| true))? => Ok(Some(finest)),
+        _ => Ok(Some(fine)),
     }
 }
 
@@ -147,20 +160,18 @@ struct Try {
     long: f64,
 }
 
-/// Whether `short` batches give both sides the time an iteration that `long` ones do.
-fn read_alike(turns: &mut Interleaver<'_>, [short, long]: [Batches; 2], times_itself: Sides<bool>) -> Result<bool> {
-    let mut time = |batches: Batches| {
-        Sides::try_new(|side| {
-            let batch = turns.batch(side, Mode::Time, batches.lead, batches.iterations)?;
-            anyhow::Ok(batch.timed as f64 / batches.iterations as f64)
-        })
+/// Whether `short` batches give both sides the time an iteration that `long` ones do. A side that `may_miss` a cost in
+/// them must not be quicker in them either.
+fn read_alike(turns: &mut Interleaver<'_>, [short, long]: [Batches; 2], may_miss: Sides<bool>) -> Result<bool> {
+    // The sides alternate strictly, so that no batch finds the caches as its own side left them.
+    let mut time = |size: Batches, pairs: usize| -> Result<Vec<Sides<f64>>> {
+        let pairs = turns.time_led_by(&vec![Side::Off; pairs], size)?;
+        Ok(pairs.iter().map(|pair| pair.map(|(batch, _)| batch.timed as f64 / size.iterations as f64)).collect())
     };
     let mut tries: Sides<Vec<Try>> = Sides::default();
-    // A benchmark that times itself starts afresh in each batch, so short ones can also miss a cost.
-    let misreads = |side: Side, excess: f64| excess > TOLERANCE || (times_itself[side] && excess < -TOLERANCE);
+    let misreads = |side: Side, excess: f64| excess > TOLERANCE || (may_miss[side] && excess < -TOLERANCE);
     for _ in 0..MOST_TRIES {
-        let short = (0..SHORT_IN_TRY).map(|_| time(short)).collect::<Result<Vec<_>>>()?;
-        let long = time(long)?;
+        let (short, long) = (time(short, SHORT_IN_TRY)?, time(long, 1)?[0]);
         for side in Side::BOTH {
             tries[side].push(Try { short: short.iter().map(|pair| pair[side]).collect(), long: long[side] });
         }
@@ -187,6 +198,17 @@ fn usual_excess(tries: &[Try]) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn split_batches_keep_a_blocks_iterations_and_a_lead_and_are_at_most_half_as_long() {
+        let split = |iterations, lead| {
+            Batches { iterations, lead, pairs: 24 }.split(0.4).map(|size| (size.iterations, size.lead, size.pairs))
+        };
+        assert_eq!(
+            [split(1000, 250), split(5, 2), split(2, 1), split(2, 0), split(1, 1)],
+            [Some((400, 100, 60)), Some((2, 1, 60)), Some((1, 1, 48)), Some((1, 0, 48)), None]
+        );
+    }
 
     #[test]
     fn one_lucky_long_batch_is_no_excess_in_neighbours_and_a_real_one_is() {

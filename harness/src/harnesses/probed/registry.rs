@@ -6,7 +6,8 @@ use std::time::Instant;
 use anyhow::Result;
 use flagcost_reports::model::{Metric, Side, Sides};
 
-use super::session::{Session, Sessions, Start};
+use super::pair::Sessions;
+use super::session::{Session, Start};
 use super::survey::{self, Surveyed};
 use crate::executable::Executable;
 use crate::fault::Fault;
@@ -112,8 +113,7 @@ impl Registry {
             // Those that the last side registers out of order wait for another launch.
             let mut passed = Vec::new();
             let mut launch = || -> Result<()> {
-                let start = |side: &Side| Session::start(&route.sides[*side], *side, route.start);
-                let mut sessions = Sessions(route.order.iter().map(start).collect::<Result<_>>()?);
+                let mut sessions = Sessions::start(route.sides, route.order, route.start)?;
                 let mut reached = None;
                 while let Some(&name) = waiting.front().filter(|_| !is_late()) {
                     let place = Some(self.on(route.order[route.order.len() - 1], name).place);
@@ -126,12 +126,12 @@ impl Registry {
                             sessions[side].enter(self.on(side, name).call)?;
                         }
                         let visited = visit(&mut sessions, name)?;
-                        sessions.0.iter_mut().try_for_each(Session::leave)?;
+                        sessions.each().try_for_each(Session::leave)?;
                         found.extend(visited);
                     }
                     waiting.pop_front();
                 }
-                sessions.0.iter_mut().for_each(Session::finish);
+                sessions.each().for_each(Session::finish);
                 Ok(())
             };
             let ended = launch();

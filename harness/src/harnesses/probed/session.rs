@@ -1,7 +1,7 @@
 //! One running benchmark process, and the conversation with its probe.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -10,8 +10,8 @@ use flagcost_reports::model::{Metric, Side};
 use crate::executable::Executable;
 use crate::fault::Fault;
 use crate::instruments::counters::{Counted, Tally};
-use crate::probe::protocol::{Batch, Mode, Reply, Request, Style, VARIABLE};
-use crate::process::os::{self, Channel};
+use crate::probe::protocol::{BATON, Batch, Legs, Mode, Reply, Request, Style, VARIABLE, WITH_BATON};
+use crate::process::os::{self, Baton, Channel};
 use crate::process::{self, Child, Exit, Log};
 
 /// How a process is started.
@@ -31,13 +31,14 @@ impl Start<'static> {
 }
 
 pub struct Session {
-    side: Side,
+    pub side: Side,
+    pub has_baton: bool,
     started: Counted,
     /// The process that has the probe: the child, or one that it started.
     process: i32,
-    socket: Channel,
-    /// The bytes that the probe has sent.
-    received: u64,
+    socket: BufReader<Channel>,
+    /// The bytes that the probe has sent, to flagcost and to the other side.
+    sent: u64,
     log: Log,
     timeout: Duration,
     /// How often each id has arrived.
@@ -45,24 +46,6 @@ pub struct Session {
     /// The benchmark that the process is at, or was at last.
     current: Option<String>,
     is_at_benchmark: bool,
-}
-
-/// The running processes of one launch: one for each side that takes part.
-pub struct Sessions(pub Vec<Session>);
-
-impl std::ops::Index<Side> for Sessions {
-    type Output = Session;
-
-    fn index(&self, side: Side) -> &Session {
-        &self.0[usize::from(self.0[0].side != side)]
-    }
-}
-
-impl std::ops::IndexMut<Side> for Sessions {
-    fn index_mut(&mut self, side: Side) -> &mut Session {
-        let place = usize::from(self.0[0].side != side);
-        &mut self.0[place]
-    }
 }
 
 /// A benchmark that a process has reached.
@@ -73,6 +56,10 @@ pub struct Arrival {
 
 impl Session {
     pub fn start(executable: &Executable, side: Side, start: Start<'_>) -> Result<Session> {
+        Session::start_with(executable, side, start, None)
+    }
+
+    pub fn start_with(executable: &Executable, side: Side, start: Start<'_>, baton: Option<Baton>) -> Result<Session> {
         let ((listener, invitation), log) = (os::channel()?, Log::new()?);
         let mut command = executable.command();
         command.stdout(log.stdio()?).stderr(log.stdio()?);
@@ -80,7 +67,12 @@ impl Session {
         let seed = start.heap_seed;
         let mut started = Counted::spawn(start.counters, false, move |counters| {
             let numbers = invitation.give_to(&mut command, counters.descriptors());
-            command.env(VARIABLE, numbers.iter().fold(seed.to_string(), |text, number| format!("{text},{number}")));
+            let mut settings = numbers.iter().fold(seed.to_string(), |text, number| format!("{text},{number}"));
+            if let Some(baton) = baton {
+                baton.give_to(&mut command, BATON);
+                settings = format!("{settings},{WITH_BATON}");
+            }
+            command.env(VARIABLE, settings);
             command
         })?;
         let deadline = Instant::now() + start.timeout;
@@ -100,9 +92,10 @@ impl Session {
         Ok(Session {
             side,
             process: started.child.pid(),
+            has_baton: false,
             started,
-            socket,
-            received: 0,
+            socket: BufReader::new(socket),
+            sent: 0,
             log,
             timeout: start.timeout,
             seen: HashMap::new(),
@@ -123,7 +116,7 @@ impl Session {
     pub fn writes_elsewhere(&self) -> bool {
         let written = process::accounts::bytes_written_by(self.process);
         // Before it starts, each child tells the reaper its number.
-        let known = size_of::<i32>() as u64 + self.received + self.log.bytes_written();
+        let known = size_of::<i32>() as u64 + self.sent + self.log.bytes_written();
         written.is_none_or(|written| written > known)
     }
 
@@ -141,9 +134,9 @@ impl Session {
         if std::mem::take(&mut self.is_at_benchmark) {
             self.ask(Request::Skip)?;
         }
-        match self.receive() {
-            Ok(Reply::Arrived { id, wall_time, process }) => {
-                self.process = process as i32;
+        match self.receive(self.deadline()) {
+            Ok(Reply::Arrived { id, wall_time, process, has_baton }) => {
+                (self.process, self.has_baton) = (process as i32, has_baton);
                 let times = self.seen.entry(id.clone()).and_modify(|times| *times += 1).or_insert(1);
                 let name = if *times == 1 { id } else { format!("{id} #{times}") };
                 (self.current, self.is_at_benchmark) = (Some(name.clone()), true);
@@ -203,32 +196,54 @@ impl Session {
     }
 
     pub fn end_batch(&mut self) -> Result<Batch> {
-        match self.answer()? {
+        let reply = self.answer(self.deadline())?;
+        self.as_batch(reply)
+    }
+
+    pub fn begin_relay(&mut self, legs: Legs, lead: u64, iterations: u64) -> Result<()> {
+        self.sent += legs.handovers();
+        self.ask(Request::Relay { legs, lead, iterations })
+    }
+
+    /// Its `count` batches. `None` if it waited for the other side in vain.
+    pub fn end_relay(&mut self, count: usize, deadline: Instant) -> Result<Option<Vec<Batch>>> {
+        let batch = |_| match self.answer(deadline)? {
+            Reply::Abandoned => Ok(None),
+            reply => self.as_batch(reply).map(Some),
+        };
+        (0..count).map(batch).map(Result::transpose).collect::<Option<_>>().transpose()
+    }
+
+    fn as_batch(&self, reply: Reply) -> Result<Batch> {
+        match reply {
             Reply::Batch(batch) => Ok(batch),
             _ => Err(self.fault("calls `iter` a different number of times from run to run")),
         }
     }
 
     fn ran(&mut self) -> Result<(u64, Style)> {
-        match self.answer()? {
+        match self.answer(self.deadline())? {
             Reply::Ran { calls, style } => Ok((calls, style)),
             _ => Err(self.fault("answered out of turn")),
         }
     }
 
     fn ask(&mut self, request: Request) -> Result<()> {
-        request.send(&self.socket).or_else(|error| Err(self.ending(&error).map(|exit| self.fault(exit))?))
+        request.send(self.socket.get_ref()).or_else(|error| Err(self.ending(&error).map(|exit| self.fault(exit))?))
     }
 
-    fn answer(&mut self) -> Result<Reply> {
-        self.receive().or_else(|error| Err(self.ending(&error).map(|exit| self.fault(exit))?))
+    fn deadline(&self) -> Instant {
+        Instant::now() + self.timeout
     }
 
-    fn receive(&mut self) -> io::Result<Reply> {
-        let mut counted =
-            UntilDeadline { socket: &self.socket, deadline: Instant::now() + self.timeout }.take(u64::MAX);
+    fn answer(&mut self, deadline: Instant) -> Result<Reply> {
+        self.receive(deadline).or_else(|error| Err(self.ending(&error).map(|exit| self.fault(exit))?))
+    }
+
+    fn receive(&mut self, deadline: Instant) -> io::Result<Reply> {
+        let mut counted = UntilDeadline { socket: &mut self.socket, deadline }.take(u64::MAX);
         let reply = Reply::receive(&mut counted);
-        self.received += u64::MAX - counted.limit();
+        self.sent += u64::MAX - counted.limit();
         reply
     }
 
@@ -254,7 +269,7 @@ impl Session {
 
 /// Reads until a deadline, and gives up early on Ctrl-C.
 struct UntilDeadline<'a> {
-    socket: &'a Channel,
+    socket: &'a mut BufReader<Channel>,
     deadline: Instant,
 }
 

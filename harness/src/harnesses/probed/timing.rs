@@ -1,14 +1,13 @@
 //! Measures one benchmark in one block, and turns its batches into samples.
 
-use std::time::Instant;
-
 use anyhow::Result;
 use fastrand::Rng;
 use flagcost_reports::model::{Metric, Noise, Side, Sides};
 
 use super::interleave::Interleaver;
 use super::pace::{Batches, Pace};
-use super::session::{Session, Sessions};
+use super::pair::Sessions;
+use super::session::Session;
 use super::survey::uses_threads;
 use super::warm_up;
 use crate::instruments::counters::{self, Count};
@@ -72,15 +71,7 @@ impl Timing<'_> {
     /// The samples of time, and of the benchmark's own measurement in the same batches.
     fn time(&self, turns: &mut Interleaver<'_>, rng: &mut Rng) -> Result<Option<Vec<Observation>>> {
         let size = self.pace.fine.unwrap_or(self.pace.batches(false));
-        let began = Instant::now();
-        let run = |turns: &mut Interleaver<'_>, rng: &mut Rng, pairs: usize| {
-            turns.pairs(pairs, rng, |turns, side| {
-                let start = began.elapsed().as_nanos() as f64;
-                let batch = turns.batch(side, Mode::Time, size.lead, size.iterations)?;
-                Ok((batch, Span { start, length: batch.wall as f64 }))
-            })
-        };
-        let mut pairs = run(turns, rng, size.pairs)?;
+        let mut pairs = turns.time(size, rng)?;
         if self.block.is_long() {
             let long = self.pace.batches(true);
             // Fine batches cover as many iterations, in whole stretches.
@@ -94,7 +85,7 @@ impl Timing<'_> {
                     let iterations = rng.u64(1..=long.all_iterations());
                     Sides::try_new(|side| turns.batch(side, Mode::Time, 0, iterations))?;
                 }
-                pairs.extend(run(turns, rng, size.pairs.min(all - pairs.len()))?);
+                pairs.extend(turns.time(Batches { pairs: size.pairs.min(all - pairs.len()), ..size }, rng)?);
             }
         }
 

@@ -11,22 +11,26 @@ pub mod names;
 #[path = "../protocol.rs"]
 mod protocol;
 mod regions;
+mod relay;
 #[path = "../preload/stirring.rs"]
 mod stirring;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
+use std::io::Write;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 
-use self::protocol::{Batch, Mode, Reply, Request, STYLES, Style, VARIABLE};
+use self::protocol::{BATON, Batch, Mode, Reply, Request, STYLES, Style, VARIABLE, WITH_BATON};
 pub use self::regions::{enter, leave};
-use self::system::Clocks;
+use self::relay::Relay;
+use self::system::{Clocks, Family};
 
 const SMALLEST_PAGE: usize = 4096;
 
 static SOCKET: AtomicI32 = AtomicI32::new(-1);
+static HAS_BATON: AtomicBool = AtomicBool::new(false);
 /// Whether the harness's measurement is its own wall clock. If not, the probe reads the clock itself.
 static WALL_TIME: AtomicBool = AtomicBool::new(true);
 /// The calls of `iter` in the running closure, and the one of them that is to serve batches.
@@ -47,6 +51,10 @@ extern "C" fn before_main() {
         // The benchmark's own children are not to talk to flagcost.
         std::env::remove_var(VARIABLE);
         SOCKET.store(system::connect(socket), Relaxed);
+        if settings.ends_with(WITH_BATON) {
+            system::keep_from_children(BATON);
+            HAS_BATON.store(true, Relaxed);
+        }
         regions::use_counters(numbers.map(|counter| system::keep_from_children(counter as i32)));
         if seed != 0 {
             stir(seed);
@@ -92,7 +100,7 @@ pub fn serve(id: &str, wall_time: bool, closure: &mut dyn FnMut()) -> bool {
         return false;
     }
     WALL_TIME.store(wall_time, Relaxed);
-    tell(&Reply::Arrived { id: id.to_owned(), wall_time, process: std::process::id() });
+    tell(&Reply::Arrived { id: id.to_owned(), wall_time, process: std::process::id(), has_baton: HAS_BATON.load(Relaxed) });
     loop {
         let call = match listen() {
             Request::Once => 0,
@@ -125,8 +133,12 @@ enum Turn {
 /// The loop that the patch puts around the body of each of a harness's `iter` methods.
 pub struct BatchLoop {
     turn: Turn,
-    batch: Batch,
+    /// The nanoseconds of the lead.
+    lead: u64,
     began: Clocks,
+    family: Family,
+    /// With the iterations of each lead, and of each batch.
+    relay: Option<(Relay, u64, u64)>,
 }
 
 impl BatchLoop {
@@ -136,59 +148,80 @@ impl BatchLoop {
         let serves = CALLS.fetch_add(1, Relaxed) + 1 == SERVING_CALL.load(Relaxed);
         BatchLoop {
             turn: if serves { Turn::Waiting } else { Turn::Plain },
-            batch: Batch::default(),
+            lead: 0,
             began: Clocks::default(),
+            family: Family::default(),
+            relay: None,
         }
     }
 
     /// Sets the iterations of the next turn, or returns false if there is none.
     #[inline(never)]
     pub fn next(&mut self, iters: &mut u64) -> bool {
+        let (turn, count) = match self.turn {
+            Turn::Plain => (Turn::Ended, *iters),
+            Turn::Ended => return false,
+            Turn::Lead { mode, iterations } => (Turn::Batch { mode }, iterations),
+            Turn::Waiting | Turn::Batch { .. } => match self.wait() {
+                Some((mode, lead, iterations)) => {
+                    self.lead = 0;
+                    self.began = Clocks::at_start();
+                    if lead > 0 { (Turn::Lead { mode, iterations }, lead) } else { (Turn::Batch { mode }, iterations) }
+                }
+                None => return false,
+            },
+        };
+        self.turn = turn;
+        *iters = count;
+        regions::begin(if let Turn::Batch { mode } = turn { mode } else { Mode::Time }, !WALL_TIME.load(Relaxed));
+        true
+    }
+
+    /// Waits until a batch is due, and gives its mode, its lead and its iterations. `None` if the closure is to end.
+    fn wait(&mut self) -> Option<(Mode, u64, u64)> {
         loop {
-            let (turn, count) = match self.turn {
-                Turn::Plain => (Turn::Ended, *iters),
-                Turn::Ended => return false,
-                Turn::Lead { mode, iterations } => (Turn::Batch { mode }, iterations),
-                Turn::Waiting | Turn::Batch { .. } => match listen() {
-                    Request::Select { counters } => {
-                        regions::select_counters(counters);
-                        continue;
-                    }
-                    Request::Batch { mode: Mode::Blank, iterations, .. } => {
-                        tell(&Reply::Batch(regions::blank(iterations)));
-                        continue;
-                    }
-                    Request::Batch { mode, lead, iterations } => {
-                        self.batch = Batch::default();
-                        self.began = Clocks::read();
-                        if lead > 0 {
-                            (Turn::Lead { mode, iterations }, lead)
-                        } else {
-                            (Turn::Batch { mode }, iterations)
-                        }
-                    }
-                    _ => return false,
-                },
-            };
-            self.turn = turn;
-            *iters = count;
-            regions::begin(if let Turn::Batch { mode } = turn { mode } else { Mode::Time }, !WALL_TIME.load(Relaxed));
-            return true;
+            if let Some((relay, lead, iterations)) = &mut self.relay {
+                match relay.wait() {
+                    Ok(true) => return Some((Mode::Time, *lead, *iterations)),
+                    Ok(false) => (&*system::channel(SOCKET.load(Relaxed)))
+                        .write_all(relay.replies())
+                        .unwrap_or_else(|_| flagcost_is_gone()),
+                    Err(_) => tell(&Reply::Abandoned),
+                }
+                self.relay = None;
+            }
+            match listen() {
+                Request::Select { counters } => regions::select_counters(counters),
+                Request::Batch { mode: Mode::Blank, iterations, .. } => tell(&Reply::Batch(regions::blank(iterations))),
+                Request::Batch { mode, lead, iterations } => {
+                    self.family = Family::read();
+                    return Some((mode, lead, iterations));
+                }
+                Request::Relay { legs, lead, iterations } => self.relay = Some((Relay::new(legs), lead, iterations)),
+                _ => return None,
+            }
         }
     }
 
     /// Ends a turn, given the value of the harness's measurement.
     #[inline(never)]
     pub fn done(&mut self, measured: f64) {
-        let found = Batch { own: measured.to_bits(), ..regions::end() };
+        let mut found = Batch { own: measured.to_bits(), ..regions::end() };
         let timed = if WALL_TIME.load(Relaxed) { measured as u64 } else { found.timed };
         match self.turn {
-            Turn::Lead { .. } => self.batch.lead = timed,
-            Turn::Batch { .. } => {
-                let now = Clocks::read();
-                let (wall, lost) = (now.wall - self.began.wall, now.lost_since(&self.began));
-                let (others, children) = (now.others, now.children - self.began.children);
-                tell(&Reply::Batch(Batch { timed, lead: self.batch.lead, wall, lost, others, children, ..found }));
+            Turn::Lead { .. } => self.lead = timed,
+            Turn::Batch { mode } => {
+                let (wall, lost) = self.began.until_now();
+                if mode == Mode::Time {
+                    found.counts[0] = self.began.wall;
+                }
+                let batch = Batch { timed, lead: self.lead, wall, lost, ..found };
+                if let Some((relay, ..)) = &mut self.relay {
+                    relay.keep(batch).unwrap_or_else(|_| flagcost_is_gone());
+                } else {
+                    let Family { others, children } = Family::read();
+                    tell(&Reply::Batch(Batch { others, children: children - self.family.children, ..batch }));
+                }
             }
             _ => {}
         }

@@ -5,8 +5,8 @@ use std::mem::ManuallyDrop;
 use std::os::raw::{c_char, c_int, c_long, c_ulong, c_void};
 use std::os::unix::fs::FileExt;
 use std::os::unix::io::{FromRawFd, IntoRawFd};
-use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI32};
 
 const LINUX: bool = cfg!(target_os = "linux");
 const CLOCK_MONOTONIC: c_int = if LINUX { 1 } else { 8 };
@@ -80,43 +80,62 @@ pub fn usage() -> [u64; 3] {
     [clock(CLOCK_PROCESS) + cpu_time(&children), sum(FAULTS), sum([YIELDS, PREEMPTIONS])]
 }
 
-/// The clocks of the measuring thread at one moment.
+/// What other threads and children have done so far.
 #[derive(Clone, Copy, Default)]
-pub struct Clocks {
-    pub wall: u64,
-    /// The CPU time of other threads and of children.
+pub struct Family {
+    /// Their CPU time.
     pub others: u64,
     /// The page faults of the children that have ended, of which each has some.
     pub children: u64,
+}
+
+impl Family {
+    pub fn read() -> Family {
+        let threads = clock(CLOCK_PROCESS).saturating_sub(clock(CLOCK_THREAD));
+        let children = rusage(USAGE_CHILDREN);
+        Family { others: threads + cpu_time(&children), children: children[FAULTS[0]] as u64 }
+    }
+}
+
+/// Whether a batch has slept. Until one has, the time in the run queue is not read, which saves a system call a batch.
+static SLEEPS: AtomicBool = AtomicBool::new(false);
+/// The two clocks are read a moment apart, so a gap of up to this many nanoseconds is none.
+const NO_GAP: u64 = 2000;
+
+/// The clocks of the measuring thread at the start of a batch.
+#[derive(Clone, Copy, Default)]
+pub struct Clocks {
+    pub wall: u64,
     running: u64,
-    queued: u64,
+    queued: Option<u64>,
     yields: c_long,
 }
 
 impl Clocks {
-    pub fn read() -> Clocks {
-        let process = clock(CLOCK_PROCESS);
-        let running = clock(CLOCK_THREAD);
-        let children = rusage(USAGE_CHILDREN);
-        Clocks {
-            wall: now(),
-            others: process.saturating_sub(running) + cpu_time(&children),
-            children: children[FAULTS[0]] as u64,
-            running,
-            queued: run_queue_wait(),
-            yields: rusage(if LINUX { USAGE_THREAD } else { USAGE_SELF })[YIELDS],
-        }
+    pub fn at_start() -> Clocks {
+        let queued = if SLEEPS.load(Relaxed) { Some(run_queue_wait()) } else { None };
+        Clocks { queued, yields: yields(), running: clock(CLOCK_THREAD), wall: now() }
     }
 
-    /// The time since `earlier` that the machine took from this thread, as opposed to time that it slept.
-    pub fn lost_since(&self, earlier: &Clocks) -> u64 {
-        if LINUX && self.yields == earlier.yields {
-            // It never slept, so all time off the core was lost, including what a hypervisor took.
-            (self.wall - earlier.wall).saturating_sub(self.running.saturating_sub(earlier.running))
-        } else {
-            self.queued.saturating_sub(earlier.queued)
+    /// The time since, and the part of it that the machine took from this thread, as opposed to time that it slept.
+    pub fn until_now(&self) -> (u64, u64) {
+        let running = clock(CLOCK_THREAD).saturating_sub(self.running);
+        let wall = now() - self.wall;
+        let off_core = wall.saturating_sub(running);
+        if !LINUX || off_core <= NO_GAP {
+            return (wall, 0);
         }
+        if yields() == self.yields {
+            // It never slept, so all time off the core was lost, including what a hypervisor took.
+            return (wall, off_core);
+        }
+        SLEEPS.store(true, Relaxed);
+        (wall, self.queued.map_or(0, |queued| run_queue_wait().saturating_sub(queued)))
     }
+}
+
+fn yields() -> c_long {
+    rusage(if LINUX { USAGE_THREAD } else { USAGE_SELF })[YIELDS]
 }
 
 fn run_queue_wait() -> u64 {

@@ -41,29 +41,40 @@ pub fn now() -> u64 {
     (count as u128 * 1_000_000_000 / frequency as u128) as u64
 }
 
-/// The clocks of the measuring thread at one moment.
+/// What other threads have done so far.
 #[derive(Clone, Copy, Default)]
-pub struct Clocks {
-    pub wall: u64,
-    /// The CPU time of other threads.
+pub struct Family {
+    /// Their CPU time.
     pub others: u64,
     pub children: u64,
 }
 
-impl Clocks {
-    pub fn read() -> Clocks {
+impl Family {
+    pub fn read() -> Family {
         let (mut start, mut end, mut process, mut thread) = (0, 0, (0, 0), (0, 0));
         // SAFETY: the handles are always valid, and the pointers are to locals as large as a FILETIME.
         unsafe {
             GetProcessTimes(THIS_PROCESS, &mut start, &mut end, &mut process.0, &mut process.1);
             GetThreadTimes(THIS_THREAD, &mut start, &mut end, &mut thread.0, &mut thread.1);
         }
-        Clocks { wall: now(), others: (process.0 + process.1).saturating_sub(thread.0 + thread.1) * TICK, children: 0 }
+        Family { others: (process.0 + process.1).saturating_sub(thread.0 + thread.1) * TICK, children: 0 }
+    }
+}
+
+/// The clock at the start of a batch.
+#[derive(Clone, Copy, Default)]
+pub struct Clocks {
+    pub wall: u64,
+}
+
+impl Clocks {
+    pub fn at_start() -> Clocks {
+        Clocks { wall: now() }
     }
 
-    /// Windows does not tell how long a thread waited for a core.
-    pub fn lost_since(&self, _: &Clocks) -> u64 {
-        0
+    /// The time since, and 0, since Windows does not tell how long a thread waited for a core.
+    pub fn until_now(&self) -> (u64, u64) {
+        (now() - self.wall, 0)
     }
 }
 

@@ -12,11 +12,12 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 
 /// The probe's files, at their places under the copy's `src/flagcost/`.
-const FILES: [(&str, &str); 9] = [
+const FILES: [(&str, &str); 10] = [
     ("inside/callgrind.rs", include_str!("../inside/callgrind.rs")),
     ("inside/mod.rs", include_str!("../inside/mod.rs")),
     ("inside/names.rs", include_str!("../inside/names.rs")),
     ("inside/regions.rs", include_str!("../inside/regions.rs")),
+    ("inside/relay.rs", include_str!("../inside/relay.rs")),
     ("inside/unix.rs", include_str!("../inside/unix.rs")),
     ("inside/windows.rs", include_str!("../inside/windows.rs")),
     ("preload/stirring.rs", include_str!("../preload/stirring.rs")),

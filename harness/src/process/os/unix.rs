@@ -9,6 +9,7 @@ pub use std::os::unix::net::UnixStream as Channel;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -164,18 +165,38 @@ impl Invitation {
     /// Gives it to `command`, with the `counters`' descriptors. Returns the numbers by which the probe finds them.
     pub fn give_to(self, command: &mut Command, counters: Vec<i32>) -> Vec<i32> {
         let numbers: Vec<i32> = (FIRST_DESCRIPTOR..).take(1 + counters.len()).collect();
-        // The command owns this end, and closes it when it is dropped. The end of the process then ends the channel.
-        let place = move || {
-            for (from, to) in [self.0.as_raw_fd()].iter().chain(&counters).zip(FIRST_DESCRIPTOR..) {
-                // SAFETY: dup2 takes no pointer.
-                if unsafe { libc::dup2(*from, to) } < 0 {
-                    return Err(io::Error::last_os_error());
-                }
-            }
-            Ok(())
-        };
-        // SAFETY: the closure calls only dup2, which may be called between fork and exec.
-        unsafe { command.pre_exec(place) };
+        inherit(command, self.0, counters, FIRST_DESCRIPTOR);
         numbers
     }
+}
+
+/// One end of the socket between two probes, until its process is started.
+pub struct Baton(Channel);
+
+impl Baton {
+    /// Both ends, each of which waits for the other for at most `timeout`.
+    pub fn ends(timeout: Duration) -> io::Result<Vec<Baton>> {
+        let ends: [Channel; 2] = Channel::pair()?.into();
+        ends.into_iter().map(|end| end.set_read_timeout(Some(timeout)).map(|()| Baton(end))).collect()
+    }
+
+    pub fn give_to(self, command: &mut Command, descriptor: i32) {
+        inherit(command, self.0, Vec::new(), descriptor);
+    }
+}
+
+/// Gives `command` this `end` of a socket as the descriptor `first`, and `more` as those that follow.
+fn inherit(command: &mut Command, end: Channel, more: Vec<i32>, first: i32) {
+    // The command owns this end, and closes it when it is dropped. The end of the process then ends the channel.
+    let place = move || {
+        for (from, to) in [end.as_raw_fd()].iter().chain(&more).zip(first..) {
+            // SAFETY: dup2 takes no pointer.
+            if unsafe { libc::dup2(*from, to) } < 0 {
+                return Err(io::Error::last_os_error());
+            }
+        }
+        Ok(())
+    };
+    // SAFETY: the closure calls only dup2, which may be called between fork and exec.
+    unsafe { command.pre_exec(place) };
 }

@@ -264,3 +264,16 @@ impl Invitation {
         vec![i32::from(self.0)]
     }
 }
+
+/// A process inherits no socket here, so there is none between two probes.
+pub enum Baton {}
+
+impl Baton {
+    pub fn ends(_timeout: std::time::Duration) -> io::Result<Vec<Baton>> {
+        Ok(Vec::new())
+    }
+
+    pub fn give_to(self, _: &mut Command, _descriptor: i32) {
+        match self {}
+    }
+}
