@@ -4,6 +4,13 @@ use proptest::prelude::*;
 
 use super::protocol::{Batch, Legs, MODES, Reply, Request};
 
+#[test]
+fn a_side_hands_over_once_after_each_run_of_its_own_legs() {
+    let handovers = |legs: &str| Legs::new(legs.chars().map(|leg| leg == 'x')).handovers();
+    assert_eq!(["x-", "-x", "x--x", "-xx-", "-x-xx-"].map(handovers), [1, 1, 2, 1, 2]);
+    assert_eq!(handovers(&"-x".repeat(32)), 32);
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
 

@@ -148,6 +148,35 @@ fn a_panic_an_abort_or_a_hang_costs_only_its_own_benchmark() {
 }
 
 #[test]
+fn an_end_or_a_hang_in_a_relay_is_put_down_to_its_own_side() {
+    // Only a long block has this many batches in one launch. The side that is off is the first to be listened to.
+    let body = r#"
+        for (name, side) in [("aborts-off", false), ("aborts-on", true), ("hangs-on", true)] {
+            c.bench_function(name, |b| {
+                let mut batches = 0;
+                b.iter_custom(|n| {
+                    batches += 1;
+                    while ON == side && batches > 1000 {
+                        if name.starts_with("aborts") { std::process::abort() } else { std::thread::park() }
+                    }
+                    Duration::from_nanos(n * 1000)
+                })
+            });
+        }
+        scripted(c, "fine", 10);"#;
+    let options = "--feature x --metrics time --time-limit 10m --timeout 4s --turns never";
+    let ran = Project::with_bench("relay-faults", body).compare(options).exits(2);
+    let failed = ran.comparison().failed;
+    let found: Vec<_> = (failed.iter())
+        .map(|failure| {
+            (failure.benchmark.as_deref().unwrap(), failure.side.unwrap(), failure.reason.contains("timed out"))
+        })
+        .collect();
+    assert_eq!(found, [("aborts-off", Side::Off, false), ("aborts-on", Side::On, false), ("hangs-on", Side::On, true)]);
+    assert_eq!(ran.row("fine", "time").verdict, Some(Verdict::Within));
+}
+
+#[test]
 fn rare_and_late_costs_are_over_a_budget_that_their_average_passes() {
     let body = r#"
         for (name, period, start) in [("flush", 5000, 0), ("late", 1, 50_000)] {

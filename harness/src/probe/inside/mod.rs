@@ -100,7 +100,12 @@ pub fn serve(id: &str, wall_time: bool, closure: &mut dyn FnMut()) -> bool {
         return false;
     }
     WALL_TIME.store(wall_time, Relaxed);
-    tell(&Reply::Arrived { id: id.to_owned(), wall_time, process: std::process::id(), has_baton: HAS_BATON.load(Relaxed) });
+    tell(&Reply::Arrived {
+        id: id.to_owned(),
+        wall_time,
+        process: std::process::id(),
+        has_baton: HAS_BATON.load(Relaxed),
+    });
     loop {
         let call = match listen() {
             Request::Once => 0,
