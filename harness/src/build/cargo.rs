@@ -27,6 +27,11 @@ static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r" +(?:Building \[[=> ]*\] (\d+)/(\d+)|Downloading \d|Fetch \[)[^\r\n]*\r")
         .expect("the pattern is well formed")
 });
+/// A failed link, and rustc's echo of its command. That fills a screen, and pushes the cause out of a summary.
+static LINK_COMMAND: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(error: linking with .*\n) +\|\r?\n += note: .*\n(?: += note: some arguments are omitted.*\n)?")
+        .expect("the pattern is well formed")
+});
 
 /// Cargo, set up for one package and one build folder.
 pub struct Cargo<'a> {
@@ -147,6 +152,7 @@ impl<'a> Cargo<'a> {
         })?;
         let log = PROGRESS.replace_all(&output.stderr.text()?, "").replace("\u{1b}[K", "");
         if !output.exit.success() {
+            let log = LINK_COMMAND.replace_all(&log, "$1");
             let from_error: Vec<&str> = log.lines().skip_while(|line| !line.starts_with("error")).take(60).collect();
             let shown = if from_error.is_empty() {
                 log.lines().rev().take(30).collect::<Vec<_>>().into_iter().rev().collect()

@@ -115,6 +115,15 @@ fn a_side_that_does_not_compile_is_named_with_the_compilers_message() {
 }
 
 #[test]
+fn a_failed_link_gives_its_cause_in_place_of_its_command() {
+    let body = "extern \"C\" { fn nowhere(); } unsafe { nowhere() }";
+    let ran = Project::with_program("unlinked", body).compare("--env A=1 --bin fixture --metrics time").exits(2);
+    let output = &ran.comparison().failed[0].output;
+    assert!(output.lines().take(4).any(|line| line.contains("nowhere")), "{output}");
+    assert!(!output.contains("-nodefaultlibs"), "{output}");
+}
+
+#[test]
 fn a_flag_that_no_benchmark_reaches_is_within_and_says_so() {
     if has("valgrind") {
         let body = "if ON { black_box(Vec::<u8>::with_capacity(999).leak()); black_box(&[7u8; 5000]); } c.bench_function(\"a\", |b| b.iter(|| work(100)));";
