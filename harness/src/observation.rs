@@ -63,6 +63,9 @@ pub struct Sample {
     pub block: usize,
     #[serde(flatten)]
     pub values: Values,
+    /// How much larger than it reads the difference between the sides may be. It is saved with the row's method.
+    #[serde(skip)]
+    pub dilution: f64,
 }
 
 /// The values of a block, per iteration.
@@ -110,7 +113,7 @@ impl Block {
 
     /// The observation of `values` in this block.
     pub fn sample(self, label: Label, values: Values) -> Observation {
-        Observation::Sample(Sample { label, block: self.number(), values })
+        Observation::Sample(Sample { label, block: self.number(), values, dilution: 0.0 })
     }
 
     /// The observation of pairs of batches in this block.
@@ -125,6 +128,14 @@ impl Block {
 }
 
 impl Observation {
+    /// The same, where the difference between a sample's sides may be larger by this share than it reads.
+    pub fn diluted_by(self, dilution: f64) -> Observation {
+        match self {
+            Observation::Sample(sample) => Observation::Sample(Sample { dilution, ..sample }),
+            other => other,
+        }
+    }
+
     pub fn count(benchmark: &str, metric: Metric, values: Sides<f64>) -> Observation {
         Observation::Count(Label::new(benchmark, metric), values)
     }

@@ -195,7 +195,7 @@ impl Target {
         saved.extend(pooled.into_values().filter(|sample| !restarted.contains(&sample.label.benchmark)).map(
             |sample| {
                 let Label { benchmark, metric, .. } = &sample.label;
-                Saved { method: samples::method(metric, design, criteria.is_gated(metric, benchmark)), sample }
+                Saved { method: samples::method(&sample, design, criteria.is_gated(metric, benchmark)), sample }
             },
         ));
         saved.iter().for_each(|saved| self.samples.add(saved));

@@ -27,19 +27,21 @@ pub struct Samples {
     one_sided: HashMap<String, Vec<f64>>,
 }
 
-/// How a row of `metric` is judged, given how its blocks are made.
-pub fn method(metric: &Metric, design: Design, is_gated: bool) -> Method {
+/// How the row of `sample` is judged, given how its blocks are made.
+pub fn method(sample: &Sample, design: Design, is_gated: bool) -> Method {
+    let metric = &sample.label.metric;
     Method {
         scale: if metric.description().noise == Noise::Sparse { Scale::Difference } else { Scale::Ratio },
         centre: design.centre,
         strata: design.strata,
         watched: design.centre == Centre::Trimmed && (*metric == Metric::Time || is_gated),
         resolution: if matches!(metric, Metric::Figure(_)) { 0.0 } else { RESOLUTION },
+        dilution: sample.dilution,
     }
 }
 
 impl Samples {
-    pub fn add(&mut self, Saved { sample: Sample { label, block, values }, method }: &Saved) {
+    pub fn add(&mut self, Saved { sample: Sample { label, block, values, .. }, method }: &Saved) {
         let key = (label.benchmark.clone(), label.metric.clone());
         let long = self.series.get_mut(&key).filter(|_| method.watched).map(|(.., series)| series);
         match values {
@@ -69,7 +71,7 @@ impl Samples {
     pub fn voiding(&self, benchmark: &str, block: usize) -> Vec<Saved> {
         let rows = self.series.values().filter(|(label, ..)| label.benchmark == benchmark);
         rows.map(|(label, method, _)| Saved {
-            sample: Sample { label: label.clone(), block, values: Values::Void {} },
+            sample: Sample { label: label.clone(), block, values: Values::Void {}, dilution: method.dilution },
             method: *method,
         })
         .collect()

@@ -148,7 +148,14 @@ mod tests {
 
     /// All that a long block adds to a short one: from its pairs, and from its stretches.
     fn missed(on: impl Fn(usize) -> f64) -> [f64; 2] {
-        let method = Method { scale: Scale::Ratio, centre: Centre::Trimmed, strata: 1, watched: true, resolution: 0.0 };
+        let method = Method {
+            scale: Scale::Ratio,
+            centre: Centre::Trimmed,
+            strata: 1,
+            watched: true,
+            resolution: 0.0,
+            dilution: 0.0,
+        };
         let mut rng = fastrand::Rng::with_seed(1);
         let mut noise = || 1.0 + (rng.f64() - 0.5) * 0.01;
         let pairs: Vec<_> = (0..1000).map(|pair| Sides { off: noise(), on: on(pair) * noise() }).collect();

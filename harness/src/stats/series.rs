@@ -141,6 +141,8 @@ impl Series {
     fn judge_at(&self, look: Option<Look>, long_look: Option<LongLook>, goal: Goal) -> Judged {
         let blocks = &self.blocks[..look.map_or(self.blocks.len(), |look| look.blocks)];
         let steady = self.method.estimate(blocks, look);
+        let precision = goal.precision.map(|precision| precision.max(self.method.finest_precision(steady)));
+        let goal = Goal { precision, ..goal };
         let whole =
             Whole::of(steady, &self.telling_long_blocks(), long_look, goal).at_least(self.method.floor(steady.scale));
         let mut bounds = look.map(|_| whole.margins.bounds(goal.limit.is_some()));

@@ -11,10 +11,17 @@ use super::*;
 const BUDGET: f64 = 0.02;
 /// A precision that no row gets to.
 const OUT_OF_REACH: f64 = 1e-9;
-const STEADY: Method =
-    Method { scale: Scale::Ratio, centre: Centre::Trimmed, strata: STRATA, watched: false, resolution: 0.0 };
+const STEADY: Method = Method {
+    scale: Scale::Ratio,
+    centre: Centre::Trimmed,
+    strata: STRATA,
+    watched: false,
+    resolution: 0.0,
+    dilution: 0.0,
+};
 const WATCHED: Method = Method { watched: true, ..STEADY };
 const PROGRAM: Method = Method { centre: Centre::Mean, ..STEADY };
+const IN_TURNS: Method = Method { dilution: 0.1, ..PROGRAM };
 /// The pairs in a short block, and in a long one.
 const PAIRS: (usize, usize) = (8, 320);
 /// The pairs in a short block of fine batches, and the stretches of that length in a long one.
@@ -298,6 +305,28 @@ fn the_promises_are_kept_for_the_mean_of_a_program() {
         [("a steady program", 0.0), ("one run in ten costs 20%", 0.02), ("one run in ten costs double", 0.1)]
     {
         assert_promises_are_kept(name, 600, &with(rare), &with(0.0));
+    }
+}
+
+#[test]
+fn the_promises_are_kept_for_a_program_whose_change_is_diluted_as_far_as_it_may_be() {
+    for (name, noise) in [("diluted and quiet", 0.2), ("diluted", 1.0), ("diluted and noisy", 5.0)] {
+        let row = |rng: &mut Rng, truth: f64, goal: Goal| {
+            let diluted = (truth.exp_m1() / (1.0 + IN_TURNS.dilution)).ln_1p();
+            settle(IN_TURNS, goal, time_limit(rng), |block, _| vec![pair(diluted + noise * normal(rng, block))])
+        };
+        assert_promises_are_kept(name, 400, &row, &row);
+    }
+}
+
+#[test]
+fn dilution_moves_only_the_bound_away_from_zero_and_no_row_waits_for_that_to_narrow() {
+    let precise = Goal { limit: None, precision: Some(0.001), ..goal(BUDGET, 1) };
+    for (ratio, expected) in [(1.2, [0.2, 0.22]), (0.5, [1.0 / 2.1 - 1.0, -0.5]), (1.0, [0.0, 0.0])] {
+        let judged = settle(IN_TURNS, precise, 1000, |_, _| vec![pair(f64::ln(ratio)); 3]);
+        let interval = judged.reading.interval().unwrap();
+        assert!((0..2).all(|end| (interval[end] - expected[end]).abs() < 1e-9), "{interval:?}");
+        assert_eq!((judged.status, judged.blocks), (Status::Decided, FIRST_FULL_LOOK));
     }
 }
 

@@ -28,6 +28,9 @@ pub struct Method {
     pub watched: bool,
     /// The smallest half-width of a ratio. Two processes are never alike beyond this, however many blocks agree.
     pub resolution: f64,
+    /// How much larger than it reads the difference between the sides may be, as a share of it.
+    #[serde(default)]
+    pub dilution: f64,
 }
 
 /// What a row's estimate is of.
@@ -122,7 +125,26 @@ impl Method {
         } else {
             Margins::of_mean(Estimate::stratified(&strata, Estimate::mean), &changes, look)
         };
-        Steady { scale, off, margins: margins.at_least(self.floor(scale)) }
+        let margins = margins.at_least(self.floor(scale));
+        let undiluted = Margins { centre: self.undiluted(scale, margins.centre), ..margins };
+        Steady { scale, off, margins: margins.holding(undiluted) }
+    }
+
+    /// The true change if one that reads as `change` was diluted as far as it may be.
+    fn undiluted(&self, scale: Scale, change: f64) -> f64 {
+        match scale {
+            _ if self.dilution == 0.0 => change,
+            Scale::Ratio => (change.abs().exp_m1() * (1.0 + self.dilution)).ln_1p().copysign(change),
+            Scale::Difference => change * (1.0 + self.dilution),
+        }
+    }
+
+    /// The finest precision that is worth waiting for. No number of blocks tells how far a change was diluted.
+    pub(super) fn finest_precision(&self, Steady { scale, margins, .. }: Steady) -> f64 {
+        match scale {
+            Scale::Ratio => (self.undiluted(scale, margins.centre).exp() - margins.centre.exp()).abs(),
+            Scale::Difference => 0.0,
+        }
     }
 
     /// For each stratum, whether its offset leaves the change about alone. Where it does not, its effect comes and goes

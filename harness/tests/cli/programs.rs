@@ -35,6 +35,23 @@ fn a_flag_that_spreads_the_same_work_over_more_memory_gets_no_turns() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn only_times_that_were_taken_in_turns_are_saved_as_diluted() {
+    let project = Project::with_program("diluted", "black_box(ON);");
+    let dilutions = |turns: &str| {
+        let options = "--feature x --bin fixture --metrics time,page-faults --time-limit 1ms";
+        project.run(&format!("compare {options} --turns {turns} --out {turns}"));
+        let file = std::fs::read_dir(project.root.join(turns).join("samples")).unwrap().next().unwrap().unwrap();
+        let text = std::fs::read_to_string(file.path()).unwrap();
+        let samples: Vec<serde_json::Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        ["time", "page-faults"].map(|metric| {
+            samples.iter().find(|sample| sample["metric"] == metric).unwrap()["method"]["dilution"].as_f64().unwrap()
+        })
+    };
+    assert_eq!(["always", "never"].map(dilutions), [[0.1, 0.0], [0.0, 0.0]]);
+}
+
+#[test]
 fn different_results_do_not_pass_unnoticed() {
     let project = Project::with_program("results", "println!(\"{ON}\");")
         .file("examples/sum.rs", "fn main() { println!(\"{:?}\\nflagcost: checksum={}\", std::time::Instant::now(), cfg!(feature = \"x\")); }")

@@ -211,9 +211,10 @@ impl fmt::Display for Caveat {
             Caveat::UnstableOutput => {
                 "Its output differs from run to run, so the sides' results were not compared. Print a stable `flagcost: checksum=...` line."
             }
-            Caveat::TookTurns(turn) => {
-                &format!("The sides took turns of {} ms on one core, and this is their own time.", turn.as_millis())
-            }
+            Caveat::TookTurns(turn) => &format!(
+                "The sides took turns of {} ms on one core, and this is their own time. The interval allows for a change that is a tenth larger.",
+                turn.as_millis()
+            ),
             Caveat::OneAfterTheOther(reason) => &format!(
                 "The sides ran one after the other, which is noisier than taking turns, because {}.",
                 match reason {

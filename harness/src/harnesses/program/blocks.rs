@@ -76,9 +76,10 @@ impl Program {
             (self.settings.wants(&metric) && !values.is_empty())
                 .then(|| block.pairs(Label::new(&self.name, metric), values))
         };
+        let diluted = |time: Observation| time.diluted_by(schedule.dilution());
         let samples = [
-            usage(Metric::Time, &pairs, &|usage| schedule.time(usage)),
-            usage(Metric::CpuTime, &pairs, &|usage| usage.resources.cpu),
+            usage(Metric::Time, &pairs, &|usage| schedule.time(usage)).map(diluted),
+            usage(Metric::CpuTime, &pairs, &|usage| usage.resources.cpu).map(diluted),
             usage(Metric::PageFaults, &pairs, &|usage| usage.resources.page_faults),
             usage(Metric::MaxRss, &pairs, &|usage| usage.resources.max_rss),
             usage(Metric::ContextSwitches, alone, &|usage| usage.resources.yields + usage.resources.preemptions),

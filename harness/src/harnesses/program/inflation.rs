@@ -8,7 +8,7 @@ use flagcost_reports::model::{Side, Sides};
 use crate::stats::{Alpha, Estimate, median};
 
 /// Turns disturb a side if they make it this much slower than it is alone.
-const LARGEST_INFLATION: f64 = 0.1;
+pub const LARGEST_INFLATION: f64 = 0.1;
 /// They distort the comparison if they slow one side more than the other, beyond doubt, by this much.
 const LARGEST_DISTORTION: f64 = 0.0025;
 /// Longer turns would not mend this much inflation.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use flagcost_reports::model::{Caveat, NoTurns, Side, Sides};
 
-use super::inflation::Checks;
+use super::inflation::{Checks, LARGEST_INFLATION};
 use super::supervise::Usage;
 use super::working_set::WorkingSets;
 use crate::plan::Turns;
@@ -201,6 +201,12 @@ impl Schedule {
             Schedule::Pinned(_) => usage.wall - usage.main_thread.map_or(0.0, |main| main.queued.min(usage.wall)),
             Schedule::Free => usage.wall,
         }
+    }
+
+    /// How much larger than it reads a difference in time may be. The slower side runs its last part alone, so turns
+    /// inflate all but the difference, and the checks let a small inflation pass.
+    pub fn dilution(self) -> f64 {
+        if matches!(self, Schedule::Turns(_)) { LARGEST_INFLATION } else { 0.0 }
     }
 
     pub fn caveat(self) -> Option<Caveat> {
