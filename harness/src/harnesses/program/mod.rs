@@ -10,7 +10,7 @@ mod schedule;
 mod supervise;
 mod working_set;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -46,7 +46,15 @@ pub const HARNESS: Harness = Harness {
     ],
     open: |randomiser, settings| {
         let (name, listed) = (randomiser.sides.on.name.clone(), Sides::default());
-        Box::new(Program { name, randomiser, settings, listed, hardware: Vec::new(), scheduler: None })
+        Box::new(Program {
+            name,
+            randomiser,
+            settings,
+            listed,
+            hardware: Vec::new(),
+            scheduler: None,
+            ahead: HashMap::new(),
+        })
     },
 };
 
@@ -61,6 +69,8 @@ struct Program {
     listed: Sides<Option<Run>>,
     hardware: Vec<Metric>,
     scheduler: Option<Scheduler>,
+    /// The pairs that lanes have run for blocks that are still to be asked for.
+    ahead: HashMap<Block, Vec<(Draw, Sides<Run>)>>,
 }
 
 struct Run {
