@@ -36,10 +36,19 @@ pub enum Tool {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Work {
     Criterion,
+    /// The second set of kernels, on crates from the registry, under criterion.
+    Registry,
     Divan,
     Google,
     /// One whole program.
     Program,
+}
+
+impl Work {
+    /// The package that has the flags, and its bench target for criterion.
+    fn package_and_bench(self) -> (&'static str, &'static str) {
+        if self == Work::Registry { ("registry-kernels", "registry-kernels") } else { ("calibration", "kernels") }
+    }
 }
 
 /// A tool with all that it needs built.
@@ -104,7 +113,8 @@ fn printed_with(command: &mut Command, codes: &[i32]) -> Result<String> {
 impl Tool {
     pub fn prepare(self, work: Work, flags: &[Flag], folder: &Path) -> Result<Runner> {
         let bench = |flag: Option<Flag>| {
-            let features = flag.map_or(String::new(), |flag| format!("calibration/{}", flag.feature()));
+            let (own_package, target) = work.package_and_bench();
+            let features = flag.map_or(String::new(), |flag| format!("{own_package}/{}", flag.feature()));
             let package: &[&str] = match self {
                 Tool::Tango => {
                     &["--manifest-path", "cases/calibration/tango/Cargo.toml", "--target-dir", "target/tango"]
@@ -122,9 +132,9 @@ impl Tool {
                     let kept = folder.join(flag.map_or("none".into(), Flag::feature));
                     return Ok(std::fs::copy(built, &kept).map(|_| kept)?);
                 }
-                _ => &["--package", "calibration"],
+                _ => &["--package", own_package],
             };
-            build(&[&["bench", "--no-run", "--bench", "kernels", "--features", &features], package].concat())
+            build(&[&["bench", "--no-run", "--bench", target, "--features", &features], package].concat())
         };
         let mut runner = Runner {
             tool: self,
@@ -222,9 +232,9 @@ impl Runner {
     fn flagcost(&self, flag: Flag, options: &[&str]) -> Result<Vec<Said>> {
         let mut flagcost = Command::new(&self.plain);
         flagcost.args(["compare", "--metrics=time", "--format=json"]).args(options);
-        let feature = ["--package=calibration", "--feature", &flag.feature()];
+        let feature = ["--package", self.work.package_and_bench().0, "--feature", &flag.feature()];
         match self.work {
-            Work::Criterion => flagcost.args(feature),
+            Work::Criterion | Work::Registry => flagcost.args(feature),
             Work::Divan => flagcost.args(feature).arg("--bench=divan-kernels"),
             Work::Program => flagcost.args(feature).arg("--bin=all-kernels"),
             Work::Google => flagcost.args([

@@ -32,6 +32,7 @@ static SCRAMBLE: [u32; 256] = {
     table
 };
 
+/// What the kernels read.
 pub struct Input {
     bytes: Vec<u8>,
     numbers: Vec<u32>,
@@ -41,8 +42,8 @@ pub struct Input {
     map: HashMap<u32, u32, BuildHasherDefault<DefaultHasher>>,
 }
 
-impl Input {
-    pub fn new() -> Input {
+impl Default for Input {
+    fn default() -> Input {
         let numbers: Vec<u32> = (1..=1024u32).map(|n| n.wrapping_mul(2_654_435_761).rotate_left(n % 13) >> 8).collect();
         let mut sorted = numbers.clone();
         sorted.sort_unstable();

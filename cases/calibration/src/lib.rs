@@ -5,9 +5,8 @@ mod placebos;
 
 use std::hint::black_box;
 
-use kernels::Input;
-pub use kernels::KERNELS;
-pub use placebos::start_up;
+pub use kernels::{Input, KERNELS};
+pub use placebos::{start_up, trace};
 
 /// How often an iteration calls its kernel with no flag, so that one more call is 1% more.
 const PLAIN_CALLS: u32 = 100;
@@ -24,20 +23,20 @@ const SPIKE_PERIOD: Option<u32> = match (cfg!(feature = "spikes"), cfg!(feature 
 };
 
 /// A kernel, which gives a digest of what it computed.
-pub type Kernel = fn(&Input) -> u64;
+pub type Kernel<I = Input> = fn(&I) -> u64;
 
 /// One kernel with its input.
-pub struct Workload {
-    kernel: Kernel,
-    input: Input,
+pub struct Workload<I = Input> {
+    kernel: Kernel<I>,
+    input: I,
     iterations: u32,
     is_odd: bool,
 }
 
-impl Workload {
+impl<I: Default> Workload<I> {
     /// Makes the input, which is the same every time.
-    pub fn new(kernel: Kernel) -> Workload {
-        Workload { kernel, input: Input::new(), iterations: 0, is_odd: false }
+    pub fn new(kernel: Kernel<I>) -> Workload<I> {
+        Workload { kernel, input: I::default(), iterations: 0, is_odd: false }
     }
 
     /// One iteration of a benchmark.
@@ -94,7 +93,7 @@ mod tests {
     #[test]
     fn the_flags_add_the_work_that_they_claim() {
         static CALLED: AtomicU32 = AtomicU32::new(0);
-        let mut workload = Workload::new(|_| u64::from(CALLED.fetch_add(1, Ordering::Relaxed)));
+        let mut workload = Workload::<Input>::new(|_| u64::from(CALLED.fetch_add(1, Ordering::Relaxed)));
         (0..5000).for_each(|_| _ = workload.iterate());
         let claims = [
             (cfg!(feature = "plus-1"), 1),
