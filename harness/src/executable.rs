@@ -10,8 +10,8 @@ use anyhow::{Result, ensure};
 use flagcost_reports::model::{Side, Sides};
 
 use crate::fault::Fault;
-use crate::layout::link::Record;
-use crate::process::{self, os};
+use layout::link::Record;
+use process::os;
 
 pub type Environment = BTreeMap<OsString, OsString>;
 

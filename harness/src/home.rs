@@ -6,8 +6,6 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use crate::process;
-
 /// Before a run, the caches that were used longest ago are removed until the rest fit in this.
 const CACHE_LIMIT_GIB: u64 = 10;
 

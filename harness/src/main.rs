@@ -2,27 +2,19 @@
 //!
 //! One program plays several parts: the command, the rustc wrapper, a C compiler's tools, the launcher and the reaper.
 
-mod binary;
 mod build;
 mod cli;
-mod digest;
+mod commands;
 mod executable;
 mod fault;
-mod gate;
 mod harnesses;
 mod home;
-mod import;
 mod instruments;
-mod layout;
 mod observation;
 mod plan;
-mod probe;
-mod process;
 mod progress;
-mod quantity;
+mod randomiser;
 mod run;
-mod stats;
-mod text_file;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -30,7 +22,7 @@ use std::process::ExitCode;
 use crate::build::{native, wrapper};
 use crate::harnesses::program::launcher;
 #[cfg(unix)]
-use crate::process::reaper;
+use process::reaper;
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).take(2).collect();
@@ -49,13 +41,6 @@ fn main() -> ExitCode {
     });
     ended.unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "error: {}", flagcost_reports::terminal_text(&format!("{error:#}")));
-        ExitCode::from(gate::COULD_NOT_RUN)
+        ExitCode::from(judge::gate::COULD_NOT_RUN)
     })
-}
-
-/// Property tests draw the same cases in every run.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    Config { rng_seed: RngSeed::Fixed(1), cases: 1000, failure_persistence: None, ..Config::default() }
 }

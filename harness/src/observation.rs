@@ -4,7 +4,7 @@ use flagcost_reports::model::{Caveat, CodeSize, Evidence, Metric, Share, Side, S
 use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
-use crate::stats::Stretch;
+use judge::Stretch;
 
 /// One thing that a harness or an instrument found. A `benchmark` or `metric` of `None` means all of them.
 #[derive(Debug)]
@@ -47,36 +47,40 @@ pub struct Label {
     pub higher_is_better: bool,
 }
 
-/// Which block to measure. Short and long blocks are each numbered from 0.
+/// A block, by its number. That also gives its layout and its stratum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Block {
-    Short(usize),
-    Long(usize),
-}
+pub struct Block(pub usize);
 
-/// One block of one row.
+/// One launch of one row.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sample {
     #[serde(flatten)]
     pub label: Label,
-    /// The block's number, which also gives its stratum.
+    /// The number of its block. A watch has that of the block whose layout it took.
     pub block: usize,
     #[serde(flatten)]
     pub values: Values,
     /// How much larger than it reads the difference between the sides may be. It is saved with the row's method.
     #[serde(skip)]
     pub dilution: f64,
+    /// Whether the benchmark was proved steady on both sides.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub steady: bool,
 }
 
-/// The values of a block, per iteration.
+/// The values of a launch, per iteration.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Values {
     Pairs(Vec<Sides<f64>>),
+    Watch {
+        stretches: Vec<Stretch>,
+        /// False if the time limit cut it short.
+        is_whole: bool,
+    },
+    /// These three are in saved runs only. Each is a watch of 0.25 s.
     LongPairs(Vec<Sides<f64>>),
-    /// A long block of fine batches, which are too many to keep.
     LongStretches(Vec<Stretch>),
-    /// A long block from a harness that gives only summaries.
     LongAverages {
         median: Sides<f64>,
         mean: Sides<f64>,
@@ -102,23 +106,14 @@ impl Label {
 }
 
 impl Block {
-    pub fn number(self) -> usize {
-        let (Block::Short(number) | Block::Long(number)) = self;
-        number
-    }
-
-    pub fn is_long(self) -> bool {
-        matches!(self, Block::Long(_))
-    }
-
     /// The observation of `values` in this block.
     pub fn sample(self, label: Label, values: Values) -> Observation {
-        Observation::Sample(Sample { label, block: self.number(), values, dilution: 0.0 })
+        Observation::Sample(Sample { label, block: self.0, values, dilution: 0.0, steady: false })
     }
 
     /// The observation of pairs of batches in this block.
     pub fn pairs(self, label: Label, pairs: Vec<Sides<f64>>) -> Observation {
-        self.sample(label, if self.is_long() { Values::LongPairs(pairs) } else { Values::Pairs(pairs) })
+        self.sample(label, Values::Pairs(pairs))
     }
 
     /// The observation of a one-sided benchmark's times in this block.
@@ -132,6 +127,14 @@ impl Observation {
     pub fn diluted_by(self, dilution: f64) -> Observation {
         match self {
             Observation::Sample(sample) => Observation::Sample(Sample { dilution, ..sample }),
+            other => other,
+        }
+    }
+
+    /// The same, of a benchmark that is known to be `steady` or not.
+    pub fn proved(self, steady: bool) -> Observation {
+        match self {
+            Observation::Sample(sample) => Observation::Sample(Sample { steady, ..sample }),
             other => other,
         }
     }

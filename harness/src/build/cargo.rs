@@ -16,10 +16,12 @@ use super::features::Selection;
 use super::units::Units;
 use super::workspace::{self, Workspace};
 use super::wrapper::{self, Orders};
+use crate::executable;
 use crate::fault::Fault;
-use crate::layout::link::{Caller, Record};
 use crate::plan::{Build, Variant};
-use crate::{binary, executable, process, progress};
+use crate::progress;
+use layout::binary;
+use layout::link::{Caller, Record};
 
 const SHOW_PROGRESS: [(&str, &str); 2] = [("CARGO_TERM_PROGRESS_WHEN", "always"), ("CARGO_TERM_PROGRESS_WIDTH", "80")];
 /// One drawing of cargo's progress bar, with the units that are done and those in all if it is the build's.
@@ -191,7 +193,7 @@ impl<'a> Cargo<'a> {
     /// How `executable` was linked, if the wrapper's record and the objects that it names are still there.
     pub fn link_record(&self, executable: &Path, toolchain: &Path) -> Option<Record> {
         let text = fs::read_to_string(compiled_file(executable)?.with_extension(wrapper::RECORD)).ok()?;
-        let command = crate::layout::link::parse(&text).ok()?;
+        let command = layout::link::parse(&text).ok()?;
         let mut objects = command.words.iter().filter(|word| word.ends_with(".o") && word.starts_with('/'));
         let objects_remain = objects.all(|word| Path::new(word).exists());
         objects_remain.then(|| Record {

@@ -8,7 +8,6 @@ use super::{Built, command_line, native, template};
 use crate::executable::{self, Companions, Environment, Executable, Role};
 use crate::fault::Fault;
 use crate::plan::{Program, Variant};
-use crate::process;
 
 fn fill(line: &str, variant: &Variant, folder: &Path) -> String {
     let folder = folder.to_string_lossy();

@@ -7,7 +7,6 @@ use anyhow::{Context, Result, ensure};
 use flagcost_reports::model::Commit;
 
 use super::revision::{self, git};
-use crate::process;
 
 /// The ends of `A..B`. An end that is left out is `HEAD`, as for git.
 pub fn ends(range: &str) -> Option<[&str; 2]> {

@@ -5,9 +5,9 @@ use std::path::Path;
 use flagcost_reports::model::Sides;
 
 use super::{Built, revision};
-use crate::binary;
 use crate::executable::Executable;
 use crate::plan::{Plan, Program};
+use layout::binary;
 
 /// Any doubt means that they are not.
 pub fn are(plan: &Plan, built: &Sides<Built>, executables: &Sides<Executable>) -> bool {
@@ -30,7 +30,7 @@ pub fn are(plan: &Plan, built: &Sides<Built>, executables: &Sides<Executable>) -
     };
     let companions = |built: &Built, _: &Executable| {
         let digests: anyhow::Result<Vec<u64>> = built.run_time_inputs.iter().map(|path| digest(path)).collect();
-        Ok(crate::digest::of(&digests?))
+        Ok(layout::digest::of(&digests?))
     };
     let reads_the_same_files = || match (&off.revision, &on.revision) {
         (Some(base), later) if later.as_ref() != Some(base) => {

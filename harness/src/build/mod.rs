@@ -41,7 +41,7 @@ use self::wrapper::Orders;
 use crate::executable::{Companions, Executable, Role};
 use crate::home::Home;
 use crate::plan::{Build, Plan, Program, Source, Variant, Work};
-use crate::{digest, probe};
+use layout::digest;
 
 /// One side, built.
 #[derive(Clone, Default)]

@@ -11,8 +11,9 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 
 use crate::executable::{self, Environment};
-use crate::layout::link::{Caller, Parsed, Record};
-use crate::{binary, digest, process};
+use layout::binary;
+use layout::digest;
+use layout::link::{Caller, Parsed, Record};
 
 /// Holds the folder of the stand-ins and their records.
 const VARIABLE: &str = "FLAGCOST_LINKS";

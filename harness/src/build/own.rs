@@ -42,7 +42,7 @@ impl<'a> OwnInputs<'a> {
 
     /// Puts the shared libraries where a command looks for them: beside the programs.
     pub fn place_libraries(&self, folder: &Path) -> Result<()> {
-        crate::binary::files(&self.libraries())
+        layout::binary::files(&self.libraries())
             .try_for_each(|library| link_or_copy(&library, &folder.join(library.file_name().unwrap_or_default())))
     }
 

@@ -136,7 +136,7 @@ pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, l
     for (number, ((optional, role, selection), group)) in groups.iter().enumerate() {
         let is_last_chance = built.executables.is_empty() && number + 1 == groups.len();
         let messages = match (compile(cargo, *role, selection, group, &toolchain), optional) {
-            (Err(error), Some(name)) if !is_last_chance && !crate::process::interrupted() => {
+            (Err(error), Some(name)) if !is_last_chance && !process::interrupted() => {
                 let fault = Fault::from_error(error).0;
                 built
                     .unbuilt

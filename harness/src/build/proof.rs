@@ -12,11 +12,10 @@ use super::package::Features;
 use super::sources::Sources;
 use super::units::Units;
 use super::workspace::Feature;
-use crate::binary::symbols::Traits;
 use crate::executable::Executable;
 use crate::fault::Fault;
 use crate::plan::Variant;
-use crate::process;
+use layout::binary::symbols::Traits;
 
 /// Fails unless the variant's features are as it asks, and the cfgs that it turns off are unset, in a build with `selection`.
 pub fn flags(

@@ -6,10 +6,10 @@ use anyhow::{Result, bail, ensure};
 use flagcost_reports::model::{Side, Sides};
 
 use super::Built;
-use crate::binary::{self, symbols::Traits};
 use crate::executable::{Executable, Role};
 use crate::plan::{Plan, Source};
-use crate::process::watch::Watch;
+use layout::binary::{self, symbols::Traits};
+use process::watch::Watch;
 
 /// The variables that steer a build. A name that ends in `_` stands for all that begin with it.
 const READ_BY_BUILDS: [&str; 19] = [
@@ -71,7 +71,7 @@ pub fn variables(plan: &Plan, built: &Built) -> Result<()> {
             bail!(
                 "{name} is read by the build, and --env sets it only when {} runs, where it does nothing. Use --rustflags or --cargo-config, or build each side with it, as in --values ,{} --build '{name}={{flag}} cargo build --release --target-dir {{dir}}' --run '{{dir}}/release/PROGRAM'",
                 executable.name,
-                crate::process::shell_line([value]),
+                process::shell_line([value]),
             );
         }
     }

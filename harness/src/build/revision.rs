@@ -7,8 +7,6 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
-use crate::process;
-
 /// The files of one revision, removed when this is dropped.
 ///
 /// They are outside the user's project, so that the configuration which git tracks there does not apply to them.
@@ -91,7 +89,7 @@ pub fn origin(directory: &Path) -> Option<String> {
 pub fn fingerprint(directory: &Path) -> Option<String> {
     let head = commit(directory, "HEAD").ok()?;
     let changes = process::read(git(directory).args(["diff-index", "--patch", "--binary", "HEAD"])).ok()?;
-    Some(crate::digest::stable(&(head, changes)))
+    Some(layout::digest::stable(&(head, changes)))
 }
 
 /// Whether all that changed from `revision` to a `later` one, or to the working tree, is what compilers and people read.

@@ -1,6 +1,6 @@
 //! Fills `{flag}` and `{dir}` into a user's shell command, so that each stays one piece of text.
 
-use crate::process::{os, shell_line};
+use process::{os, shell_line};
 
 /// The command with its placeholders filled, quoted to suit the quotes that they stand in.
 pub fn fill(command: &str, placeholders: &[(&str, &str)]) -> String {

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail};
 use cargo_metadata::semver::{Comparator, Op, VersionReq};
 use cargo_metadata::{Metadata, Package, Target};
 
+use crate::executable;
 use crate::fault::nearest;
 use crate::plan::{Build, Source, Work};
-use crate::{executable, process};
 
 pub struct Workspace {
     pub metadata: Metadata,
@@ -218,8 +218,8 @@ fn has_built_in_benchmarks(target: &Target) -> bool {
     let root = target.src_path.as_std_path();
     let is_alone = target.is_bench() && !root.ends_with("main.rs");
     let folder = if is_alone { root.with_file_name("") } else { root.parent().unwrap_or(root).to_owned() };
-    crate::binary::files(&folder)
-        .any(|file| file.extension().is_some_and(|ending| ending == "rs") && crate::binary::holds(&file, "#[bench]"))
+    layout::binary::files(&folder)
+        .any(|file| file.extension().is_some_and(|ending| ending == "rs") && layout::binary::holds(&file, "#[bench]"))
 }
 
 /// Whether the package's compiler takes unstable features, as `#[bench]` needs.
@@ -227,7 +227,7 @@ fn is_unstable_allowed(package: &Package) -> bool {
     let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
     // A stable compiler refuses every -Z option.
     rustc.args(["-Zunstable-options", "--print=sysroot"]).current_dir(package.manifest_path.with_file_name(""));
-    crate::process::read(&mut rustc).is_ok()
+    process::read(&mut rustc).is_ok()
 }
 
 /// The `named` targets, or all in which `cargo bench` would run benchmarks.

@@ -12,8 +12,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::compiler;
-use crate::layout::link;
-use crate::probe;
+use layout::link;
 
 /// Holds the [`Orders`], and makes this program the wrapper.
 pub const VARIABLE: &str = "FLAGCOST_WRAPPER";

@@ -7,10 +7,10 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use flagcost_reports::model::Metric;
 use regex::Regex;
 
-use crate::import::Decimal;
 use crate::plan::budget::Rule;
 use crate::plan::{Turns, options};
-use crate::quantity;
+use import::Decimal;
+use import::quantity;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -314,10 +314,9 @@ pub struct Work {
     #[arg(long, value_name = "NAME")]
     pub program: Vec<String>,
     /// The harness to treat the work as [default: recognised from the executable]
-    #[arg(long, value_name = "NAME", value_parser = crate::harnesses::known_name)]
+    #[arg(long, value_name = "NAME", value_parser = options::harness)]
     pub harness: Option<String>,
-    /// Whether the sides of a whole program take turns on one core. Only `auto` measures on several cores at once,
-    /// benchmarks too [default: auto]
+    /// Whether the sides of a whole program take turns on one core [default: auto]
     #[arg(long, value_enum, value_name = "WHEN")]
     pub turns: Option<Turns>,
     /// Arguments for the program
@@ -340,9 +339,12 @@ pub struct Criteria {
     /// Go on until the intervals are this narrow on either side
     #[arg(long, value_name = "PERCENT", value_parser = quantity::percentage)]
     pub precision: Option<f64>,
-    /// How long to time each comparison for [default: 20s and 3s a benchmark; more for slow ones]
+    /// How long to time each comparison for [default: 20s and 3s a benchmark; more for slow or watched ones]
     #[arg(long, value_name = "TIME", value_parser = quantity::duration)]
     pub time_limit: Option<Duration>,
+    /// How long to watch each side of a benchmark that is not steady [default: as long as its harness runs it]
+    #[arg(long, value_name = "TIME", value_parser = quantity::duration)]
+    pub watch: Option<Duration>,
     /// How long one batch or one run of a program may take [default: the time limit, from 10s to 120s]
     #[arg(long, value_name = "TIME", value_parser = quantity::duration)]
     pub timeout: Option<Duration>,

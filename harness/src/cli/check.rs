@@ -8,12 +8,12 @@ use flagcost_reports::model::{RunKind, Shard, Side};
 use super::arguments::{Build, Check, Work};
 use super::request::Request;
 use crate::build::revision;
-use crate::digest;
+use crate::commands::Job;
 use crate::fault::nearest;
 use crate::plan::config::{Config, FILE_NAME, FlagEntry};
 use crate::plan::options::Options;
 use crate::plan::{Flag, Plan};
-use crate::run::Job;
+use layout::digest;
 
 pub fn job(arguments: &Check) -> Result<Job> {
     let request = Request::new(&arguments.project, &Build::default(), &Work::default(), &arguments.criteria)?;

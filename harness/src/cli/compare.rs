@@ -5,10 +5,9 @@ use flagcost_reports::model::{RunKind, Sides};
 
 use super::arguments::{Common, Compare, Switch};
 use super::request::Request;
+use crate::commands::{self, Job};
 use crate::plan::config::FlagEntry;
 use crate::plan::{Flag, Plan};
-use crate::process;
-use crate::run::{self, Job};
 
 pub fn job(arguments: &Compare) -> Result<Job> {
     let request = Request::of(&arguments.common)?;
@@ -20,7 +19,7 @@ pub fn job(arguments: &Compare) -> Result<Job> {
 pub fn build(arguments: &Compare) -> Result<String> {
     let folder = arguments.common.output.out.as_ref().context("say where the executables go, with --out")?;
     process::catch_interrupts()?;
-    let written = run::building::export(&job(arguments)?.plans[0], folder)?;
+    let written = commands::building::export(&job(arguments)?.plans[0], folder)?;
     Ok(written.iter().map(|path| format!("Wrote {}.\n", path.display())).collect())
 }
 

@@ -6,13 +6,13 @@ use anyhow::{Context, Result};
 use flagcost_reports::model::{Instrument, Metric, Row};
 
 use super::arguments::Doctor;
+use crate::commands;
+use crate::executable;
 use crate::home::{self, Home};
 use crate::instruments::{callgrind, counters, sampling};
 use crate::plan::Flag;
 use crate::plan::options::Options;
-use crate::probe::Library;
-use crate::stats::FIRST_FULL_LOOK;
-use crate::{executable, process, run};
+use probe::Library;
 
 const BUDGETS: [f64; 4] = [0.05, 0.02, 0.01, 0.005];
 
@@ -85,8 +85,12 @@ fn noise() -> Result<String> {
     };
     let plan = options.plan("noise".into(), &Flag::Feature("nothing".into()), Path::new(&project))?;
     let out = Some(home::new_run(&target, "doctor")?);
-    let (results, folder) =
-        run::execute(&run::Job { plans: vec![plan], seed: fastrand::u64(..1 << 32), out, ..run::Job::default() })?;
+    let (results, folder) = commands::execute(&commands::Job {
+        plans: vec![plan],
+        seed: fastrand::u64(..1 << 32),
+        out,
+        ..commands::Job::default()
+    })?;
     std::fs::remove_dir_all(folder)?;
     let comparison = results.comparisons.first().context("it was interrupted")?;
     anyhow::ensure!(comparison.failed.is_empty(), "{}\n{}", comparison.failed[0].reason, comparison.failed[0].output);
@@ -99,9 +103,9 @@ fn advice(rows: &[Row], seconds: f64) -> String {
     let Some(widest) = halves.iter().copied().max_by(f64::total_cmp) else {
         return "\nThe noise could not be measured.".into();
     };
-    let (usual, count) = (crate::stats::median(&halves) * 100.0, rows.len());
+    let (usual, count) = (judge::median(&halves) * 100.0, rows.len());
     let mut text = format!(
-        "\nOff against off, {count} benchmarks, {FIRST_FULL_LOOK} blocks, {seconds:.0} s: usually ±{usual:.1}%, at worst ±{:.1}%.\n",
+        "\nOff against off, {count} benchmarks, {seconds:.0} s: usually ±{usual:.1}%, at worst ±{:.1}%.\n",
         widest * 100.0
     );
     text += "To settle as many benchmarks under a flag that costs nothing:\n";

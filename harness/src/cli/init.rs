@@ -11,11 +11,11 @@ use super::arguments::Init;
 use super::install::Source;
 use crate::build::workspace::{self, Workspace};
 use crate::build::{is_default_feature, revision};
+use crate::commands;
 use crate::fault::Fault;
 use crate::plan::Flag;
 use crate::plan::config::FILE_NAME;
 use crate::plan::options::Options;
-use crate::{process, run};
 
 /// Features that usually only stand for others, or are for the compiler's own build.
 const NOT_FLAGS: [&str; 4] = ["default", "full", "all", "rustc-dep-of-std"];
@@ -88,7 +88,7 @@ fn entry(options: &Options, package: &Package, feature: &str, naming: Naming) ->
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let options = Options { package: Some(package.name.to_string()), ..options.clone() };
     let plan = options.plan(feature.to_owned(), &Flag::Feature(feature.to_owned()), &std::env::current_dir()?)?;
-    let targets = run::building::shared_targets(&plan);
+    let targets = commands::building::shared_targets(&plan);
     process::check_interrupt()?;
     let mut lines = Vec::from_iter(
         is_default_feature(package, feature).then(|| "# A default feature: off is the build without it.".to_owned()),

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 use crate::build::revision;
-use crate::process;
 
 const PACKAGE: &str = env!("CARGO_PKG_NAME");
 

@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::arguments::List;
 use super::request::Request;
 use crate::build::workspace::{self, Workspace};
+use crate::commands;
 use crate::plan::{Flag, Source};
-use crate::{process, run};
 
 pub fn list(arguments: &List) -> Result<String> {
     let request = Request::of_project(&arguments.project)?;
@@ -79,7 +79,7 @@ pub fn list(arguments: &List) -> Result<String> {
         options.package = Some(package.name.to_string());
         let mut plan = options.plan_one_side(&request.here);
         plan.work.programs.clear();
-        for (target, benchmarks) in run::building::benchmarks(&plan)? {
+        for (target, benchmarks) in commands::building::benchmarks(&plan)? {
             section(&format!("Benchmarks of {} in {target}", package.name), benchmarks);
         }
     }

@@ -24,7 +24,8 @@ use flagcost_reports::model::{Outcome, Results, RunKind};
 use flagcost_reports::{Colour, terminal_text};
 
 use self::arguments::{Arguments, Command, Format};
-use crate::{gate, process, run};
+use crate::commands;
+use judge::gate;
 
 /// The command line, without the name that cargo puts first when it runs a subcommand.
 fn words() -> impl Iterator<Item = OsString> {
@@ -38,8 +39,9 @@ pub fn main() -> Result<ExitCode> {
     }
     #[cfg(unix)]
     process::reaper::start()?;
-    let measure =
-        |job: Result<run::Job>| job.and_then(|job| process::catch_interrupts().and_then(|()| run::execute(&job)));
+    let measure = |job: Result<commands::Job>| {
+        job.and_then(|job| process::catch_interrupts().and_then(|()| commands::execute(&job)))
+    };
     match command {
         Command::Compare(compare) => {
             judge(measure(compare::job(&compare)), RunKind::Compare, compare.common.output.format)
@@ -85,7 +87,7 @@ fn judge(run: Result<(Results, PathBuf)>, kind: RunKind, format: Format) -> Resu
     if let (Err(error), Format::Json) = (&run, format) {
         print(&flagcost_reports::json(&Results {
             errors: vec![format!("{error:#}")],
-            ..run::begin(kind, &request::command_line(Vec::new()))
+            ..commands::begin(kind, &request::command_line(Vec::new()))
         }))?;
     }
     let (results, folder) = run?;

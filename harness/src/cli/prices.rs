@@ -8,8 +8,8 @@ use super::request::Request;
 use super::sweep::MOST_VARIANTS;
 use crate::build::is_default_feature;
 use crate::build::workspace::{self, Workspace};
+use crate::commands::Job;
 use crate::plan::Flag;
-use crate::run::Job;
 
 /// Each feature is switched alone, as `compare` would switch it. So one that cannot be does not spoil the rest.
 pub fn job(arguments: &Sweep, request: &Request) -> Result<Job> {

@@ -6,11 +6,10 @@ use anyhow::{Context, Result, anyhow};
 use flagcost_reports::model::RunKind;
 
 use super::arguments::{Build, Common, Criteria, Output, Project, Work};
+use crate::commands::Job;
 use crate::plan::config::{Config, FlagEntry};
 use crate::plan::options::{self, Options};
 use crate::plan::{Flag, Plan, Program, Source};
-use crate::process;
-use crate::run::Job;
 
 /// The project's configuration, and what the command line puts over it.
 pub struct Request {
@@ -89,6 +88,7 @@ impl Request {
             budgets: criteria.budget.clone(),
             precision: criteria.precision,
             time_limit: criteria.time_limit,
+            watch: criteria.watch,
             timeout: criteria.timeout,
         };
         let mut request = Request { here, config, given };

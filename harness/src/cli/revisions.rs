@@ -7,8 +7,8 @@ use super::arguments::{Bisect, History};
 use super::compare;
 use super::request::Request;
 use crate::build::commits;
+use crate::commands::{Course, Job, Points, Range};
 use crate::plan::Flag;
-use crate::run::{Course, Job, Points, Range};
 
 const MOST_REVISIONS: usize = 200;
 

@@ -8,11 +8,11 @@ use flagcost_reports::model::{Results, RunKind, Sides};
 use super::arguments::{Analyze, Merge, Output, Project, Report};
 use super::request::{Request, command_line};
 use crate::build::workspace;
+use crate::commands;
+use crate::commands::analyze::Analysis;
 use crate::home::{self, Home};
-use crate::import::{self, Hints};
 use crate::plan::options::Options;
-use crate::run::analyze::Analysis;
-use crate::{process, run};
+use import::Hints;
 
 pub fn analyze(arguments: &Analyze) -> Result<(Results, PathBuf)> {
     if arguments.file.join("results.json").is_file() {
@@ -23,7 +23,7 @@ pub fn analyze(arguments: &Analyze) -> Result<(Results, PathBuf)> {
             "that would replace the run's own results. Choose another --out"
         );
         let budget = arguments.budget.as_deref().map(str::parse).transpose().map_err(anyhow::Error::msg)?;
-        return save(run::replay::replay(&arguments.file, budget.as_ref())?, &arguments.output);
+        return save(commands::replay::replay(&arguments.file, budget.as_ref())?, &arguments.output);
     }
     let sides = Sides { off: arguments.off.clone(), on: arguments.on.clone() };
     let hints = Hints { sides, decimal: arguments.decimal, only: None };
@@ -49,8 +49,8 @@ pub fn analyze(arguments: &Analyze) -> Result<(Results, PathBuf)> {
         higher_is_better: (arguments.higher_is_better || arguments.lower_is_better)
             .then_some(arguments.higher_is_better),
     };
-    let results = run::begin(RunKind::Analyze, &command_line(Vec::new()));
-    save(run::analyze::analyze(imported, &analysis, results)?, &arguments.output)
+    let results = commands::begin(RunKind::Analyze, &command_line(Vec::new()));
+    save(commands::analyze::analyze(imported, &analysis, results)?, &arguments.output)
 }
 
 pub fn merge(arguments: &Merge) -> Result<(Results, PathBuf)> {
@@ -59,7 +59,7 @@ pub fn merge(arguments: &Merge) -> Result<(Results, PathBuf)> {
         .iter()
         .map(|folder| Ok((folder.clone(), flagcost_reports::load(folder)?)))
         .collect::<Result<_>>()?;
-    save(run::merge::merge(parts)?, &arguments.output)
+    save(commands::merge::merge(parts)?, &arguments.output)
 }
 
 fn save(results: Results, output: &Output) -> Result<(Results, PathBuf)> {

@@ -10,10 +10,10 @@ use super::prices;
 use super::request::Request;
 use crate::build::workspace::{self, Workspace};
 use crate::build::{self, revision};
-use crate::digest;
+use crate::commands::{Combination, Job};
 use crate::plan::config::FILE_NAME;
 use crate::plan::{Build, Flag, Plan};
-use crate::run::{Combination, Job};
+use layout::digest;
 
 /// The most comparisons in one sweep.
 pub const MOST_VARIANTS: usize = 64;

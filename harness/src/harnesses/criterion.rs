@@ -1,15 +1,16 @@
 //! Benchmarks written with criterion: through the probe, or by its command line where it could not take one.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::launches::{Averages, CommandLine, Errand, Launch, Launches};
 use super::{Harness, probed};
-use crate::binary::holds;
 use crate::executable::Role;
 use flagcost_reports::model::{Instrument, Side};
+use layout::binary::holds;
 
 /// The variable that names criterion's folder. Versions from 0.3.3 on read it.
 const HOME: &str = "CRITERION_HOME";
@@ -49,6 +50,7 @@ struct Samples {
 
 impl CommandLine for Unprobed {
     const TITLE: &'static str = "criterion";
+    const PLAIN_RUN: Duration = Duration::from_secs(8);
 
     fn list(&self, launch: Launch<'_>) -> Result<Vec<String>> {
         let listed = launch(&["--list".into()], &[(HOME, self.home.as_os_str())])?;
@@ -87,5 +89,5 @@ impl CommandLine for Unprobed {
 }
 
 fn find(folder: &Path) -> Option<PathBuf> {
-    crate::binary::files(folder).find(|file| file.ends_with("new/sample.json"))
+    layout::binary::files(folder).find(|file| file.ends_with("new/sample.json"))
 }

@@ -1,16 +1,15 @@
 //! Benchmarks written with divan: through the probe, or from the tree that it prints where it could not take one.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 
 use super::launches::{Averages, CommandLine, Errand, Launch, Launches};
-use super::{Harness, probed};
-use crate::binary::holds;
+use super::{BATCH_LENGTHS, Harness, probed};
 use crate::executable::Role;
-use crate::quantity;
 use flagcost_reports::model::Instrument;
-
-/// Nanoseconds in one of divan's samples, where an iteration is shorter.
-const SAMPLE: f64 = 100e3;
+use import::quantity;
+use layout::binary::holds;
 
 const MARK: &str = "DIVAN_SAMPLE_COUNT";
 
@@ -32,6 +31,7 @@ struct Divan;
 
 impl CommandLine for Divan {
     const TITLE: &'static str = "divan";
+    const PLAIN_RUN: Duration = Duration::ZERO;
 
     fn list(&self, launch: Launch<'_>) -> Result<Vec<String>> {
         // Its own list leaves out arguments and thread counts, so everything is run for one iteration instead.
@@ -53,7 +53,7 @@ impl CommandLine for Divan {
         arguments.extend(match errand.rough {
             None => vec!["--sample-count=5".into()],
             Some(rough) => {
-                let size = (SAMPLE / rough.max(0.2)).ceil();
+                let size = (BATCH_LENGTHS[0].as_nanos() as f64 / rough.max(0.2)).ceil();
                 let count = (errand.length.as_nanos() as f64 / (size * rough.max(0.2))).max(3.0).round();
                 vec![format!("--sample-size={size}"), format!("--sample-count={count}")]
             }

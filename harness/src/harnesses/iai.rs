@@ -10,13 +10,12 @@ use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 use serde_json::Value;
 
 use super::{BlockRequest, Harness, Listed, Listing, Prepared, Runner, Settings};
-use crate::binary::holds;
 use crate::executable::{self, Executable, Role};
 use crate::fault::Fault;
 use crate::instruments::{callgrind, repeat};
-use crate::layout::Randomiser;
 use crate::observation::Observation;
-use crate::process;
+use crate::randomiser::Randomiser;
+use layout::binary::holds;
 
 pub const IAI_CALLGRIND: Harness = Harness {
     name: "iai-callgrind",
@@ -186,7 +185,7 @@ impl Runner for Iai {
 
     fn count(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {
         let Ok(listed) = Sides::try_new(|side| self.listed[side].as_ref().ok_or(())) else { return Ok(Vec::new()) };
-        repeat::until_settled(benchmarks, |launch, open| {
+        repeat::until_settled(benchmarks, &self.settings.criteria, |launch, open| {
             let counts = match launch {
                 0 => listed.map(|(_, counts)| counts.clone()),
                 _ => process::on_both_sides(|side| self.launch(&listed[side].0, side))?,

@@ -7,16 +7,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use flagcost_reports::model::{Caveat, Metric, Side, Sides};
 
-use super::{BlockRequest, Design, Listed, Listing, Prepared, Runner, Settings};
+use super::{BlockRequest, Design, LAUNCH_LENGTH, Listed, Listing, Prepared, Runner, Settings, WatchRequest};
 use crate::executable::Executable;
 use crate::fault::Fault;
-use crate::layout::{Draw, Randomiser};
-use crate::observation::{Block, Label, Observation, Values};
-use crate::process;
-use crate::stats::{self, Centre};
-
-const SHORT: Duration = Duration::from_millis(10);
-const LONG: Duration = Duration::from_millis(250);
+use crate::observation::{Block, Label, Observation};
+use crate::randomiser::{Draw, Randomiser};
+use judge::{Centre, Stretch};
 
 /// Nanoseconds an iteration, over the samples of one launch.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,6 +38,8 @@ pub type Launch<'a> = &'a dyn Fn(&[String], &[(&str, &OsStr)]) -> Result<String>
 pub trait CommandLine {
     /// The harness's name, for people.
     const TITLE: &'static str;
+    /// How long it runs a benchmark by default.
+    const PLAIN_RUN: Duration;
 
     fn list(&self, launch: Launch<'_>) -> Result<Vec<String>>;
 
@@ -80,21 +78,17 @@ impl<C: CommandLine> Launches<C> {
         length: Duration,
     ) -> Result<Averages, Fault> {
         let errand = Errand { benchmark, length, rough: self.rough.get(benchmark).copied() };
-        let timed = self.command_line.time(&launch(&sides[side], self.settings.criteria.timeout), errand);
+        let timed = self.command_line.time(&launch(&sides[side], self.settings.criteria.timeout + 2 * length), errand);
         timed.map_err(|error| Fault::from_error(error).on(side).in_benchmark(benchmark))
     }
 
+    fn both(&self, draw: &Draw, leader: Side, benchmark: &str, length: Duration) -> Result<Sides<Averages>, Fault> {
+        super::in_order(leader, |side| self.time(&draw.sides, side, benchmark, length))
+    }
+
     fn measure(&self, draw: &Draw, block: Block, benchmark: &str) -> Result<Observation, Fault> {
-        let pair = |leader, length| super::in_order(leader, |side| self.time(&draw.sides, side, benchmark, length));
-        let label = Label::new(benchmark, Metric::Time);
-        if block.is_long() {
-            let pair = pair(draw.first, LONG)?;
-            let values =
-                Values::LongAverages { median: pair.map(|side| side.median), mean: pair.map(|side| side.mean) };
-            return Ok(block.sample(label, values));
-        }
-        let pairs = [pair(draw.first, SHORT)?, pair(draw.first.other(), SHORT)?];
-        Ok(block.pairs(label, pairs.iter().map(|pair| pair.map(|side| side.median)).collect()))
+        let pair = self.both(draw, draw.first, benchmark, LAUNCH_LENGTH)?;
+        Ok(block.pairs(Label::new(benchmark, Metric::Time), vec![pair.map(|side| side.median)]))
     }
 }
 
@@ -105,7 +99,7 @@ impl<C: CommandLine> Runner for Launches<C> {
             names.into_iter().partition(|name| self.settings.criteria.selects(name));
         let mut listing = Listing { filtered_out, ..Listing::default() };
         for name in &names {
-            let timed = self.time(&self.randomiser.sides, side, name, SHORT);
+            let timed = self.time(&self.randomiser.sides, side, name, LAUNCH_LENGTH);
             process::check_interrupt()?;
             let time = timed.map_err(|fault| listing.faults.push(fault)).ok().map(|averages| averages.median);
             self.rough.extend(time.map(|time| (name.clone(), time)));
@@ -138,10 +132,26 @@ impl<C: CommandLine> Runner for Launches<C> {
             .collect();
         for side in Side::BOTH {
             observed.extend(request.one_sided[side].iter().take_while(in_time).map(|name| {
-                Ok(request.block.one_sided(name, side, vec![self.time(&draw.sides, side, name, SHORT)?.median]))
+                Ok(request.block.one_sided(name, side, vec![self.time(&draw.sides, side, name, LAUNCH_LENGTH)?.median]))
             }));
         }
         Ok(observed.into_iter().map(|observed| observed.unwrap_or_else(Observation::Failure)).collect())
+    }
+
+    fn watch(&mut self, request: WatchRequest<'_>) -> Result<Vec<Observation>> {
+        let mut draw = self.randomiser.draw(request.block)?;
+        draw.stir_by_preload(&self.settings.scratch);
+        let whole = self.watch_length(request.benchmark);
+        let length = request.affordable(whole).max(LAUNCH_LENGTH);
+        let sample = |pair: Sides<Averages>| {
+            let stretch = Stretch { typical: pair.map(|side| side.median), mean: pair.map(|side| side.mean) };
+            request.sample(Metric::Time, vec![stretch], length >= whole)
+        };
+        Ok(vec![self.both(&draw, draw.first, request.benchmark, length).map_or_else(Observation::Failure, sample)])
+    }
+
+    fn watch_length(&self, _: &str) -> Duration {
+        self.settings.watch_length(C::PLAIN_RUN)
     }
 
     fn laying_out(&self) -> Duration {
@@ -153,6 +163,6 @@ impl Averages {
     /// From the time an iteration of each of one or more samples of equal size.
     pub fn of(samples: &[f64]) -> Result<Averages> {
         ensure!(!samples.is_empty(), "the harness reported no time for it");
-        Ok(Averages { median: stats::median(samples), mean: stats::mean(samples) })
+        Ok(Averages { median: judge::median(samples), mean: judge::mean(samples) })
     }
 }

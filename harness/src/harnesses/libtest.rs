@@ -1,7 +1,7 @@
 //! Benchmarks written with `#[bench]`, which are compiled against a stand-in for the crate `test`.
 
 use super::{Harness, probed};
-use crate::binary::holds;
+use layout::binary::holds;
 
 pub const HARNESS: Harness = Harness {
     name: "libtest",

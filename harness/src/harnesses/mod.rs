@@ -21,10 +21,10 @@ use flagcost_reports::model::{Instrument, Metric, Side, Sides};
 
 use crate::executable::Executable;
 use crate::fault::Fault;
-use crate::layout::Randomiser;
-use crate::observation::{Block, Observation};
+use crate::observation::{Block, Label, Observation, Values};
 use crate::plan::Criteria;
-use crate::stats::Centre;
+use crate::randomiser::Randomiser;
+use judge::{Centre, Stretch};
 
 /// The first that recognises both sides is used. Of two with one name, the later is the fallback of the earlier.
 const HARNESSES: &[Harness] = &[
@@ -40,6 +40,16 @@ const HARNESSES: &[Harness] = &[
     pytest::HARNESS,
     program::HARNESS,
 ];
+
+/// The lengths that a batch may have: the rungs of the ladder. The first cancels the most noise.
+const BATCH_LENGTHS: [Duration; 3] = [Duration::from_micros(250), Duration::from_millis(2), Duration::from_millis(16)];
+/// What a launch spends on one side of a benchmark that may not be steady. The start of a watch is held against such
+/// launches, and must be long enough to be precise.
+const LAUNCH_LENGTH: Duration = Duration::from_millis(20);
+/// With its set-up, a batch may take this many times its length.
+const SET_UP_ALLOWANCE: u32 = 8;
+/// By default, divan runs a quick benchmark for less time than a block does.
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 
 /// One way of running benchmarks.
 pub struct Harness {
@@ -72,11 +82,19 @@ pub trait Runner {
     }
 
     /// Measures one launch of a block. Another call for the same block keeps its layout, and draws the rest afresh.
-    ///
-    /// Cores that would stand idle may add launches of a short block, or the long blocks that follow a long one.
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>>;
 
-    /// How long it has spent making the short blocks' layouts.
+    /// Runs one benchmark for long, to find what blocks miss. Whole runs miss nothing, and are never watched.
+    fn watch(&mut self, _request: WatchRequest<'_>) -> Result<Vec<Observation>> {
+        Ok(Vec::new())
+    }
+
+    /// How long each side of `benchmark` is watched for.
+    fn watch_length(&self, _benchmark: &str) -> Duration {
+        Duration::ZERO
+    }
+
+    /// How long it has spent making layouts.
     fn laying_out(&self) -> Duration {
         Duration::ZERO
     }
@@ -119,7 +137,6 @@ pub struct Prepared {
 #[derive(Clone, Copy, Debug)]
 pub struct Design {
     pub strata: usize,
-    /// Trimmed blocks go with long ones, which find what trimming leaves out.
     pub centre: Centre,
 }
 
@@ -130,9 +147,18 @@ pub struct BlockRequest<'a> {
     pub benchmarks: &'a [String],
     /// The benchmarks that only one side has.
     pub one_sided: &'a Sides<Vec<String>>,
-    /// Whether earlier long blocks suggest a rare cost in these benchmarks.
-    pub has_rare_cost: bool,
     /// No benchmark is begun after this.
+    pub deadline: Option<Instant>,
+}
+
+/// What to watch.
+#[derive(Clone, Copy)]
+pub struct WatchRequest<'a> {
+    /// The block whose layout it takes.
+    pub block: Block,
+    pub benchmark: &'a str,
+    pub metrics: &'a [Metric],
+    /// It is cut short at this moment.
     pub deadline: Option<Instant>,
 }
 
@@ -177,7 +203,24 @@ impl BlockRequest<'_> {
     }
 }
 
+impl WatchRequest<'_> {
+    /// As much of this `length` as both sides can have before the deadline.
+    fn affordable(&self, length: Duration) -> Duration {
+        self.deadline.map_or(length, |deadline| length.min(deadline.saturating_duration_since(Instant::now()) / 2))
+    }
+
+    /// The observation of a watch of one metric.
+    fn sample(&self, metric: Metric, stretches: Vec<Stretch>, is_whole: bool) -> Observation {
+        self.block.sample(Label::new(self.benchmark, metric), Values::Watch { stretches, is_whole })
+    }
+}
+
 impl Settings {
+    /// How long to watch a benchmark that its own harness would run for this long.
+    fn watch_length(&self, plain_run: Duration) -> Duration {
+        self.criteria.watch.unwrap_or(plain_run.max(SHORTEST_WATCH))
+    }
+
     fn wants(&self, metric: &Metric) -> bool {
         self.criteria.metrics.wants(metric) && self.instruments.contains(&metric.instrument())
     }
@@ -216,18 +259,6 @@ impl Harness {
     }
 }
 
-/// `text`, if it is the name of a harness.
-pub fn known_name(text: &str) -> Result<String, String> {
-    let mut names: Vec<&str> = HARNESSES.iter().map(|harness| harness.name).collect();
-    names.dedup();
-    let name = text.trim().to_lowercase().replace('_', "-");
-    if names.contains(&name.as_str()) {
-        Ok(name)
-    } else {
-        Err(format!("`{text}` is not a harness; use one of {}", names.join(", ")))
-    }
-}
-
 /// Does `work` for `leader`, and then for the other side.
 fn in_order<T, E>(leader: Side, mut work: impl FnMut(Side) -> Result<T, E>) -> Result<Sides<T>, E> {
     let (first, second) = (work(leader)?, work(leader.other())?);
@@ -237,4 +268,14 @@ fn in_order<T, E>(leader: Side, mut work: impl FnMut(Side) -> Result<T, E>) -> R
 /// Each side's times, paired in their order.
 fn paired(times: Sides<&[f64]>) -> Vec<Sides<f64>> {
     times.off.iter().zip(times.on).map(|(&off, &on)| Sides { off, on }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_plan_can_name_every_harness() {
+        let mut names: Vec<&str> = super::HARNESSES.iter().map(|harness| harness.name).collect();
+        names.dedup();
+        assert_eq!(names, crate::plan::options::HARNESS_NAMES);
+    }
 }

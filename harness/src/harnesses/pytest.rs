@@ -8,7 +8,6 @@ use flagcost_reports::model::{Instrument, Side};
 
 use super::{Harness, probed};
 use crate::executable::{Executable, Role};
-use crate::process;
 
 const PLUGIN: &str = "flagcost_probe";
 const COLLECTING_TIMEOUT: Duration = Duration::from_secs(120);
@@ -35,8 +34,7 @@ fn runs_pytest(executable: &Executable) -> bool {
 
 fn add_plugin(executable: &mut Executable, scratch: &Path) -> Result<()> {
     let folder = scratch.join("python");
-    let source = include_bytes!("../probe/pytest_plugin.py");
-    flagcost_reports::write_atomically(&folder.join(PLUGIN).with_extension("py"), source)?;
+    flagcost_reports::write_atomically(&folder.join(PLUGIN).with_extension("py"), probe::PYTEST_PLUGIN.as_bytes())?;
     executable.prepend("PYTHONPATH", folder);
     let mut options = executable.environment.get(std::ffi::OsStr::new("PYTEST_ADDOPTS")).cloned().unwrap_or_default();
     options.push(format!(" -p {PLUGIN}"));

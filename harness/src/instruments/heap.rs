@@ -9,10 +9,10 @@ use anyhow::{Context, Result, bail, ensure};
 use flagcost_reports::model::{Metric, Side, Sides};
 
 use super::attribution::Amounts;
-use crate::binary::symbols::{Functions, Traits};
 use crate::executable::Executable;
 use crate::observation::Observation;
-use crate::probe::Library;
+use layout::binary::symbols::{Functions, Traits};
+use probe::Library;
 
 /// The numbers in one record of the library's report.
 const RECORD: usize = 22;

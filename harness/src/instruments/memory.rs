@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use flagcost_reports::model::{Evidence, MemoryOverTime, Side, Sides};
 
 use crate::observation::Observation;
-use crate::process::accounts;
+use process::accounts;
 
 const MOST_POINTS: usize = 240;
 /// A run of fewer seconds is mostly start-up, in which memory grows anyway.

@@ -9,7 +9,7 @@ use memchr::memmem::Finder;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::observation::{Block, Label, Observation};
-use crate::stats::mean;
+use judge::mean;
 
 const PREFIX: &[u8] = b"flagcost:";
 /// Longer lines are digested in pieces.
@@ -72,7 +72,7 @@ impl Printed {
         }
         let (rest, higher_is_better) =
             rest.strip_suffix("higher-is-better").map_or((rest, false), |rest| (rest.trim(), true));
-        let Some((value, unit)) = crate::quantity::split(rest) else { bail!("its value is not a finite number") };
+        let Some((value, unit)) = import::quantity::split(rest) else { bail!("its value is not a finite number") };
         let unit = Unit::Other(unit.to_owned());
         self.figures
             .entry(name.to_owned())

@@ -6,20 +6,22 @@ use anyhow::Result;
 use flagcost_reports::model::{Metric, Sides};
 
 use crate::observation::Observation;
+use crate::plan::Criteria;
 
-/// This many fresh launches must agree for a count to be exact.
+/// This many fresh launches must agree for a count to be exact, if no verdict rests on it.
 const LAUNCHES_TO_AGREE: usize = 2;
-/// Where they do not, this many give it an interval.
+/// Two can agree by chance, as under a hash seed. So this many are made for a verdict, or to give a count an interval.
 const LAUNCHES_FOR_INTERVAL: usize = 8;
 
 /// Calls `launch` with its number and the benchmarks that are still open. One that gives no count is dropped.
 pub fn until_settled(
     benchmarks: &[String],
+    criteria: &Criteria,
     mut launch: impl FnMut(usize, &[String]) -> Result<Vec<Observation>>,
 ) -> Result<Vec<Observation>> {
     let (mut open, mut observed) = (benchmarks.to_vec(), Vec::new());
     let mut first_values: HashMap<(String, Metric), Sides<f64>> = HashMap::new();
-    let mut varying = HashSet::new();
+    let mut in_doubt = HashSet::new();
     for number in 0..LAUNCHES_FOR_INTERVAL {
         if open.is_empty() {
             break;
@@ -28,13 +30,14 @@ pub fn until_settled(
         for observation in launch(number, &open)? {
             if let Observation::Count(label, values) = &observation {
                 counted.insert(label.benchmark.clone());
-                if *first_values.entry((label.benchmark.clone(), label.metric.clone())).or_insert(*values) != *values {
-                    varying.insert(label.benchmark.clone());
+                let first = first_values.entry((label.benchmark.clone(), label.metric.clone())).or_insert(*values);
+                if first != values || criteria.is_gated(&label.metric, &label.benchmark) {
+                    in_doubt.insert(label.benchmark.clone());
                 }
             }
             observed.push(observation);
         }
-        open.retain(|name| counted.contains(name) && (number + 1 < LAUNCHES_TO_AGREE || varying.contains(name)));
+        open.retain(|name| counted.contains(name) && (number + 1 < LAUNCHES_TO_AGREE || in_doubt.contains(name)));
     }
     Ok(observed)
 }

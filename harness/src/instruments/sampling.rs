@@ -1,7 +1,6 @@
 //! Samples a process on the CPU clock, which needs no hardware counters, to find the functions whose time changed.
 
 use std::collections::HashMap;
-use std::iter::repeat_n;
 use std::path::Path;
 
 use anyhow::Result;
@@ -9,21 +8,19 @@ use flagcost_reports::model::{Evidence, Row, Share, Sides};
 
 use self::platform::Thread;
 use super::attribution::{self, Amounts};
-use crate::binary::symbols::Functions;
 use crate::fault::Fault;
 use crate::observation::Observation;
-use crate::process::accounts::{self, Mapping};
+use layout::binary::symbols::Functions;
+use process::accounts::{self, Mapping};
 
-/// Nanoseconds of CPU time between samples: for telling where time went, and for a glance at where the code is hot.
-pub const PERIOD: f64 = 200e3;
-pub const BRIEF_PERIOD: f64 = 50e3;
+/// Nanoseconds of CPU time between samples.
+const PERIOD: f64 = 200e3;
 const OUTSIDE: &str = "the kernel or in waiting";
 /// A function's time has changed if the difference is this many standard deviations of the sampling.
 const CLEARLY: f64 = 3.0;
 
 pub struct Sampler {
     pid: i32,
-    period: f64,
     threads: HashMap<i32, Thread>,
     hits: HashMap<u64, usize>,
     /// The process's memory map when it was last seen alive.
@@ -36,9 +33,9 @@ pub fn obstacle() -> Option<String> {
 }
 
 impl Sampler {
-    pub fn attach(pid: i32, period: f64) -> Result<Sampler> {
-        let threads = [(pid, Thread::attach(pid, period)?)].into();
-        let mut sampler = Sampler { pid, period, threads, hits: HashMap::new(), maps: Vec::new() };
+    pub fn attach(pid: i32) -> Result<Sampler> {
+        let threads = [(pid, Thread::attach(pid, PERIOD)?)].into();
+        let mut sampler = Sampler { pid, threads, hits: HashMap::new(), maps: Vec::new() };
         sampler.collect();
         Ok(sampler)
     }
@@ -50,7 +47,7 @@ impl Sampler {
         }
         for thread in accounts::threads(self.pid) {
             if !self.threads.contains_key(&thread) {
-                self.threads.extend(Thread::attach(thread, self.period).ok().map(|sampled| (thread, sampled)));
+                self.threads.extend(Thread::attach(thread, PERIOD).ok().map(|sampled| (thread, sampled)));
             }
         }
         let maps = accounts::mappings(self.pid);
@@ -68,12 +65,6 @@ impl Sampler {
         })
     }
 
-    /// For each sample in the code of `file`, its offset there.
-    pub fn offsets_in(&self, file: &Path) -> Vec<u64> {
-        let own = self.by_file().filter(|(path, _)| same_file::is_same_file(path, file).unwrap_or(false));
-        own.flat_map(|(_, hits)| hits).flat_map(|(offset, count)| repeat_n(offset, count)).collect()
-    }
-
     /// Nanoseconds by function. What no sample accounts for of `wall` was spent outside user code.
     fn times(&self, wall: f64) -> Amounts {
         let mut times = Amounts::new();
@@ -85,7 +76,7 @@ impl Sampler {
                 let function = functions.as_ref().and_then(|functions| functions.at_offset(offset));
                 *times
                     .entry(function.map_or_else(|| format!("(unnamed, in {file})"), attribution::shown))
-                    .or_default() += count as f64 * self.period;
+                    .or_default() += count as f64 * PERIOD;
             }
         }
         let outside = (wall - attribution::total(&times)).max(0.0);
@@ -98,7 +89,7 @@ impl Sampler {
 pub fn changes(benchmark: &str, samplers: &Sides<Sampler>, wall: Sides<f64>, iterations: f64) -> Option<Observation> {
     let mut shares =
         attribution::changed(&Sides::new(|side| attribution::divided(&samplers[side].times(wall[side]), iterations)));
-    let sample = samplers.on.period / iterations;
+    let sample = PERIOD / iterations;
     let deviation = |share: &Share| ((share.off.unwrap_or(0.0) + share.on.unwrap_or(0.0)) * sample).sqrt().max(sample);
     shares.retain(|share| share.difference().abs() > CLEARLY * deviation(share));
     let evidence = Evidence { benchmark: benchmark.to_owned(), sampled: shares, ..Evidence::default() };

@@ -6,11 +6,11 @@ use anyhow::{Result, ensure};
 use flagcost_reports::model::{Caveat, CodeSize, Metric, Sides};
 
 use super::attribution;
-use crate::binary::sizes::Sizes;
-use crate::binary::types;
 use crate::build::{Described, Shipped};
 use crate::observation::Observation;
 use crate::plan::budget::Budgets;
+use layout::binary::sizes::Sizes;
+use layout::binary::types;
 
 /// Counts each product that both sides have, and says where its bytes changed.
 pub fn code_size(shipped: &Sides<Shipped>) -> Result<Vec<Observation>> {

@@ -7,8 +7,8 @@ use flagcost_reports::model::{ExpectedBudget, Metric, Unit};
 use regex::Regex;
 use serde::{Serialize, Serializer};
 
-use crate::quantity;
-use crate::stats::Limit;
+use import::quantity;
+use judge::Limit;
 
 const DEFAULT: Limit = Limit::Relative(0.02);
 
@@ -185,8 +185,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn any_text_gives_a_finite_budget_or_an_error(text in "(time=|peak-heap=|figure:|=)?[-+0-9.e]{0,7}(%|ns|h|GiB|µ| )?") {
             if let Ok((_, Some(Limit::Relative(value) | Limit::Absolute(value)))) = read(&text) {

@@ -107,6 +107,10 @@ pub struct Criteria {
     pub budgets: Budgets,
     pub precision: Option<f64>,
     pub time_limit: Option<Duration>,
+    /// How long an unsteady benchmark is watched, in place of the time that its harness would run it.
+    // Kept history points are found by a digest of these criteria, and most were made without it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watch: Option<Duration>,
     /// How long one batch or one run of a program may take.
     pub timeout: Duration,
     /// The harness to use in place of the one that is recognised.
@@ -114,7 +118,7 @@ pub struct Criteria {
     pub turns: Turns,
 }
 
-/// Whether the sides of a whole program take turns. Only `Auto` has lanes, for benchmarks too.
+/// Whether the sides of a whole program take turns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Turns {

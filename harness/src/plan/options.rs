@@ -13,6 +13,19 @@ use crate::plan::{Build, Criteria, Flag, Metrics, Plan, Program, Source, Turns, 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const SHORTEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// What `--harness` takes.
+pub const HARNESS_NAMES: [&str; 9] = [
+    "criterion",
+    "divan",
+    "libtest",
+    "gungraun",
+    "iai-callgrind",
+    "server",
+    "google-benchmark",
+    "pytest-benchmark",
+    "program",
+];
+
 /// Settings, each of which may be left to a more general source.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -41,6 +54,7 @@ pub struct Options {
     pub budgets: Vec<Rule>,
     pub precision: Option<f64>,
     pub time_limit: Option<Duration>,
+    pub watch: Option<Duration>,
     pub timeout: Option<Duration>,
 }
 
@@ -94,6 +108,7 @@ impl Options {
             budgets: [general.budgets, self.budgets].concat(),
             precision: self.precision.or(general.precision),
             time_limit: self.time_limit.or(general.time_limit),
+            watch: self.watch.or(general.watch),
             timeout: self.timeout.or(general.timeout),
         }
     }
@@ -156,12 +171,23 @@ impl Options {
             budgets,
             precision: self.precision,
             time_limit: self.time_limit,
+            watch: self.watch,
             timeout: self.timeout.unwrap_or(timeout),
             harness: self.harness.clone(),
             turns: self.turns.unwrap_or_default(),
         };
         let sides = Sides::new(|_| Variant { env: self.environment.iter().cloned().collect(), ..Variant::default() });
         Plan { name: String::new(), sides, build: self.to_build(here), work: self.work(), criteria, may_be_new: false }
+    }
+}
+
+/// `text`, if it is the name of a harness.
+pub fn harness(text: &str) -> Result<String, String> {
+    let name = text.trim().to_lowercase().replace('_', "-");
+    if HARNESS_NAMES.contains(&name.as_str()) {
+        Ok(name)
+    } else {
+        Err(format!("`{text}` is not a harness; use one of {}", HARNESS_NAMES.join(", ")))
     }
 }
 

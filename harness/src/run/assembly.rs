@@ -1,18 +1,20 @@
 //! Gathers what a comparison's targets hold into one entry of the results. The gate gives it its verdict.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use flagcost_reports::model::{
     Caveat, Comparison, Evidence, Expected, Failure, Metric, OneSided, Row, Stage, Unavailable, Verdict,
 };
 
 use super::advice::{Advice, Taken};
-use super::alphas::Alphas;
+use super::pending::owed_to;
+use super::requirements::Requirements;
+use super::rows;
 use super::target::Target;
-use super::{rounds, rows};
 use crate::observation::Label;
 use crate::plan::Criteria;
-use crate::stats::{Alpha, Judged};
+use judge::{Alpha, Assessment, FEWEST_LAUNCHES};
 
 /// `base` with all that `targets` hold, at this `stage`.
 pub fn assemble(base: &Comparison, criteria: &Criteria, targets: &[Target], alpha: Alpha, stage: Stage) -> Comparison {
@@ -52,50 +54,59 @@ pub fn assemble(base: &Comparison, criteria: &Criteria, targets: &[Target], alph
 
 /// The rows of all targets: metric by metric within each benchmark, in the benchmarks' own order.
 pub fn all_rows(criteria: &Criteria, targets: &[Target], alpha: Alpha) -> Vec<Row> {
-    let alphas = rounds::alphas(targets, criteria, alpha);
-    let conclude =
-        |target: &Target| target.series().map(|(label, series)| series.conclude(alphas.goal(label))).collect();
-    let judged: Vec<Vec<Judged>> = targets.iter().map(conclude).collect();
-    let awaited = targets.iter().zip(&judged).flat_map(|(target, judged)| target.series().zip(judged));
-    let awaited = awaited.filter(|((label, _), _)| alphas.is_awaited(label)).map(|(_, judged)| judged);
-    let unstarted = targets.iter().filter(|target| !target.is_identical).map(|target| untimed(target).len()).sum();
-    let advice = Advice::new(awaited, unstarted, Taken::by(targets));
-    targets
-        .iter()
-        .zip(&judged)
-        .flat_map(|(target, judged)| target_rows(target, judged, criteria, alphas, &advice))
-        .collect()
+    let requirements = Requirements::new(targets, criteria, alpha);
+    let assess =
+        |target: &Target| target.series().map(|(label, series)| series.assess(requirements.of(label))).collect();
+    let assessed: Vec<Vec<Assessment>> = targets.iter().map(assess).collect();
+    let each = || targets.iter().zip(&assessed);
+    let awaited = each().flat_map(|(target, assessed)| {
+        target.series().zip(assessed).map(move |((label, _), row)| (target, label, row))
+    });
+    let awaited: Vec<_> = awaited.filter(|(_, label, _)| requirements.is_awaited(label)).collect();
+    let owed = awaited.iter().map(|(target, label, row)| owed_to(target, &label.benchmark, row)).sum();
+    let advice = Advice::new(awaited.iter().map(|(.., row)| *row), taken(targets, owed));
+    each().flat_map(|(target, assessed)| target_rows(target, assessed, criteria, requirements, &advice)).collect()
+}
+
+/// What the measuring of `targets` takes, if the rows that have begun are `owed` this much more.
+fn taken(targets: &[Target], owed: Duration) -> Taken {
+    let begun = || targets.iter().flat_map(|target| target.launches.values());
+    let (count, launches): (usize, Duration) = (begun().map(|it| it.count).sum(), begun().map(|it| it.time).sum());
+    let unstarted =
+        targets.iter().filter(|target| !target.is_identical).map(|target| untimed(target).len()).sum::<usize>();
+    let all: Duration = targets.iter().map(|target| target.blocks.time + target.watches.time).sum();
+    let for_unstarted = launches / count.max(1) as u32 * (FEWEST_LAUNCHES * unstarted) as u32;
+    Taken { launches, once: all.saturating_sub(launches) + owed + for_unstarted }
 }
 
 fn target_rows(
     target: &Target,
-    judged: &[Judged],
+    assessed: &[Assessment],
     criteria: &Criteria,
-    alphas: Alphas<'_>,
+    requirements: Requirements<'_>,
     advice: &Advice,
 ) -> Vec<Row> {
     let name = &target.name;
-    let finish = |label: &Label, mut row: Row, advice: Option<Caveat>| {
-        row.harness = target.harness.map(|harness| harness.name.to_owned());
-        target.record.caveats(label).for_each(|caveat| row.add_caveat(caveat));
-        rows::withhold_pass(&mut row);
+    let finish = |label: &Label, row: Row, advice: Option<Caveat>| {
+        let harness = target.harness.map(|harness| harness.name.to_owned());
+        let mut row = rows::judged(Row { harness, ..row }, target.record.caveats(label));
         let is_settled = row.verdict == Some(Verdict::Over) || row.has_caveat(&Caveat::RunsToTheClock);
         advice.filter(|_| !is_settled).iter().for_each(|advice| row.add_caveat(advice));
         row
     };
-    let measured = target.series().zip(judged).map(|((label, series), judged)| {
-        let goal = alphas.goal(label);
-        let advice = advice.for_row(judged, goal.limit).filter(|_| alphas.is_awaited(label));
-        finish(label, rows::measured(name, label, series, judged, goal), advice)
+    let measured = target.series().zip(assessed).map(|((label, series), assessed)| {
+        let asked = requirements.of(label);
+        let advice = advice.for_row(assessed, asked.limit).filter(|_| requirements.is_awaited(label));
+        finish(label, rows::measured(name, label, series, assessed, asked), advice)
     });
     let counted = target
         .record
         .counts()
-        .map(|count| finish(&count.label, rows::counted(name, count, alphas.goal(&count.label)), None));
+        .map(|count| finish(&count.label, rows::counted(name, count, requirements.of(&count.label)), None));
     let untimed =
         untimed(target).into_iter().filter(|_| criteria.metrics.wants(&Metric::Time)).filter_map(|benchmark| {
             let (label, times) = (Label::new(&benchmark, Metric::Time), target.inventory.rough_times(&benchmark)?);
-            let row = rows::untimed(name, &label, times, target.is_identical, alphas.goal(&label).limit);
+            let row = rows::untimed(name, &label, times, target.is_identical, requirements.of(&label).limit);
             Some(finish(&label, row, (!target.is_identical).then(|| advice.more_time())))
         });
     let mut rows: Vec<Row> = measured.chain(counted).chain(untimed).collect();

@@ -8,14 +8,16 @@ use flagcost_reports::model::{Comparison, Metric, Row, Side, Sides, Stage, on_si
 
 use super::assembly::{all_rows, assemble};
 use super::target::Target;
-use super::{Context, explain, rounds, statics};
+use super::{Context, explain, settle, statics};
 use crate::build::{self, Built, reach};
 use crate::executable::{Executable, Role};
 use crate::fault::{Fault, OnSide};
 use crate::harnesses::{Harness, Settings};
 use crate::home::Home;
 use crate::plan::Plan;
-use crate::{binary, digest, process, progress};
+use crate::progress;
+use layout::binary;
+use layout::digest;
 
 /// Results are saved at most this often while rows settle, since a large run's take a while to write.
 const SAVE_EVERY: Duration = Duration::from_secs(3);
@@ -24,7 +26,7 @@ const MOST_UNSAVED: usize = 2000;
 
 /// Makes the comparison with this index, and saves it. Only a failure to save is an error.
 pub fn compare(context: &mut Context<'_>, plan: &Plan, index: usize) -> Result<()> {
-    let count = context.job.plans.len();
+    let count = context.planned;
     progress::subject(&if count > 1 { format!("[{}/{count}] {}", index + 1, plan.name) } else { plan.name.clone() });
     let base = Comparison {
         flag: plan.name.clone(),
@@ -64,8 +66,9 @@ impl Underway<'_> {
         }
         let built = self.build(context)?;
         // The whole comparison has one place in the shards' rotation, and each benchmark has one after it.
-        let shard = context.job.shard.as_ref();
-        let mut places = (self.index..).map(|place| shard.is_none_or(|shard| place % shard.count == shard.index - 1));
+        let shard = context.folder.results.run.shard.clone();
+        let mut places =
+            (self.index..).map(|place| shard.as_ref().is_none_or(|shard| place % shard.count == shard.index - 1));
         let has_the_whole = places.next() == Some(true);
         self.targets.push(statics::measure(context, plan, has_the_whole)?);
 
@@ -74,10 +77,7 @@ impl Underway<'_> {
             for sides in pairs(&built) {
                 let target = self.list(context, &built, sides, &mut places)?;
                 let times_one_sided = has_the_whole && plan.criteria.metrics.wants(&Metric::Time);
-                self.targets.extend(target.map(|mut target| {
-                    target.times_one_sided = times_one_sided;
-                    target
-                }));
+                self.targets.extend(target.map(|target| Target { times_one_sided, ..target }));
             }
             self.name_what_has_no_benchmarks()?;
         }
@@ -149,20 +149,19 @@ impl Underway<'_> {
             harness.name
         );
         let watch = reach::OwnFiles::watch(plan, built, &executables);
-        let seed = digest::of(&(context.job.seed, &plan.name, self.targets.len()));
-        let mut target =
-            Target::new(&present.name, harness, harness.open(executables, seed, settings(plan, context.home)?));
-        target.list(sides.map(Option::is_some), &plan.criteria, places)?;
+        let seed = digest::of(&(context.folder.results.run.seed, &plan.name, self.targets.len()));
+        let runner = harness.open(executables, seed, settings(plan, context.home)?);
+        let target =
+            Target::listed(&present.name, harness, runner, sides.map(Option::is_some), &plan.criteria, places)?;
         if let Some(watch) = watch.filter(|_| target.inventory.shared() > 0 && target.record.failures.is_empty()) {
             watch.were_used()?;
         }
-        target.is_identical = is_identical;
         log::info!(
             "{} has {} benchmarks on both sides; identical: {is_identical}",
             target.name,
             target.inventory.shared()
         );
-        Ok(Some(target))
+        Ok(Some(Target { is_identical, ..target }))
     }
 
     /// The listing gives identical sides a time, and nothing else that comes from blocks.
@@ -218,7 +217,7 @@ impl Underway<'_> {
         let Underway { plan, index, base, targets } = self;
         let (mut saved, mut shown) = (Instant::now(), BTreeSet::new());
         progress::stage("measuring");
-        let ended = rounds::settle(targets, &plan.criteria, context.alpha, |targets, standing| {
+        let ended = settle::settle(targets, &plan.criteria, context.alpha, |targets, standing| {
             progress::standing(format!("{} still open", standing.open_rows), standing.left);
             let is_new = |row: &&Row| shown.insert((row.target.clone(), row.benchmark.clone(), row.metric.clone()));
             standing
@@ -235,11 +234,11 @@ impl Underway<'_> {
             let mut full = targets.iter_mut().filter(|target| target.unsaved.len() > MOST_UNSAVED);
             full.try_for_each(|target| context.folder.add_samples(&plan.name, target))
         });
-        if targets.iter().any(|target| target.long.blocks > 0) {
-            let note =
-                "Benchmarks are watched for rare costs for 0.25 s a side or more. A cost that starts later is unseen.";
-            base.notes.push(note.into());
-        }
+        let watched: usize = targets.iter().map(|target| target.watched.len()).sum();
+        let seconds = targets.iter().map(|target| target.watches.time).sum::<Duration>().as_secs_f64();
+        base.notes.extend((watched > 0).then(|| {
+            format!("Watching for rare and late costs took {seconds:.0} s. Benchmarks that were not proved steady: {watched}.")
+        }));
         ended
     }
 

@@ -1,15 +1,16 @@
 //! A run's folder, kept up to date as the run goes: results, reports, raw samples, folded stacks and logs.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Result;
-use flagcost_reports::model::{Comparison, Results, Share, Side};
+use flagcost_reports::model::{Comparison, FORMAT, Outcome, Results, Run, RunKind, Share, Side};
 use flagcost_reports::write_atomically;
 use serde::{Deserialize, Serialize};
 
 use super::samples::Saved;
 use super::target::Target;
-use crate::gate;
+use judge::gate;
 
 /// A folder that a run fills, with the ending of its files.
 #[derive(Clone, Copy)]
@@ -36,6 +37,23 @@ pub struct Line {
     pub target: String,
     #[serde(flatten)]
     pub saved: Saved,
+}
+
+/// Results that hold nothing yet.
+pub fn begin(kind: RunKind, command: &str) -> Results {
+    let started = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    let run =
+        Run { kind, command: command.to_owned(), version: env!("CARGO_PKG_VERSION").into(), started, ..Run::default() };
+    Results {
+        format: FORMAT,
+        verdict: Outcome::Error,
+        incomplete: false,
+        comparisons: Vec::new(),
+        errors: Vec::new(),
+        notes: Vec::new(),
+        interactions: Vec::new(),
+        run,
+    }
 }
 
 impl Part {

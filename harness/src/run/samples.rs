@@ -2,15 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use flagcost_reports::model::{Metric, Noise};
+use flagcost_reports::model::Metric;
 use serde::{Deserialize, Serialize};
 
-use crate::harnesses::Design;
 use crate::observation::{Label, Sample, Values};
-use crate::stats::{Alpha, Centre, Estimate, Method, STRATA, Scale, Series, median};
-
-/// No interval of a measured ratio is narrower than this on either side.
-const RESOLUTION: f64 = 0.001;
+use judge::{Alpha, Estimate, Looks, Method, Series, Stretch, median};
+use layout::STRATA;
 
 /// A sample with all that is needed to judge it again.
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,47 +20,35 @@ pub struct Saved {
 #[derive(Default)]
 pub struct Samples {
     series: BTreeMap<(String, Metric), (Label, Method, Series)>,
-    /// The log of each block's time, for the benchmarks that only one side has.
+    /// Each launch's time, for the benchmarks that only one side has.
     one_sided: HashMap<String, Vec<f64>>,
 }
 
-/// How the row of `sample` is judged, given how its blocks are made.
-pub fn method(sample: &Sample, design: Design, is_gated: bool) -> Method {
-    let metric = &sample.label.metric;
-    Method {
-        scale: if metric.description().noise == Noise::Sparse { Scale::Difference } else { Scale::Ratio },
-        centre: design.centre,
-        strata: design.strata,
-        watched: design.centre == Centre::Trimmed && (*metric == Metric::Time || is_gated),
-        resolution: if matches!(metric, Metric::Figure(_)) { 0.0 } else { RESOLUTION },
-        dilution: sample.dilution,
-    }
-}
-
 impl Samples {
-    pub fn add(&mut self, Saved { sample: Sample { label, block, values, .. }, method }: &Saved) {
+    pub fn add(&mut self, Saved { sample: Sample { label, block, values, steady, .. }, method }: &Saved) {
         let key = (label.benchmark.clone(), label.metric.clone());
-        let long = self.series.get_mut(&key).filter(|_| method.watched).map(|(.., series)| series);
-        match values {
+        let (stretches, is_whole) = match values {
             Values::Pairs(pairs) if !pairs.is_empty() => {
                 let (.., series) =
                     self.series.entry(key).or_insert_with(|| (label.clone(), *method, Series::new(*method)));
-                series.add_block(*block, &pairs.iter().map(|pair| label.as_cost(*pair)).collect::<Vec<_>>());
-            }
-            Values::LongPairs(pairs) if !pairs.is_empty() => {
-                long.into_iter().for_each(|series| series.add_long_block(*block, pairs))
-            }
-            Values::LongStretches(stretches) if !stretches.is_empty() => {
-                long.into_iter().for_each(|series| series.add_stretches(*block, stretches))
-            }
-            Values::LongAverages { median, mean } => {
-                long.into_iter().for_each(|series| series.add_averages(*block, *median, *mean))
+                series.add_pairs(*block, &pairs.iter().map(|pair| label.as_cost(*pair)).collect::<Vec<_>>());
+                if *steady {
+                    series.prove_steady();
+                }
+                return;
             }
             Values::OneSided { times, .. } if !times.is_empty() => {
-                self.one_sided.entry(key.0).or_default().push(median(times).ln())
+                return self.one_sided.entry(key.0).or_default().push(median(times));
             }
-            Values::Void {} => _ = self.series.remove(&key),
-            Values::Pairs(_) | Values::LongPairs(_) | Values::LongStretches(_) | Values::OneSided { .. } => {}
+            Values::Void {} => return drop(self.series.remove(&key)),
+            Values::Pairs(_) | Values::OneSided { .. } => return,
+            Values::Watch { stretches, is_whole } => (stretches.clone(), *is_whole),
+            Values::LongPairs(pairs) => (Stretch::cut(pairs, pairs.len().isqrt()), false),
+            Values::LongStretches(stretches) => (stretches.clone(), false),
+            Values::LongAverages { median, mean } => (vec![Stretch { typical: *median, mean: *mean }], false),
+        };
+        if let Some((.., series)) = self.series.get_mut(&key).filter(|_| !stretches.is_empty()) {
+            series.add_watch(stretches, is_whole);
         }
     }
 
@@ -71,7 +56,13 @@ impl Samples {
     pub fn voiding(&self, benchmark: &str, block: usize) -> Vec<Saved> {
         let rows = self.series.values().filter(|(label, ..)| label.benchmark == benchmark);
         rows.map(|(label, method, _)| Saved {
-            sample: Sample { label: label.clone(), block, values: Values::Void {}, dilution: method.dilution },
+            sample: Sample {
+                label: label.clone(),
+                block,
+                values: Values::Void {},
+                dilution: method.dilution,
+                steady: false,
+            },
             method: *method,
         })
         .collect()
@@ -87,7 +78,7 @@ impl Samples {
 
     /// The time of a one-sided benchmark and its 95% interval, once it has a whole round of blocks.
     pub fn one_sided_time(&self, benchmark: &str) -> Option<(f64, [f64; 2])> {
-        let estimate = Estimate::trimmed(self.one_sided.get(benchmark).filter(|blocks| blocks.len() >= STRATA)?);
-        Some((estimate.centre.exp(), estimate.interval(Alpha::RUN).map(f64::exp)))
+        let estimate = Estimate::mean(self.one_sided.get(benchmark).filter(|blocks| blocks.len() >= STRATA)?);
+        Some((estimate.centre, estimate.interval(Alpha::RUN, Looks::One).map(|bound| bound.max(0.0))))
     }
 }

@@ -5,11 +5,12 @@ use flagcost_reports::model::{ExpectedRows, Instrument, Metric, Side, Sides};
 
 use super::Context;
 use super::target::Target;
+use crate::build;
 use crate::fault::{self, OnSide};
 use crate::instruments::sizes;
 use crate::observation::Observation;
 use crate::plan::Plan;
-use crate::{build, process, progress};
+use crate::progress;
 
 const TARGET: &str = "build";
 /// Clean builds are slow, so there are few: enough for an interval, with each side first in half of them.

@@ -13,8 +13,8 @@ use crate::fault::Fault;
 use crate::harnesses::{Design, Harness, Listing, Runner};
 use crate::observation::{Label, Observation};
 use crate::plan::Criteria;
-use crate::process;
-use crate::stats::{FIRST_FULL_LOOK, STRATA, Series};
+use judge::{FEWEST_BLOCKS, Series};
+use layout::STRATA;
 
 #[derive(Default)]
 pub struct Target {
@@ -34,24 +34,34 @@ pub struct Target {
     /// Whether this run times its one-sided benchmarks. Of several shards, only one does.
     pub times_one_sided: bool,
     pub(super) design: Option<Design>,
-    /// The short blocks that each benchmark has had since it last started afresh, and its share of their time.
-    pub(super) attended: HashMap<String, Spent>,
-    pub short: Spent,
-    pub long: Spent,
+    /// The launches that each benchmark has had since it last started afresh, and its share of their time.
+    pub(super) launches: HashMap<String, Spent>,
+    pub(super) blocks: Spent,
+    pub(super) watches: Spent,
+    pub(super) watched: HashSet<String>,
+    /// The rows of which a watch gave nothing whole, and which another would not help.
+    pub(super) unwatchable: HashSet<(String, Metric)>,
 }
 
-/// The blocks of one kind so far.
+/// How many of something there have been, and what they took.
 #[derive(Clone, Copy, Default)]
 pub struct Spent {
-    pub blocks: usize,
+    pub count: usize,
     pub time: Duration,
+    pub last: Duration,
+}
+
+impl Spent {
+    pub fn add(&mut self, took: Duration) {
+        *self = Spent { count: self.count + 1, time: self.time + took, last: took };
+    }
+
+    pub fn each(self) -> Duration {
+        self.time / self.count.max(1) as u32
+    }
 }
 
 impl Target {
-    pub fn new(name: &str, harness: &'static Harness, runner: Box<dyn Runner>) -> Target {
-        Target { name: name.to_owned(), harness: Some(harness), runner: Some(runner), ..Target::default() }
-    }
-
     /// A target that runs nothing, with rows that are already counted.
     pub fn counted(name: &str, expected: Vec<ExpectedRows>, observed: Vec<Observation>) -> Target {
         let mut target = Target { name: name.to_owned(), expected, ..Target::default() };
@@ -70,35 +80,37 @@ impl Target {
         }))
     }
 
-    /// Lists the sides that are `present`, and works out which rows to expect.
-    pub fn list(
-        &mut self,
+    /// The target for an executable, with the sides that are `present` listed, and the rows to expect of it.
+    pub fn listed(
+        name: &str,
+        harness: &'static Harness,
+        mut runner: Box<dyn Runner>,
         present: Sides<bool>,
         criteria: &Criteria,
         places: &mut dyn Iterator<Item = bool>,
-    ) -> Result<()> {
-        let (Some(runner), Some(harness)) = (&mut self.runner, self.harness) else { return Ok(()) };
+    ) -> Result<Target> {
         let listings = Sides::try_new(|side| {
             let listed = if present[side] { runner.list(side) } else { Ok(Listing::default()) };
             let cut_short = |error| Listing { faults: vec![Fault::from_error(error).on(side)], ..Listing::default() };
             process::check_interrupt().map(|()| listed.unwrap_or_else(cut_short))
         })?;
-        self.inventory = Inventory::new(&self.name, listings.map(|listing| listing), places);
+        let (inventory, mut record) =
+            (Inventory::new(name, listings.map(|listing| listing), places), Record::default());
         for Listing { faults, observed, .. } in [listings.off, listings.on] {
-            self.record.extend(faults.into_iter().map(Observation::Failure).chain(observed));
+            record.extend(faults.into_iter().map(Observation::Failure).chain(observed));
         }
         // A harness that cannot even list its benchmarks without an instrument still owes that instrument's rows.
-        let unlisted = self.record.unavailable.keys().filter(|_| self.inventory.shared() == 0);
+        let unlisted = record.unavailable.keys().filter(|_| inventory.shared() == 0);
         let owed = |(metric, _): &(Metric, String)| ExpectedRows {
-            target: self.name.clone(),
+            target: name.to_owned(),
             metric: metric.clone(),
             gated: criteria.budgets.gates(metric),
             ..ExpectedRows::default()
         };
-        self.expected =
-            unlisted.map(owed).chain(self.inventory.expected(&self.name, harness.instruments, criteria)).collect();
-        self.record.extend(self.inventory.unavailable(harness.name, harness.instruments, criteria));
-        Ok(())
+        let expected = unlisted.map(owed).chain(inventory.expected(name, harness.instruments, criteria)).collect();
+        record.extend(inventory.unavailable(harness.name, harness.instruments, criteria));
+        let (name, harness, runner) = (name.to_owned(), Some(harness), Some(runner));
+        Ok(Target { name, harness, runner, inventory, expected, record, ..Target::default() })
     }
 
     /// Gets ready for blocks, and takes the counts that need none.
@@ -127,8 +139,9 @@ impl Target {
         self.inventory.ours.iter().filter(|name| !self.record.has_failed(name)).cloned().collect()
     }
 
+    /// How many launches `benchmark` has had.
     pub fn attended(&self, benchmark: &str) -> usize {
-        self.attended.get(benchmark).map_or(0, |spent| spent.blocks)
+        self.launches.get(benchmark).map_or(0, |spent| spent.count)
     }
 
     pub(super) fn one_sided_to_time(&self) -> impl Iterator<Item = (Side, &String)> {
@@ -160,14 +173,14 @@ impl Target {
             .collect()
     }
 
-    /// Roughly how long its blocks will take until the first full look.
-    pub fn until_full_look(&self) -> Duration {
-        self.short.time / self.short.blocks.max(1) as u32 * FIRST_FULL_LOOK.saturating_sub(self.short.blocks) as u32
+    /// Roughly how long a watch of `benchmark` takes, for both sides.
+    pub fn watch_time(&self, benchmark: &str) -> Duration {
+        self.runner.as_ref().map_or(Duration::ZERO, |runner| 2 * runner.watch_length(benchmark))
     }
 
     /// Whether its one-sided benchmarks should join the next round. Once they have an interval, they join only now and
     /// then, so that they still see the same stretch of the machine's time as the others.
     pub fn one_sided_are_due(&self) -> bool {
-        self.one_sided_blocks().is_some_and(|blocks| blocks < FIRST_FULL_LOOK.max(self.short.blocks / STRATA))
+        self.one_sided_blocks().is_some_and(|blocks| blocks < FEWEST_BLOCKS.max(self.blocks.count / STRATA))
     }
 }

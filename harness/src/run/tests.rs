@@ -7,27 +7,27 @@ use std::time::Duration;
 
 use anyhow::Result;
 use flagcost_reports::model::{Caveat, Comparison, Metric, Outcome, Results, RunKind, Side, Sides, Stage, Verdict};
+use judge::{Alpha, Assessment, Centre, Change, FEWEST_BLOCKS, Limit, MOST_BLOCKS, Measure, Stretch, Urgency};
+use layout::STRATA;
 
 use super::advice::{Advice, Taken};
 use super::assembly::assemble;
-use super::folder::Folder;
-use super::target::{Spent, Target};
-use super::{replay, rounds};
+use super::folder::{self, Folder};
+use super::settle::settle;
+use super::target::Target;
 use crate::fault::Fault;
-use crate::harnesses::{BlockRequest, Design, Listed, Listing, Prepared, Runner, program};
-use crate::observation::{Block, Label, Observation};
+use crate::harnesses::{BlockRequest, Design, Listed, Listing, Prepared, Runner, WatchRequest, program};
+use crate::observation::{Block, Label, Observation, Values};
 use crate::plan::options::Options;
-use crate::stats::{
-    Alpha, Centre, EARLY_LOOK, FIRST_FULL_LOOK, Judged, Limit, MOST_BLOCKS, Need, Reading, STRATA, Status,
-};
 
-type Calls = Rc<RefCell<Vec<(Block, String)>>>;
+/// Each launch's benchmark and block. A watch has no block.
+type Calls = Vec<(Option<Block>, String)>;
 
 /// A benchmark's name says how it behaves.
 struct Scripted {
     names: Vec<String>,
     rng: fastrand::Rng,
-    calls: Calls,
+    calls: Rc<RefCell<Calls>>,
 }
 
 impl Runner for Scripted {
@@ -50,36 +50,46 @@ impl Runner for Scripted {
     ) -> Result<Vec<Observation>> {
         let mut observed = Vec::new();
         for name in benchmarks {
-            self.calls.borrow_mut().push((block, name.clone()));
+            let is_new = !self.calls.borrow().contains(&(Some(block), name.clone()));
+            self.calls.borrow_mut().push((Some(block), name.clone()));
             let (on, noise) = match (name.as_str(), block) {
-                ("dies", Block::Short(6)) => {
+                ("dies", Block(6)) => {
                     observed.push(Observation::Failure(Fault::new("it died", String::new()).in_benchmark(name)));
                     continue;
                 }
-                ("restarts", Block::Short(5)) => {
+                ("restarts", Block(5)) if is_new => {
                     observed.push(Observation::Restart(name.clone()));
                     continue;
                 }
                 ("vanishes", _) => continue,
-                ("restarts", Block::Short(..5)) => (110.0, 0.0),
+                ("restarts", Block(..5)) => (110.0, 0.0),
                 ("costly", _) => (120.0, 1.0),
                 ("gross", _) => (900.0, 1.0),
-                ("noisy", _) => (100.0, 12.0),
-                ("at the budget", _) => (if block.number() % 8 < 4 { 101.0 } else { 103.0 }, 0.1),
+                ("noisy", _) => (100.0, 30.0),
+                ("at the budget", Block(number)) => (if number % 8 < 4 { 101.0 } else { 103.0 }, 0.1),
                 _ => (100.0, 1.0),
             };
             let pairs = vec![Sides { off: 100.0, on: on + noise * (self.rng.f64() - 0.5) }];
-            observed.push(block.pairs(Label::new(name, Metric::Time), pairs));
+            let is_steady = !matches!(name.as_str(), "free" | "late" | "cannot be watched");
+            observed.push(block.pairs(Label::new(name, Metric::Time), pairs).proved(is_steady));
         }
         observed.extend(one_sided.on.iter().map(|name| block.one_sided(name, Side::On, vec![70.0 + self.rng.f64()])));
         Ok(observed)
     }
+
+    fn watch(&mut self, WatchRequest { block, benchmark, .. }: WatchRequest<'_>) -> Result<Vec<Observation>> {
+        self.calls.borrow_mut().push((None, benchmark.to_owned()));
+        let pair = |at| Sides { off: 100.0, on: if benchmark == "late" && at >= 50 { 150.0 } else { 100.0 } };
+        let stretches = Stretch::cut(&(0..100).map(pair).collect::<Vec<_>>(), 1);
+        let sample = block.sample(Label::new(benchmark, Metric::Time), Values::Watch { stretches, is_whole: true });
+        Ok(Vec::from_iter((benchmark != "cannot be watched").then_some(sample)))
+    }
 }
 
-struct Ran {
-    results: Results,
-    calls: Vec<(Block, String)>,
-    folder: tempfile::TempDir,
+pub struct Ran {
+    pub results: Results,
+    calls: Calls,
+    pub folder: tempfile::TempDir,
 }
 
 impl Ran {
@@ -88,12 +98,12 @@ impl Ran {
     }
 
     fn blocks(&self, name: &str) -> usize {
-        self.calls.iter().filter(|(block, called)| called == name && !block.is_long()).count()
+        self.comparison().rows.iter().find(|row| row.benchmark == name).unwrap().blocks.len()
     }
 }
 
-fn run(benchmarks: &[&str]) -> Ran {
-    let (calls, folder) = (Calls::default(), tempfile::tempdir().unwrap());
+pub fn run(benchmarks: &[&str]) -> Ran {
+    let (calls, folder) = (Rc::<RefCell<Calls>>::default(), tempfile::tempdir().unwrap());
     let options = Options {
         time_limit: Some(Duration::from_secs(100_000)),
         metrics: Some(vec![Metric::Time]),
@@ -101,17 +111,13 @@ fn run(benchmarks: &[&str]) -> Ran {
     };
     let criteria = options.plan_one_side(Path::new("/")).criteria;
     let names = benchmarks.iter().map(|name| name.to_string()).collect();
-    let mut target = Target::new(
-        "t",
-        &program::HARNESS,
-        Box::new(Scripted { names, rng: fastrand::Rng::with_seed(1), calls: Rc::clone(&calls) }),
-    );
-    target.times_one_sided = true;
-    target.list(Sides::new(|_| true), &criteria, &mut std::iter::repeat(true)).unwrap();
-    target.prepare().unwrap();
-    let mut targets = [target];
-    rounds::settle(&mut targets, &criteria, Alpha::RUN, |_, _| Ok(())).unwrap();
-    let mut saved = Folder::new(folder.path().to_owned(), super::begin(RunKind::Compare, "")).unwrap();
+    let runner = Box::new(Scripted { names, rng: fastrand::Rng::with_seed(1), calls: Rc::clone(&calls) });
+    let listed =
+        Target::listed("t", &program::HARNESS, runner, Sides::new(|_| true), &criteria, &mut std::iter::repeat(true));
+    let mut targets = [Target { times_one_sided: true, ..listed.unwrap() }];
+    targets[0].prepare().unwrap();
+    settle(&mut targets, &criteria, Alpha::RUN, |_, _| Ok(())).unwrap();
+    let mut saved = Folder::new(folder.path().to_owned(), folder::begin(RunKind::Compare, "")).unwrap();
     saved.save(0, assemble(&Comparison::default(), &criteria, &targets, Alpha::RUN, Stage::Finished)).unwrap();
     saved.add_samples("", &mut targets[0]).unwrap();
     Ran { results: saved.finish().unwrap().0, calls: calls.take(), folder }
@@ -120,15 +126,20 @@ fn run(benchmarks: &[&str]) -> Ran {
 #[test]
 fn a_settled_row_is_measured_no_further() {
     let ran = run(&["free", "noisy"]);
-    assert_eq!((ran.blocks("free"), ran.results.verdict), (FIRST_FULL_LOOK, Outcome::Within));
-    assert!(ran.blocks("noisy") > FIRST_FULL_LOOK);
+    assert_eq!((ran.blocks("free"), ran.results.verdict), (FEWEST_BLOCKS, Outcome::Within));
+    assert!(ran.blocks("noisy") > FEWEST_BLOCKS);
+    assert_eq!(run(&["at the budget"]).blocks("at the budget"), MOST_BLOCKS);
 }
 
 #[test]
-fn a_row_that_would_use_up_its_blocks_gets_more_launches_in_the_later_ones() {
-    let ran = run(&["at the budget"]);
-    let launches = |number| ran.calls.iter().filter(|(block, _)| *block == Block::Short(number)).count();
-    assert_eq!([FIRST_FULL_LOOK, MOST_BLOCKS - 1, MOST_BLOCKS].map(launches), [1, 8, 0]);
+fn only_what_is_not_steady_is_watched_and_nothing_passes_without_either() {
+    let ran = run(&["steady", "free", "late", "cannot be watched"]);
+    let mut watched: Vec<&str> = ran.calls.iter().filter(|call| call.0.is_none()).map(|call| call.1.as_str()).collect();
+    watched.sort_unstable();
+    watched.dedup();
+    assert_eq!(watched, ["cannot be watched", "free", "late"]);
+    let verdicts: Vec<Verdict> = ran.comparison().rows.iter().filter_map(|row| row.verdict).collect();
+    assert_eq!(verdicts, [Verdict::Within, Verdict::Within, Verdict::Over, Verdict::Unclear]);
 }
 
 #[test]
@@ -155,14 +166,14 @@ fn a_restart_voids_the_blocks_before_it() {
 }
 
 #[test]
-fn in_a_large_suite_the_suspect_comes_first_and_all_get_an_early_look_before_any_gets_more() {
+fn in_a_large_suite_the_suspect_comes_first_and_the_others_keep_in_step() {
     let names: Vec<String> =
         (0..40).map(|number| if number == 25 { "gross".into() } else { format!("b{number}") }).collect();
     let ran = run(&names.iter().map(String::as_str).collect::<Vec<_>>());
     assert!(ran.calls[..STRATA].iter().all(|(_, name)| name == "gross"));
-    assert!(ran.blocks("gross") <= EARLY_LOOK && ran.results.verdict == Outcome::Over);
-    let others: Vec<&String> = ran.calls.iter().map(|(_, name)| name).filter(|name| *name != "gross").collect();
-    assert_eq!(others[..39 * EARLY_LOOK].iter().filter(|name| **name == "b39").count(), EARLY_LOOK);
+    assert!(ran.blocks("gross") <= FEWEST_BLOCKS && ran.results.verdict == Outcome::Over);
+    let others = ran.calls.iter().filter(|(_, name)| name != "gross");
+    assert!(others.map(|(block, _)| block.map(|block| block.0)).is_sorted());
 }
 
 #[test]
@@ -172,26 +183,17 @@ fn a_one_sided_benchmark_gets_a_time_from_the_blocks() {
     assert!(70.0 < low && low < alone.time.unwrap() && alone.time.unwrap() < high && high < 71.0);
 }
 
-#[test]
-fn saved_samples_judged_again_give_the_saved_rows() {
-    let ran = run(&["free", "noisy", "costly", "restarts", "at the budget", "new"]);
-    assert_eq!(replay::replay(ran.folder.path(), None).unwrap(), ran.results);
-    assert_eq!(replay::replay(ran.folder.path(), Some(&"30%".parse().unwrap())).unwrap().verdict, Outcome::Within);
-    std::fs::remove_dir_all(ran.folder.path().join("samples")).unwrap();
-    assert!(replay::replay(ran.folder.path(), None).unwrap_err().to_string().contains("no samples of `free`"));
-}
-
-const TWO_MINUTES: Taken = Taken { block: Duration::ZERO, counted: Duration::from_secs(120), lost: Duration::ZERO };
+const TWO_MINUTES: Taken = Taken { launches: Duration::from_secs(120), once: Duration::ZERO };
 
 /// A row at +1.9% with this half-width, which needs so many `times` its blocks.
-fn open(half_width: f64, times: f64) -> Judged {
-    Judged {
-        is_undecided: true,
-        reading: Reading { off: 100.0, difference: 1.9, bounds: Some([1.9 - half_width, 1.9 + half_width]) },
+fn open(half_width: f64, times: f64) -> Assessment {
+    Assessment {
+        change: Change { off: 100.0, difference: 1.9, bounds: Some([1.9 - half_width, 1.9 + half_width]) },
         verdict: Some(Verdict::Unclear),
-        status: Status::Open(times),
-        need: Need { blocks: true, long_block: false },
-        caveat: None,
+        shortfall: Some(times),
+        next: Some((Urgency::Refine, Measure::Blocks)),
+        caveats: Vec::new(),
+        lacks_watch: false,
         blocks: 24,
     }
 }
@@ -199,7 +201,7 @@ fn open(half_width: f64, times: f64) -> Judged {
 #[test]
 fn all_open_rows_get_one_piece_of_advice_that_can_be_followed() {
     let rows = [open(0.11, 1.2), open(0.17, 3.0), open(0.95, 90.0)];
-    let advice = Advice::new(rows.iter(), 0, TWO_MINUTES);
+    let advice = Advice::new(rows.iter(), TWO_MINUTES);
     let said = rows.map(|row| advice.for_row(&row, Some(Limit::Relative(0.02))).unwrap().to_string());
     assert_eq!(said[..2], ["A --time-limit of about 10m may settle it."; 2]);
     assert!(said[2].contains("too near its budget"));
@@ -207,28 +209,26 @@ fn all_open_rows_get_one_piece_of_advice_that_can_be_followed() {
 
 #[test]
 fn a_row_that_only_lacks_precision_says_so_and_does_not_lengthen_the_advice() {
-    let rows = [open(0.11, 1.2), Judged { verdict: Some(Verdict::Within), ..open(0.05, 9.0) }];
-    let advice = Advice::new(rows.iter(), 0, TWO_MINUTES);
+    let rows = [open(0.11, 1.2), Assessment { verdict: Some(Verdict::Within), ..open(0.05, 9.0) }];
+    let advice = Advice::new(rows.iter(), TWO_MINUTES);
     let said = rows.map(|row| advice.for_row(&row, Some(Limit::Relative(0.02))));
     assert_eq!(said, [Some(Caveat::NeedsTime(Duration::from_secs(300))), Some(Caveat::Imprecise)]);
 }
 
 #[test]
 fn a_wide_interval_is_put_down_to_noise_and_not_to_the_budget() {
-    let advice = Advice::new([].iter(), 0, TWO_MINUTES);
-    let (budget, exhausted) = (Some(Limit::Relative(0.02)), Judged { need: Need::default(), ..open(2.4, 2.0) });
+    let advice = Advice::new([].iter(), TWO_MINUTES);
+    let (budget, exhausted) = (Some(Limit::Relative(0.02)), Assessment { next: None, ..open(2.4, 2.0) });
     assert_eq!(advice.for_row(&open(8.0, 6400.0), budget), Some(Caveat::TooNoisy));
     assert_eq!(advice.for_row(&exhausted, budget), Some(Caveat::TooNoisy));
     assert_eq!(advice.for_row(&open(0.95, 90.0), None), Some(Caveat::TooNoisy));
 }
 
 #[test]
-fn blocks_that_a_restart_voided_count_once_in_the_advice() {
-    let spent = |blocks, seconds| Spent { blocks, time: Duration::from_secs(seconds) };
-    let target = Target { short: spent(2, 21), attended: [("p".into(), spent(1, 1))].into(), ..Target::default() };
-    let taken = Taken::by(&[target]);
-    let unjudged = Judged { status: Status::Incomplete, blocks: 1, ..open(1.0, 1.0) };
-    for row in [unjudged, open(0.5, 16.0)] {
-        assert_eq!(Advice::new([&row].into_iter(), 0, taken).more_time(), Caveat::NeedsTime(Duration::from_secs(60)));
-    }
+fn what_is_paid_once_counts_once_in_the_advice() {
+    let limit = |once| {
+        let taken = Taken { launches: Duration::from_secs(1), once: Duration::from_secs(once) };
+        Advice::new([&open(0.5, 16.0)].into_iter(), taken).more_time()
+    };
+    assert_eq!([20, 4000].map(limit), [60, 7200].map(|seconds| Caveat::NeedsTime(Duration::from_secs(seconds))));
 }

@@ -16,13 +16,13 @@ pub enum Caveat {
     NoLook,
     /// Measuring stopped before the first block, so the values are those of the listing.
     ListingOnly,
-    /// Measuring stopped before the look for rare costs.
+    /// The benchmark is not steady, and has not been watched to the end.
     Unwatched,
-    /// A program ran fewer than this many times a side.
+    /// Each side was launched fewer than this many times, or on too few layouts.
     FewRuns(usize),
-    /// Long blocks showed this excess, but too few were run to measure it.
+    /// A watch showed this much more than blocks do, which could be the machine's doing.
     SuspectedRareCost(f64),
-    /// The reading includes this excess, measured on long blocks.
+    /// The change includes this much that only a watch shows.
     RareCost(f64),
     /// This time limit may settle the comparison's open rows.
     NeedsTime(Duration),
@@ -138,16 +138,16 @@ impl fmt::Display for Caveat {
             Caveat::ListingOnly => {
                 "Measuring stopped before its first block, so these are rough times from the listing."
             }
-            Caveat::Unwatched => "Measuring stopped before the look for rare costs, which could change the reading.",
+            Caveat::Unwatched => "It was not watched to the end, so it could have a rare or a late cost.",
             Caveat::FewRuns(runs) => &format!(
-                "It ran fewer than {runs} times a side, which could miss a cost in one run of ten, so it cannot be called within."
+                "A pass takes 16 blocks and {runs} launches a side. Fewer could miss a cost in one launch of ten."
             ),
             Caveat::SuspectedRareCost(share) => &format!(
-                "Long blocks suggest a rare cost of {:+.1}%, and too few were run to measure it. The interval holds their average.",
+                "Its watch read {:+.1}% beyond its blocks, which may be chance, or a rare or a late cost. The change includes that.",
                 share * 100.0
             ),
             Caveat::RareCost(share) => {
-                &format!("About {:+.0}% of it is rare or starts late, and was measured on long blocks.", share * 100.0)
+                &format!("About {:+.0}% of it is rare or starts late, and shows only in its watch.", share * 100.0)
             }
             Caveat::NeedsTime(limit) => &match limit.as_secs() {
                 seconds @ ..120 => format!("A --time-limit of about {seconds}s may settle it."),
@@ -212,7 +212,7 @@ impl fmt::Display for Caveat {
                 "Its output differs from run to run, so the sides' results were not compared. Print a stable `flagcost: checksum=...` line."
             }
             Caveat::TookTurns(turn) => &format!(
-                "The sides took turns of {} ms on one core, and this is their own time. The interval allows for a change that is a tenth larger.",
+                "The sides took turns of {} ms on one core, and this is their own time. The interval allows for a change that is a twentieth larger.",
                 turn.as_millis()
             ),
             Caveat::OneAfterTheOther(reason) => &format!(

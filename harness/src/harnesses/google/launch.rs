@@ -11,12 +11,12 @@ use flagcost_reports::model::{Side, Sides};
 
 use crate::executable::Executable;
 use crate::fault::{Fault, OnSide};
-use crate::harnesses::in_order;
-use crate::import::google::{Run, runs};
-use crate::layout::Draw;
-use crate::probe::Library;
-use crate::process::system::{Pinned, without_aslr};
-use crate::process::{self, Child, Log};
+use crate::harnesses::{SET_UP_ALLOWANCE, in_order};
+use crate::randomiser::Draw;
+use import::google::{Run, runs};
+use probe::Library;
+use process::system::{Pinned, without_aslr};
+use process::{Child, Log};
 
 /// The first repetition fixes the iterations of all. If it ran cold, they are too short, and the launch is repeated.
 const TRIES: u32 = 4;
@@ -46,7 +46,7 @@ pub struct Repetitions {
     /// Nanoseconds an iteration in each. Where the source has only aggregates reported, this is their median alone.
     pub times: Vec<f64>,
     /// Their mean, in that case.
-    pub mean: Option<f64>,
+    reported_mean: Option<f64>,
     pub is_threaded: bool,
     /// Nanoseconds in one.
     length: f64,
@@ -67,8 +67,18 @@ impl Benchmark {
     }
 
     /// A setting of the source, which Google Benchmark adds to the name.
-    fn setting(&self, key: &str) -> Option<f64> {
+    pub fn setting(&self, key: &str) -> Option<f64> {
         self.name.split('/').find_map(|part| part.strip_prefix(key)?.strip_prefix(':')?.parse().ok())
+    }
+
+    /// How long a repetition is at least, without flagcost.
+    pub fn min_time(&self) -> Duration {
+        Duration::try_from_secs_f64(self.setting("min_time").unwrap_or(0.5)).unwrap_or_default()
+    }
+
+    /// How long it runs without flagcost. Finding the iterations takes about as long as one more repetition.
+    pub fn plain_run(&self) -> Duration {
+        self.min_time().mul_f64(self.setting("repeats").unwrap_or(1.0).abs() + 1.0)
     }
 
     /// The length of a repetition, and how many times too fast the CPU clock must run for it. The command line cannot
@@ -120,7 +130,8 @@ impl Launcher {
     }
 
     pub fn alone(&self, executable: &Executable, side: Side, benchmark: &Benchmark, order: Order) -> Result<Outcome> {
-        let launch = |order| self.finish(start(self.command(executable, side, benchmark, order))?, side, benchmark);
+        let launch =
+            |order| self.finish(start(self.command(executable, side, benchmark, order))?, side, benchmark, order);
         let is_short = |outcome: &Outcome| matches!(outcome, Outcome::Timed(timed) if timed.is_short(benchmark, order));
         until_long_enough(order, |order| launch(order).on_side(side), is_short)
     }
@@ -136,7 +147,7 @@ impl Launcher {
             })?;
             Sides::try_new(|side| {
                 let started = started[side].take().context("it was not started")?;
-                self.finish(started, side, benchmarks[side]).and_then(Outcome::timed).on_side(side)
+                self.finish(started, side, benchmarks[side], order).and_then(Outcome::timed).on_side(side)
             })
         };
         until_long_enough(order, launch, |timed| {
@@ -170,8 +181,15 @@ impl Launcher {
         command
     }
 
-    fn finish(&self, (mut child, log): (Child, Log), side: Side, benchmark: &Benchmark) -> Result<Outcome> {
-        let exit = child.wait(Some(self.timeout))?;
+    fn finish(
+        &self,
+        (mut child, log): (Child, Log),
+        side: Side,
+        benchmark: &Benchmark,
+        order: Order,
+    ) -> Result<Outcome> {
+        // The time-out is for one repetition, and a watch has thousands.
+        let exit = child.wait(Some(self.timeout + order.length * order.repetitions as u32 * 2 * SET_UP_ALLOWANCE))?;
         ensure!(exit.success(), Fault::new(format!("the benchmark {exit}"), log.tail()));
         let text = std::fs::read(self.file(side, "json")).context("Google Benchmark wrote no results")?;
         let mut runs = runs(&String::from_utf8_lossy(&text))?;
@@ -212,6 +230,10 @@ impl Outcome {
 }
 
 impl Repetitions {
+    pub fn mean(&self) -> f64 {
+        self.reported_mean.unwrap_or_else(|| judge::mean(&self.times))
+    }
+
     fn is_short(&self, benchmark: &Benchmark, order: Order) -> bool {
         benchmark.setting("iterations").is_none() && self.length < order.length.as_nanos() as f64 * SHORTEST_SHARE
     }
@@ -228,11 +250,11 @@ fn outcome(runs: &[Run], is_threaded: bool) -> Result<Outcome> {
         |aggregate: Option<&'static str>| runs.iter().filter(move |run| run.aggregate_name.as_deref() == aggregate);
     let times = |aggregate| of_kind(aggregate).filter_map(Run::nanoseconds).collect::<Vec<f64>>();
     let (times, mean, length) = match (times(None), of_kind(None).find_map(|run| run.iterations)) {
-        (each, Some(iterations)) if !each.is_empty() => (each.clone(), None, crate::stats::median(&each) * iterations),
+        (each, Some(iterations)) if !each.is_empty() => (each.clone(), None, judge::median(&each) * iterations),
         _ => (times(Some("median")), times(Some("mean")).pop(), f64::INFINITY),
     };
     ensure!(!times.is_empty() && times.iter().all(|time| *time > 0.0), "Google Benchmark reported no time for it");
-    Ok(Outcome::Timed(Repetitions { times, mean, is_threaded, length }))
+    Ok(Outcome::Timed(Repetitions { times, reported_mean: mean, is_threaded, length }))
 }
 
 #[cfg(test)]
@@ -248,7 +270,7 @@ mod tests {
     #[test]
     fn repetitions_are_read_in_their_unit_and_aggregates_only_without_them() {
         let read = |fields: &[&str]| match outcome_of(fields).unwrap() {
-            Outcome::Timed(timed) => (timed.times, timed.mean),
+            Outcome::Timed(timed) => (timed.times, timed.reported_mean),
             Outcome::Skipped(message) => panic!("{message}"),
         };
         let [mean, median] =

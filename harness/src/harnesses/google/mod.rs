@@ -12,14 +12,17 @@ use anyhow::Result;
 use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 
 use self::launch::{Benchmark, Launcher, Order, Outcome, Repetitions};
-use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, in_order, paired};
-use crate::binary::holds;
+use super::{
+    BATCH_LENGTHS, BlockRequest, Design, Harness, LAUNCH_LENGTH, Listed, Listing, Prepared, Runner, SET_UP_ALLOWANCE,
+    Settings, WatchRequest, in_order, paired,
+};
 use crate::executable::{Executable, Role};
 use crate::fault::{Fault, OnSide};
-use crate::layout::{Draw, Randomiser};
-use crate::observation::{Block, Label, Observation, Values};
-use crate::process;
-use crate::stats::{Centre, median};
+use crate::observation::{Block, Label, Observation};
+use crate::randomiser::{Draw, Randomiser};
+use judge::ladder::{self, Misreading, Trial};
+use judge::{Centre, Stretch, median};
+use layout::binary::holds;
 
 /// An executable calls one of these in a shared library, or holds this option of the static one.
 const MARKS: [&str; 3] =
@@ -35,17 +38,6 @@ pub const HARNESS: Harness = Harness {
     },
 };
 
-/// Few interrupts hit a repetition this short.
-const SHORTEST: Duration = Duration::from_micros(100);
-/// Repetitions that run alone are at least this long, and those that take turns at most, or the kernel would step in.
-const ALONE: Duration = Duration::from_millis(1);
-const SHORT_BLOCK: Duration = Duration::from_millis(3);
-const LONG_BLOCK: Duration = Duration::from_millis(250);
-/// Every repetition sets up afresh, which may take this many times its length.
-const SET_UP_ALLOWANCE: u32 = 4;
-/// Turns disturb a benchmark if they move its time by more than this share.
-const TOLERANCE: f64 = 0.1;
-
 struct Google {
     randomiser: Randomiser,
     settings: Settings,
@@ -59,8 +51,8 @@ struct Google {
 struct Surveyed {
     benchmark: Benchmark,
     iteration: Duration,
-    /// What a repetition takes beyond its timed region.
-    set_up: Duration,
+    /// The shortest repetition that it can have, and that is worth its set-up.
+    least: Duration,
     is_threaded: bool,
 }
 
@@ -71,15 +63,20 @@ struct Pace {
 }
 
 impl Pace {
-    fn order(self, block: Duration) -> Order {
-        Order { length: self.repetition, repetitions: block.div_duration_f64(self.repetition).max(2.0) as usize }
+    /// One after the other, for a benchmark whose repetitions cannot be shorter than `least`.
+    fn alone(least: Duration) -> Pace {
+        Pace { repetition: least.max(BATCH_LENGTHS[1]), takes_turns: false }
+    }
+
+    fn order(self, length: Duration) -> Order {
+        Order { length: self.repetition, repetitions: length.div_duration_f64(self.repetition).max(2.0) as usize }
     }
 }
 
 impl Google {
     fn survey(&self, side: Side, benchmark: Benchmark) -> Result<Outcome<Surveyed>> {
         let timed = |repetitions| -> Result<(Outcome, Duration)> {
-            let (started, order) = (Instant::now(), Order { length: SHORTEST, repetitions });
+            let (started, order) = (Instant::now(), Order { length: BATCH_LENGTHS[0], repetitions });
             Ok((self.launcher.alone(&self.randomiser.sides[side], side, &benchmark, order)?, started.elapsed()))
         };
         let (few, took) = match timed(2)? {
@@ -87,72 +84,81 @@ impl Google {
             (Outcome::Timed(repetitions), took) => (repetitions, took),
         };
         // A launch that is quick is mostly start-up, which a second one with more repetitions takes out.
-        let each = if took > LONG_BLOCK { took / 4 } else { timed(18)?.1.saturating_sub(took) / 16 };
+        let each = if took > BATCH_LENGTHS[2] * 16 { took / 4 } else { timed(18)?.1.saturating_sub(took) / 16 };
         let iteration = Duration::from_secs_f64(median(&few.times) / 1e9);
-        let set_up = each.saturating_sub(iteration.max(SHORTEST));
-        Ok(Outcome::Timed(Surveyed { benchmark, iteration, set_up, is_threaded: few.is_threaded }))
+        let least = iteration.mul_f64(benchmark.setting("iterations").unwrap_or(1.0)).max(BATCH_LENGTHS[0]);
+        let least = least.max(each.saturating_sub(least) / SET_UP_ALLOWANCE);
+        Ok(Outcome::Timed(Surveyed { benchmark, iteration, least, is_threaded: few.is_threaded }))
     }
 
     fn alone(&self, sides: &Sides<Executable>, side: Side, name: &str, order: Order) -> Result<Repetitions> {
         self.launcher.alone(&sides[side], side, &self.surveyed[side][name].benchmark, order)?.timed().on_side(side)
     }
 
-    fn both(&self, draw: &Draw, name: &str, pace: Pace, block: Duration) -> Result<Sides<Repetitions>> {
-        let order = pace.order(block);
-        if !pace.takes_turns {
+    fn both(&self, draw: &Draw, name: &str, takes_turns: bool, order: Order) -> Result<Sides<Repetitions>> {
+        if !takes_turns {
             return in_order(draw.first, |side| self.alone(&draw.sides, side, name, order));
         }
         self.launcher.in_turns(draw, Sides::new(|side| &self.surveyed[side][name].benchmark), order)
     }
 
+    fn launch(&self, draw: &Draw, name: &str, pace: Pace) -> Result<Sides<Repetitions>> {
+        self.both(draw, name, pace.takes_turns, pace.order(LAUNCH_LENGTH))
+    }
+
     fn choose_pace(&self, draw: &Draw, name: &str) -> Result<Pace> {
-        let surveyed = Sides::new(|side| &self.surveyed[side][name]);
-        let least = |side: &Surveyed| side.iteration.max(side.set_up / SET_UP_ALLOWANCE);
-        let repetition = least(surveyed.off).max(least(surveyed.on)).max(SHORTEST);
-        let (alone, turns) =
-            (Pace { repetition: repetition.max(ALONE), takes_turns: false }, Pace { repetition, takes_turns: true });
-        if repetition > ALONE || surveyed.off.is_threaded || surveyed.on.is_threaded || !self.launcher.can_take_turns()
-        {
+        let Sides { off, on } = Sides::new(|side| &self.surveyed[side][name]);
+        let repetition = off.least.max(on.least);
+        let (alone, turns) = (Pace::alone(repetition), Pace { repetition, takes_turns: true });
+        // The kernel would step into a longer turn.
+        if repetition > BATCH_LENGTHS[1] / 2 || off.is_threaded || on.is_threaded || !self.launcher.can_take_turns() {
             return Ok(alone);
         }
-        let typical = |pace| -> Result<Sides<f64>> {
-            Ok(self.both(draw, name, pace, SHORT_BLOCK)?.map(|repetitions| median(&repetitions.times)))
-        };
-        // The machine's speed varies too, so only a gap that stays counts. Two copies may also fail to run at once.
-        for _ in 0..3 {
-            let Ok(in_turns) = typical(turns) else { break };
-            let by_itself = typical(alone)?;
-            if Side::BOTH.into_iter().all(|side| in_turns[side] / by_itself[side] < 1.0 + TOLERANCE) {
-                return Ok(turns);
-            }
-        }
-        Ok(alone)
+        let typical = |pace| self.launch(draw, name, pace).map(|both| both.map(|side| median(&side.times)));
+        let trial = || anyhow::Ok(Trial { control: typical(alone)?, rung: typical(turns)? });
+        // Two copies may fail to run at once. Any other failure comes again in the block.
+        Ok(if ladder::reads_alike(&Misreading::BY_CACHES, trial).unwrap_or(false) { turns } else { alone })
+    }
+
+    fn set_pace(&mut self, name: &str, pace: Pace) -> Option<Observation> {
+        log::info!("{name} gets {pace:?}");
+        self.paces.insert(name.to_owned(), pace);
+        (!pace.takes_turns).then(|| Observation::caveat(Some(name), None, Caveat::WholeLaunches("Google Benchmark")))
     }
 
     fn measure(&mut self, draw: &Draw, block: Block, name: &str) -> Result<Vec<Observation>> {
-        let mut observed = Vec::new();
-        if !self.paces.contains_key(name) {
-            let pace = self.choose_pace(draw, name)?;
-            log::info!("{name} gets {pace:?}");
-            self.paces.insert(name.to_owned(), pace);
-            observed.extend(
-                (!pace.takes_turns)
-                    .then(|| Observation::caveat(Some(name), None, Caveat::WholeLaunches("Google Benchmark"))),
-            );
-        }
-        let Sides { off, on } =
-            self.both(draw, name, self.paces[name], if block.is_long() { LONG_BLOCK } else { SHORT_BLOCK })?;
-        let label = Label::new(name, Metric::Time);
+        let caveat =
+            if self.paces.contains_key(name) { None } else { self.set_pace(name, self.choose_pace(draw, name)?) };
+        let Sides { off, on } = self.launch(draw, name, self.paces[name])?;
         let pairs = paired(Sides { off: &off.times, on: &on.times });
-        observed.push(match (block, off.mean.zip(on.mean)) {
-            (Block::Long(_), Some((off_mean, on_mean))) => {
-                let median = Sides { off: off.times[0], on: on.times[0] };
-                block.sample(label, Values::LongAverages { median, mean: Sides { off: off_mean, on: on_mean } })
-            }
-            _ => block.pairs(label, pairs),
-        });
-        Ok(observed)
+        Ok(caveat.into_iter().chain([block.pairs(Label::new(name, Metric::Time), pairs)]).collect())
     }
+
+    fn watch_on(&mut self, draw: &Draw, request: WatchRequest<'_>) -> Result<Vec<Observation>> {
+        let (name, pace) = (request.benchmark, self.paces[request.benchmark]);
+        let (whole, length) = (self.watch_length(name), request.affordable(self.watch_length(name)));
+        let both = self.both(draw, name, pace.takes_turns, pace.order(length))?;
+        let (pairs, means) = (paired(both.map(|side| &side.times[..])), both.map(Repetitions::mean));
+        let stretches = match pairs[..] {
+            [typical] => vec![Stretch { typical, mean: means }],
+            _ => Stretch::cut(&pairs, (pairs.len() as f64 * LAUNCH_LENGTH.div_duration_f64(length)) as usize),
+        };
+        let limit = self.settings.criteria.budgets.limit(&Metric::Time, name);
+        let may_pass = length == whole && limit.is_some_and(|limit| means.on - means.off <= limit.allowed(means.off));
+        // Each repetition calls the function afresh, so only those of the source's own length show what builds up in it.
+        let plain = Order { length: self.surveyed.on[name].benchmark.min_time().min(whole), repetitions: 1 };
+        let trial =
+            || anyhow::Ok(Trial { rung: means, control: self.both(draw, name, false, plain)?.map(Repetitions::mean) });
+        if may_pass && pace.repetition < plain.length && !ladder::reads_alike(&[Misreading::MissesCost], trial)? {
+            let caveat = self.set_pace(name, Pace::alone(plain.length));
+            return Ok([Observation::Restart(name.to_owned())].into_iter().chain(caveat).collect());
+        }
+        Ok(vec![request.sample(Metric::Time, stretches, length == whole)])
+    }
+}
+
+fn failure(error: anyhow::Error, name: &str) -> Observation {
+    Observation::Failure(Fault::from_error(error).in_benchmark(name))
 }
 
 impl Runner for Google {
@@ -197,7 +203,6 @@ impl Runner for Google {
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
         let mut draw = self.randomiser.draw(request.block)?;
         draw.stir_by_preload(&self.settings.scratch);
-        let failure = |error, name: &str| Observation::Failure(Fault::from_error(error).in_benchmark(name));
         let mut observed = Vec::new();
         for name in request.benchmarks.iter().take_while(|_| !request.is_late()) {
             observed
@@ -205,14 +210,24 @@ impl Runner for Google {
         }
         for side in Side::BOTH {
             for name in request.one_sided[side].iter().take_while(|_| !request.is_late()) {
-                let pace = Pace { repetition: self.surveyed[side][name].iteration.max(ALONE), takes_turns: false };
-                observed.push(match self.alone(&draw.sides, side, name, pace.order(SHORT_BLOCK)) {
+                let pace = Pace::alone(self.surveyed[side][name].least);
+                observed.push(match self.alone(&draw.sides, side, name, pace.order(LAUNCH_LENGTH)) {
                     Ok(repetitions) => request.block.one_sided(name, side, repetitions.times),
                     Err(error) => failure(error, name),
                 });
             }
         }
         Ok(observed)
+    }
+
+    fn watch(&mut self, request: WatchRequest<'_>) -> Result<Vec<Observation>> {
+        let mut draw = self.randomiser.draw(request.block)?;
+        draw.stir_by_preload(&self.settings.scratch);
+        Ok(self.watch_on(&draw, request).unwrap_or_else(|error| vec![failure(error, request.benchmark)]))
+    }
+
+    fn watch_length(&self, name: &str) -> Duration {
+        self.settings.watch_length(self.surveyed.on.get(name).map_or(Duration::ZERO, |it| it.benchmark.plain_run()))
     }
 
     fn laying_out(&self) -> Duration {

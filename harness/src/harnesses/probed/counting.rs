@@ -5,8 +5,8 @@ use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 
 use super::Probed;
 use super::interleave::Interleaver;
-use super::pair::Sessions;
 use super::registry::Route;
+use super::session::Sessions;
 use super::session::Start;
 use super::survey::Surveyed;
 use crate::instruments::attribution::{self, Amounts};
@@ -15,8 +15,8 @@ use crate::instruments::heap::{self, Heap};
 use crate::instruments::repeat;
 use crate::instruments::sampling::{self, Sampler};
 use crate::observation::{Block, Observation};
-use crate::probe::protocol::{Mode, Style};
-use crate::process::accounts;
+use probe::protocol::{Mode, Style};
+use process::accounts;
 
 /// By default, Callgrind is spared the benchmarks that take more nanoseconds an iteration than this.
 const SLOWEST_BY_DEFAULT: f64 = 2e6;
@@ -84,11 +84,11 @@ impl Probed {
         for (benchmarks, reach) in [(single, Reach::Process), (parents, Reach::Descendants)] {
             let sides = Sides::new(|side| callgrind.around(&plain[side], side, reach));
             let route = Route { sides: &sides, order: &Side::BOTH, start, deadline: None };
-            observed.extend(repeat::until_settled(&benchmarks, |launch, open| {
+            observed.extend(repeat::until_settled(&benchmarks, &self.settings.criteria, |launch, open| {
                 let (mut observed, faults) =
                     self.registry.walk(route, open, |pair, name| {
                         // Under Valgrind even one iteration can take a second, so both sides run at once.
-                        Sides::try_new(|side| pair[side].begin_batch(Mode::Time, 0, 1))?;
+                        Sides::try_new(|side| pair[side].begin_batch(Mode::Time, 1))?;
                         Sides::try_new(|side| pair[side].end_batch())?;
                         let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::now(pair));
                         let stacks = instructions(pair, &surveyed, &callgrind, reach)?;
@@ -135,9 +135,9 @@ impl Probed {
         let mut sides = Sides::new(|side| heap.on_request(&self.randomiser.sides[side], side));
         crate::executable::level_stacks(&mut sides, 0);
         let route = Route { sides: &sides, order: &Side::BOTH, start: self.start(0), deadline: None };
-        repeat::until_settled(benchmarks, |launch, open| {
+        repeat::until_settled(benchmarks, &self.settings.criteria, |launch, open| {
             let (mut observed, faults) = self.registry.walk(route, open, |pair, name| {
-                Sides::try_new(|side| pair[side].batch(Mode::Time, 0, 1))?;
+                Sides::try_new(|side| pair[side].batch(Mode::Time, 1))?;
                 let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::now(pair));
                 let iterations = round_down(HEAP_BATCH / slower(&surveyed));
                 let counts = Sides::try_new(|side| allocations(pair, side, surveyed[side].style, iterations))?;
@@ -150,7 +150,7 @@ impl Probed {
                 if launch == 0 && heap::differs(counts) {
                     let iterations = iterations.min(MOST_SITE_ITERATIONS);
                     let sites = Sides::try_new(|side| -> Result<Amounts> {
-                        pair[side].batch(Mode::HeapSites, 0, iterations)?;
+                        pair[side].batch(Mode::HeapSites, iterations)?;
                         Ok(attribution::divided(&heap.report(side, &sides[side])?.sites, iterations as f64))
                     })?;
                     observed.extend(attribution::allocation_sites(name, &sites, &self.settings.on_side));
@@ -165,17 +165,17 @@ impl Probed {
     }
 
     pub(super) fn sample_time(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {
-        let draw = self.randomiser.draw(Block::Short(0))?;
+        let draw = self.randomiser.draw(Block(0))?;
         let route = Route { sides: &draw.sides, order: &Side::BOTH, start: self.start(draw.heap_seed), deadline: None };
         let (mut observed, faults) = self.registry.walk(route, benchmarks, |pair, name| {
             let iterations = (SAMPLED_BATCH / slower(&self.registry.get(name))).max(1.0) as u64;
-            let mut samplers = Sides::try_new(|side| {
-                pair[side].batch(Mode::Time, 0, 1).and_then(|_| Sampler::attach(pair[side].pid(), sampling::PERIOD))
-            })?;
-            let mut turns = Interleaver::new(pair, self.paces.get(name).is_some_and(|pace| pace.threaded), None);
+            let mut samplers =
+                Sides::try_new(|side| pair[side].batch(Mode::Time, 1).and_then(|_| Sampler::attach(pair[side].pid())))?;
+            let mut turns =
+                Interleaver::start(pair, Side::Off, self.paces.get(name).is_some_and(|pace| pace.threaded))?;
             let mut wall = Sides::new(|_| 0.0);
             for side in Side::BOTH.into_iter().cycle().take(2 * SAMPLED_PAIRS) {
-                let batch = turns.batch(side, Mode::Time, 0, iterations)?;
+                let batch = turns.batch(side, Mode::Time, iterations)?;
                 wall[side] += batch.wall.saturating_sub(batch.lost) as f64;
                 samplers[side].collect();
             }
@@ -195,7 +195,7 @@ fn instructions(
 ) -> Result<Sides<Amounts>> {
     // Nothing is timed, so both sides run at once.
     let mut batch = |iterations: u64| -> Result<Sides<Amounts>> {
-        Sides::try_new(|side| pair[side].begin_batch(Mode::Callgrind, 0, iterations))?;
+        Sides::try_new(|side| pair[side].begin_batch(Mode::Callgrind, iterations))?;
         Sides::try_new(|side| {
             let regions = pair[side].end_batch()?.regions;
             let stacks = match reach {
@@ -226,11 +226,12 @@ fn instructions(
 }
 
 fn allocations(pair: &mut Sessions, side: Side, style: Style, iterations: u64) -> Result<heap::Counts> {
-    let mut counts = |lead, iterations| pair[side].batch(Mode::Heap, lead, iterations).map(|batch| batch.counts);
-    let all = counts(iterations, iterations)?;
+    pair[side].batch(Mode::Time, iterations)?;
+    let mut counts = |iterations| pair[side].batch(Mode::Heap, iterations).map(|batch| batch.counts);
+    let all = counts(iterations)?;
     // Only under `iter_custom` is set-up inside the region, where a slope takes it out.
-    let (base, all) = if style == Style::Custom { (all, counts(0, 2 * iterations)?) } else { ([0; 4], all) };
-    let [_, _, peak, blind] = counts(0, 1)?;
+    let (base, all) = if style == Style::Custom { (all, counts(2 * iterations)?) } else { ([0; 4], all) };
+    let [_, _, peak, blind] = counts(1)?;
     let each = |at: usize| all[at].saturating_sub(base[at]) as f64 / iterations as f64;
     Ok(heap::Counts { allocations: each(0), bytes: each(1), peak: peak as f64, blind: blind | all[3] != 0 })
 }

@@ -1,18 +1,15 @@
 //! Drives any harness that has the probe: a living process on each side serves batches of the sizes asked for.
 
-mod apart;
+mod batches;
 mod blocks;
+mod clash;
 mod counting;
-mod hot_code;
 mod interleave;
-mod lanes;
 mod pace;
-mod pair;
 mod registry;
 mod session;
 mod survey;
-mod timing;
-mod warm_up;
+mod watch;
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -20,17 +17,16 @@ use std::time::Duration;
 use anyhow::Result;
 use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 
-use self::lanes::Footprint;
 use self::pace::Pace;
 use self::registry::{Registry, Route};
 use self::session::{Session, Start};
-use super::{BlockRequest, Design, Listing, Prepared, Runner, Settings};
+use super::{BlockRequest, Design, Listing, Prepared, Runner, Settings, WatchRequest};
 use crate::executable::{Executable, Role};
 use crate::instruments::counters;
-use crate::layout::{Draw, Randomiser};
 use crate::observation::Observation;
-use crate::probe::protocol::{self, Style};
-use crate::stats::Centre;
+use crate::randomiser::{Draw, Randomiser};
+use judge::Centre;
+use probe::protocol::{self, Style};
 
 /// What the probe can work with.
 pub const INSTRUMENTS: &[Instrument] =
@@ -39,12 +35,12 @@ pub const INSTRUMENTS: &[Instrument] =
 pub fn has_probe(executable: &Executable) -> bool {
     // One that `cargo flagcost build` made elsewhere comes as a command.
     let is_bench = executable.role == Role::Bench || executable.arguments.iter().any(|word| word == "--bench");
-    is_bench && crate::binary::holds(&executable.path, protocol::VARIABLE)
+    is_bench && layout::binary::holds(&executable.path, protocol::VARIABLE)
 }
 
 pub fn open(randomiser: Randomiser, settings: Settings) -> Box<dyn Runner> {
-    let (registry, paces, footprints, apart, counters) = Default::default();
-    Box::new(Probed { randomiser, settings, registry, paces, footprints, copies_clash: false, apart, counters })
+    let (registry, paces, threaded, clashing, counters) = Default::default();
+    Box::new(Probed { randomiser, settings, registry, paces, threaded, clashing, counters })
 }
 
 struct Probed {
@@ -53,11 +49,10 @@ struct Probed {
     registry: Registry,
     /// Each is chosen in its benchmark's first block.
     paces: HashMap<String, Pace>,
-    footprints: HashMap<String, Footprint>,
-    /// Whether a benchmark has failed because of a copy in another lane.
-    copies_clash: bool,
+    /// The benchmarks whose threads turned up only after their listing.
+    threaded: HashSet<String>,
     /// The benchmarks whose sides cannot be alive at once.
-    apart: HashSet<String>,
+    clashing: HashSet<String>,
     /// The metrics that perf-event counts.
     counters: Vec<Metric>,
 }
@@ -86,14 +81,12 @@ impl Probed {
     fn time_one_sided(&mut self, draw: &Draw, side: Side, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
         let route =
             Route { sides: &draw.sides, order: &[side], start: self.start(draw.heap_seed), deadline: request.deadline };
-        let (mut observed, faults) = self.registry.walk(route, &request.one_sided[side], |sessions, name| {
+        let (observed, faults) = self.registry.walk(route, &request.one_sided[side], |sessions, name| {
             let pace = Pace::alone(&Sides::new(|_| self.registry.on(side, name)));
-            let times = timing::alone(&mut sessions[side], pace.batches(false), pace.threaded)?;
+            let times = batches::alone(&mut sessions[side], pace, pace.pairs())?;
             Ok(vec![request.block.one_sided(name, side, times)])
         })?;
-        self.registry.give_up(&faults);
-        observed.extend(faults.into_iter().map(Observation::Failure));
-        Ok(observed)
+        Ok(self.take_in(observed, faults))
     }
 }
 
@@ -141,7 +134,6 @@ impl Runner for Probed {
         self.counters = clock.into_iter().chain(hardware).collect();
         let timeout = self.settings.criteria.timeout;
         observed.extend(self.randomiser.match_layouts(|draw| starts(&draw.sides, timeout))?);
-        observed.extend(self.match_hot_loops(benchmarks)?);
         Ok(Prepared { design: Some(Design { strata: self.randomiser.strata(), centre: Centre::Trimmed }), observed })
     }
 
@@ -151,12 +143,24 @@ impl Runner for Probed {
 
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
         let draw = self.randomiser.draw(request.block)?;
-        let mut observed = self.time_shared(&draw, request)?;
-        observed.extend(self.time_apart(&draw, request)?);
+        let mut observed = self.time_together(&draw, request)?;
+        observed.extend(self.time_clashing(&draw, request)?);
         for side in Side::BOTH {
             observed.extend(self.time_one_sided(&draw, side, request)?);
         }
         Ok(observed)
+    }
+
+    fn watch(&mut self, request: WatchRequest<'_>) -> Result<Vec<Observation>> {
+        let draw = self.randomiser.draw(request.block)?;
+        match self.clashing.contains(request.benchmark) {
+            true => Ok(vec![self.watch_clashing(&draw, request)?]),
+            false => self.watch_together(&draw, request),
+        }
+    }
+
+    fn watch_length(&self, benchmark: &str) -> Duration {
+        self.length_of_watch(benchmark)
     }
 
     fn laying_out(&self) -> Duration {

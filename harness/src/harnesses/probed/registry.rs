@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use flagcost_reports::model::{Metric, Side, Sides};
 
-use super::pair::Sessions;
+use super::session::Sessions;
 use super::session::{Session, Start};
 use super::survey::{self, Surveyed};
 use crate::executable::Executable;
@@ -14,7 +14,6 @@ use crate::fault::Fault;
 use crate::harnesses::{Listed, Listing};
 use crate::plan::Criteria;
 use crate::plan::budget::own_measurement;
-use crate::process;
 
 #[derive(Default)]
 pub struct Registry {
@@ -77,7 +76,8 @@ impl Registry {
                 listed[place]
                     .figures
                     .extend((!arrival.wall_time && criteria.metrics.wants(&Metric::Time)).then(own_measurement));
-                let surveyed = Surveyed { place, call, style, wall_time: arrival.wall_time, rough };
+                let surveyed =
+                    Surveyed { place, call, style, wall_time: arrival.wall_time, plain_run: arrival.plain_run, rough };
                 self.surveyed[side].insert(arrival.name.clone(), surveyed);
                 self.relied_on[side].insert(arrival.name);
             }

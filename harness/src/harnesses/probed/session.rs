@@ -2,17 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, BufReader, Read};
+use std::ops::{Index, IndexMut};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flagcost_reports::model::{Metric, Side};
+use flagcost_reports::model::{Metric, Side, Sides};
 
 use crate::executable::Executable;
 use crate::fault::Fault;
 use crate::instruments::counters::{Counted, Tally};
-use crate::probe::protocol::{BATON, Batch, Legs, Mode, Reply, Request, Style, VARIABLE, WITH_BATON};
-use crate::process::os::{self, Baton, Channel};
-use crate::process::{self, Child, Exit, Log};
+use probe::protocol::{Batch, Mode, PlainRun, Reply, Request, Style, VARIABLE};
+use process::os::{self, Channel};
+use process::{Child, Exit, Log};
 
 /// How a process is started.
 #[derive(Clone, Copy)]
@@ -32,13 +33,10 @@ impl Start<'static> {
 
 pub struct Session {
     pub side: Side,
-    pub has_baton: bool,
     started: Counted,
     /// The process that has the probe: the child, or one that it started.
     process: i32,
     socket: BufReader<Channel>,
-    /// The bytes that the probe has sent, to flagcost and to the other side.
-    sent: u64,
     log: Log,
     timeout: Duration,
     /// How often each id has arrived.
@@ -52,14 +50,11 @@ pub struct Session {
 pub struct Arrival {
     pub name: String,
     pub wall_time: bool,
+    pub plain_run: PlainRun,
 }
 
 impl Session {
     pub fn start(executable: &Executable, side: Side, start: Start<'_>) -> Result<Session> {
-        Session::start_with(executable, side, start, None)
-    }
-
-    pub fn start_with(executable: &Executable, side: Side, start: Start<'_>, baton: Option<Baton>) -> Result<Session> {
         let ((listener, invitation), log) = (os::channel()?, Log::new()?);
         let mut command = executable.command();
         command.stdout(log.stdio()?).stderr(log.stdio()?);
@@ -67,11 +62,7 @@ impl Session {
         let seed = start.heap_seed;
         let mut started = Counted::spawn(start.counters, false, move |counters| {
             let numbers = invitation.give_to(&mut command, counters.descriptors());
-            let mut settings = numbers.iter().fold(seed.to_string(), |text, number| format!("{text},{number}"));
-            if let Some(baton) = baton {
-                baton.give_to(&mut command, BATON);
-                settings = format!("{settings},{WITH_BATON}");
-            }
+            let settings = numbers.iter().fold(seed.to_string(), |text, number| format!("{text},{number}"));
             command.env(VARIABLE, settings);
             command
         })?;
@@ -92,10 +83,8 @@ impl Session {
         Ok(Session {
             side,
             process: started.child.pid(),
-            has_baton: false,
             started,
             socket: BufReader::new(socket),
-            sent: 0,
             log,
             timeout: start.timeout,
             seen: HashMap::new(),
@@ -112,14 +101,6 @@ impl Session {
         self.process
     }
 
-    /// Whether it may have written to anything but the channel and its standard streams.
-    pub fn writes_elsewhere(&self) -> bool {
-        let written = process::accounts::bytes_written_by(self.process);
-        // Before it starts, each child tells the reaper its number.
-        let known = size_of::<i32>() as u64 + self.sent + self.log.bytes_written();
-        written.is_none_or(|written| written > known)
-    }
-
     pub fn tallies(&self) -> Result<Vec<Tally>> {
         Ok(self.started.counters.read()?)
     }
@@ -134,13 +115,13 @@ impl Session {
         if std::mem::take(&mut self.is_at_benchmark) {
             self.ask(Request::Skip)?;
         }
-        match self.receive(self.deadline()) {
-            Ok(Reply::Arrived { id, wall_time, process, has_baton }) => {
-                (self.process, self.has_baton) = (process as i32, has_baton);
+        match self.receive() {
+            Ok(Reply::Arrived { id, wall_time, process, plain_run }) => {
+                self.process = process as i32;
                 let times = self.seen.entry(id.clone()).and_modify(|times| *times += 1).or_insert(1);
                 let name = if *times == 1 { id } else { format!("{id} #{times}") };
                 (self.current, self.is_at_benchmark) = (Some(name.clone()), true);
-                Ok(Some(Arrival { name, wall_time }))
+                Ok(Some(Arrival { name, wall_time, plain_run }))
             }
             Ok(_) => Err(self.fault("answered out of turn")),
             Err(error) => match self.ending(&error)? {
@@ -186,43 +167,33 @@ impl Session {
         self.ran().map(drop)
     }
 
-    pub fn batch(&mut self, mode: Mode, lead: u64, iterations: u64) -> Result<Batch> {
-        self.begin_batch(mode, lead, iterations)?;
+    pub fn batch(&mut self, mode: Mode, iterations: u64) -> Result<Batch> {
+        self.begin_batch(mode, iterations)?;
         self.end_batch()
     }
 
-    pub fn begin_batch(&mut self, mode: Mode, lead: u64, iterations: u64) -> Result<()> {
-        self.ask(Request::Batch { mode, lead, iterations })
+    pub fn begin_batch(&mut self, mode: Mode, iterations: u64) -> Result<()> {
+        self.ask(Request::Batch { mode, iterations })
     }
 
     pub fn end_batch(&mut self) -> Result<Batch> {
-        let reply = self.answer(self.deadline())?;
-        self.as_batch(reply)
-    }
-
-    pub fn begin_relay(&mut self, legs: Legs, lead: u64, iterations: u64) -> Result<()> {
-        self.sent += legs.handovers();
-        self.ask(Request::Relay { legs, lead, iterations })
-    }
-
-    /// Its `count` batches. `None` if it waited for the other side in vain.
-    pub fn end_relay(&mut self, count: usize, deadline: Instant) -> Result<Option<Vec<Batch>>> {
-        let batch = |_| match self.answer(deadline)? {
-            Reply::Abandoned => Ok(None),
-            reply => self.as_batch(reply).map(Some),
-        };
-        (0..count).map(batch).map(Result::transpose).collect::<Option<_>>().transpose()
-    }
-
-    fn as_batch(&self, reply: Reply) -> Result<Batch> {
-        match reply {
+        match self.answer()? {
             Reply::Batch(batch) => Ok(batch),
             _ => Err(self.fault("calls `iter` a different number of times from run to run")),
         }
     }
 
+    /// Whether every batch of this many `iterations` is the same work, from the third on.
+    pub fn is_steady(&mut self, iterations: u64) -> Result<bool> {
+        if !process::accounts::is_undisturbed(self.process) {
+            return Ok(false);
+        }
+        self.ask(Request::Prove { iterations })?;
+        Ok(self.answer()? == Reply::Steady(true))
+    }
+
     fn ran(&mut self) -> Result<(u64, Style)> {
-        match self.answer(self.deadline())? {
+        match self.answer()? {
             Reply::Ran { calls, style } => Ok((calls, style)),
             _ => Err(self.fault("answered out of turn")),
         }
@@ -232,19 +203,12 @@ impl Session {
         request.send(self.socket.get_ref()).or_else(|error| Err(self.ending(&error).map(|exit| self.fault(exit))?))
     }
 
-    fn deadline(&self) -> Instant {
-        Instant::now() + self.timeout
+    fn answer(&mut self) -> Result<Reply> {
+        self.receive().or_else(|error| Err(self.ending(&error).map(|exit| self.fault(exit))?))
     }
 
-    fn answer(&mut self, deadline: Instant) -> Result<Reply> {
-        self.receive(deadline).or_else(|error| Err(self.ending(&error).map(|exit| self.fault(exit))?))
-    }
-
-    fn receive(&mut self, deadline: Instant) -> io::Result<Reply> {
-        let mut counted = UntilDeadline { socket: &mut self.socket, deadline }.take(u64::MAX);
-        let reply = Reply::receive(&mut counted);
-        self.sent += u64::MAX - counted.limit();
-        reply
+    fn receive(&mut self) -> io::Result<Reply> {
+        Reply::receive(UntilDeadline { socket: &mut self.socket, deadline: Instant::now() + self.timeout })
     }
 
     /// How the process ended, now that talking to it has failed.
@@ -264,6 +228,35 @@ impl Session {
             (None, _) => Fault::new(format!("the process {what} before its first benchmark"), self.log.tail()),
         };
         fault.on(self.side).into()
+    }
+}
+
+/// One running process for each side that takes part.
+pub struct Sessions(Vec<Session>);
+
+impl Sessions {
+    /// Starts these `sides` in this `order`.
+    pub fn start(sides: &Sides<Executable>, order: &[Side], start: Start<'_>) -> Result<Sessions> {
+        order.iter().map(|side| Session::start(&sides[*side], *side, start)).collect::<Result<_>>().map(Sessions)
+    }
+
+    pub fn each(&mut self) -> impl Iterator<Item = &mut Session> {
+        self.0.iter_mut()
+    }
+}
+
+impl Index<Side> for Sessions {
+    type Output = Session;
+
+    fn index(&self, side: Side) -> &Session {
+        &self.0[usize::from(self.0[0].side != side)]
+    }
+}
+
+impl IndexMut<Side> for Sessions {
+    fn index_mut(&mut self, side: Side) -> &mut Session {
+        let place = usize::from(self.0[0].side != side);
+        &mut self.0[place]
     }
 }
 

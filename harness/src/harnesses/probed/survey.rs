@@ -1,17 +1,14 @@
 //! A first, rough idea of one side of a benchmark.
 
+use std::time::Duration;
+
 use anyhow::Result;
+use judge::ladder;
 
 use super::session::Session;
-use crate::probe::protocol::{Batch, Mode, Style};
+use crate::harnesses::BATCH_LENGTHS;
+use probe::protocol::{Batch, Mode, PlainRun, Style};
 
-/// Nanoseconds: a batch of the first length is long enough to time, and one of the second is not worth repeating.
-const LONG_ENOUGH: f64 = 0.1e6;
-pub const SLOW: f64 = 20e6;
-/// A benchmark that times itself may report time that it did not take. This much of it is enough.
-const ENOUGH_REPORTED: f64 = 3e6;
-/// Other threads count as in use if they take this share of the measuring thread's time.
-const THREAD_SHARE: f64 = 0.02;
 pub const MOST_ITERATIONS: f64 = 1e9;
 
 /// A benchmark as one side's listing found it.
@@ -23,6 +20,7 @@ pub struct Surveyed {
     pub call: u64,
     pub style: Style,
     pub wall_time: bool,
+    pub plain_run: PlainRun,
     pub rough: Rough,
 }
 
@@ -40,24 +38,20 @@ pub struct Rough {
 pub fn uses_threads(batches: &[Batch]) -> bool {
     let [first, rest @ .., last] = batches else { return false };
     let own: u64 = rest.iter().map(|batch| batch.wall).sum::<u64>() + last.wall;
-    // The two clocks are read a moment apart, which alone is worth some microseconds.
-    last.others.saturating_sub(first.others) as f64 > (own as f64 * THREAD_SHARE).max(30e3)
+    ladder::uses_threads(own as f64, last.others.saturating_sub(first.others) as f64)
 }
 
 /// Grows the batch until it is long enough to time, then takes the quickest of a few.
 pub fn rough(session: &mut Session) -> Result<Rough> {
-    let mut iterations = 1;
-    let mut batches = vec![session.batch(Mode::Time, 0, 1)?];
-    while (batches[batches.len() - 1].wall as f64) < LONG_ENOUGH && (iterations as f64) < MOST_ITERATIONS {
-        if batches[batches.len() - 1].timed as f64 > ENOUGH_REPORTED {
-            break;
-        }
+    let (mut iterations, mut last) = (1, vec![session.batch(Mode::Time, 1)?]);
+    // A benchmark that times itself may report time that it did not take.
+    let length = |batch: &Batch| Duration::from_nanos(batch.wall.max(batch.timed));
+    while length(&last[0]) < BATCH_LENGTHS[0] / 2 && (iterations as f64) < MOST_ITERATIONS {
         iterations *= 4;
-        batches.push(session.batch(Mode::Time, 0, iterations)?);
+        last = vec![session.batch(Mode::Time, iterations)?];
     }
-    let mut last = vec![batches[batches.len() - 1]];
-    for _ in 0..if last[0].wall as f64 > SLOW { 1 } else { 3 } {
-        last.push(session.batch(Mode::Time, 0, iterations)?);
+    for _ in 0..if length(&last[0]) > BATCH_LENGTHS[2] { 1 } else { 3 } {
+        last.push(session.batch(Mode::Time, iterations)?);
     }
     let least = |time: fn(&Batch) -> u64| last.iter().map(time).min().unwrap_or(0) as f64 / iterations as f64;
     Ok(Rough {

@@ -56,8 +56,8 @@ fn own_sleeps(usage: &Usage) -> f64 {
 mod tests {
     use super::*;
     use crate::harnesses::program::supervise::Watched;
-    use crate::process::Exit;
-    use crate::process::accounts::Resources;
+    use process::Exit;
+    use process::accounts::Resources;
 
     /// A run on a machine that gives it `share` of a core. It ends after 200 ms, or else after 200 ms of work.
     fn run_with(share: f64, to_the_clock: bool, mode: &Mode) -> Usage {

@@ -7,23 +7,21 @@ use anyhow::{Result, ensure};
 use flagcost_reports::model::{Instrument, Metric, Side, Sides};
 
 use super::Program;
-use crate::binary::symbols::Traits;
 use crate::executable::{Executable, Role};
 use crate::fault::Fault;
 use crate::instruments::callgrind::{self, Callgrind, Reach};
 use crate::instruments::heap::{self, Heap};
 use crate::instruments::sampling::{self, Sampler};
 use crate::instruments::{attribution, repeat};
-use crate::observation::{Block, Observation};
-use crate::process::{self, Child, Exit, accounts};
+use crate::observation::Observation;
+use layout::binary::symbols::Traits;
+use process::{Child, Exit, accounts};
 
 /// By default, Callgrind is spared the programs that take more nanoseconds than this.
 const SLOWEST_BY_DEFAULT: f64 = 50e6;
 /// By default it is also given up after this long, since it runs some code, such as fused multiply-adds, a thousand
 /// times slower.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// The nanoseconds of the slowest program whose hot loops are matched.
-const SLOWEST_TO_MATCH: f64 = 1e9;
 
 /// Runs both sides to their ends, one after the other, since they may write the same files. `read` is called after each.
 /// A run has `limit`, and its preparation `timeout`.
@@ -70,7 +68,7 @@ impl Program {
         let plain = self.randomiser.for_counting(&self.settings.scratch);
         let sides = Sides::new(|side| callgrind.around(&plain[side], side, Reach::Descendants));
         let limit = if is_asked_for { self.counting_timeout() } else { PATIENCE };
-        repeat::until_settled(std::slice::from_ref(&self.name), |launch, _| {
+        repeat::until_settled(std::slice::from_ref(&self.name), &self.settings.criteria, |launch, _| {
             Ok(match run_both(&sides, limit, self.settings.criteria.timeout, |side| callgrind.take_all(side))? {
                 Ok(stacks) => attribution::instructions(
                     &self.name,
@@ -116,7 +114,7 @@ impl Program {
                 heap.report(side, &plain[side])
             })
         };
-        repeat::until_settled(std::slice::from_ref(&self.name), |launch, _| {
+        repeat::until_settled(std::slice::from_ref(&self.name), &self.settings.criteria, |launch, _| {
             let counts = match count(false)? {
                 Ok(reports) => reports.map(|report| report.counts),
                 Err((fault, _)) => return Ok(vec![heap.unavailable(Some(&self.name), fault.0.reason)]),
@@ -137,7 +135,7 @@ impl Program {
     fn sampled_run(&self, executable: &Executable) -> Result<(Sampler, f64)> {
         executable.prepare(self.settings.criteria.timeout)?;
         let mut child = Child::spawn(executable.command().stdout(Stdio::null()).stderr(Stdio::null()))?;
-        let mut sampler = Sampler::attach(child.pid(), sampling::PERIOD)?;
+        let mut sampler = Sampler::attach(child.pid())?;
         let (started, mut queued) = (Instant::now(), 0.0);
         let exit = loop {
             if let Some(exit) = child.poll(Duration::from_millis(10))? {
@@ -152,20 +150,6 @@ impl Program {
         let wall = started.elapsed().as_nanos() as f64 - queued;
         sampler.collect();
         Ok((sampler, wall))
-    }
-
-    /// Lets the layouts match the hot loops. That only narrows intervals, so a slow program is spared the two runs.
-    pub(super) fn match_hot_loops(&mut self) -> Result<()> {
-        if self.slower_time() > SLOWEST_TO_MATCH || sampling::obstacle().is_some() {
-            return Ok(());
-        }
-        let Some(changed) = self.randomiser.changed_code() else { return Ok(()) };
-        let sides = self.randomiser.draw(Block::Short(0))?.sides;
-        let samples = Sides::try_new(|side| {
-            self.sampled_run(&sides[side]).map(|(sampler, _)| sampler.offsets_in(&sides[side].path))
-        });
-        samples.into_iter().for_each(|samples| self.randomiser.match_hot_loops(&changed, &samples));
-        process::check_interrupt()
     }
 
     pub(super) fn sample_time(&self) -> Result<Vec<Observation>> {

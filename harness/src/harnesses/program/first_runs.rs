@@ -5,7 +5,7 @@ use flagcost_reports::model::{Caveat, Metric, Side, Sides};
 use crate::harnesses::Settings;
 use crate::instruments::printed::Printed;
 use crate::observation::Observation;
-use crate::process::accounts::Resources;
+use process::accounts::Resources;
 
 /// Compares what two runs of each side printed.
 pub fn results(

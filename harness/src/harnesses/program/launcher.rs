@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::supervise::{self, Mode, Usage};
 use crate::executable::Executable;
 use crate::fault::Fault;
-use crate::process::{self, Log, Output, os, system};
+use process::{Log, Output, os, system};
 
 /// The first argument that makes this program the launcher.
 pub const ARGUMENT: &str = "__launch";
@@ -26,8 +26,6 @@ pub enum Cores {
     All,
     /// On the one that the scheduler gives the launcher, which is the quietest.
     One,
-    /// On this one, and so does the launcher, since the others have launches of their own.
-    Lane(usize),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,15 +62,14 @@ pub fn launch(
 ) -> Result<Vec<Result<Finished, Fault>>> {
     programs.iter().try_for_each(|program| program.prepare(timeout))?;
     let programs: Vec<Executable> = programs.iter().map(|executable| executable.outermost()).collect();
-    let lane = if let Cores::Lane(core) = cores { core } else { 0 };
     let start = |(place, executable): (usize, &Executable)| Start {
         path: executable.path.clone().into(),
         own_name: executable.own_name(),
         arguments: executable.arguments.clone(),
         directory: executable.directory.clone(),
         environment: executable.environment.clone().into_iter().collect(),
-        stdout: scratch.join(format!("stdout-{lane}-{place}")),
-        stderr: scratch.join(format!("stderr-{lane}-{place}")),
+        stdout: scratch.join(format!("stdout-{place}")),
+        stderr: scratch.join(format!("stderr-{place}")),
     };
     let order = Order { programs: programs.iter().enumerate().map(start).collect(), mode, cores };
     let logs = order.programs.iter().map(|start| Ok((Log::at(&start.stdout)?, Log::at(&start.stderr)?)));
@@ -101,11 +98,7 @@ pub fn launch(
 /// The launcher's whole life.
 pub fn main(file: &Path) -> Result<()> {
     let Order { programs, mode, cores } = serde_json::from_slice(&std::fs::read(file)?)?;
-    let (core, _pinned) = match cores {
-        Cores::All => (None, None),
-        Cores::One => (system::current_core(), None),
-        Cores::Lane(core) => (Some(core), system::Pinned::on(core, &[])),
-    };
+    let core = system::current_core().filter(|_| cores == Cores::One);
     let command = |start: Start| -> Result<Command> {
         let mut command = os::command(Path::new(&start.path), &start.own_name, &start.arguments);
         command.current_dir(&start.directory).env_clear().envs(start.environment);

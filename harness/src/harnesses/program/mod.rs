@@ -4,13 +4,12 @@ mod blocks;
 mod clock;
 mod counting;
 mod first_runs;
-mod inflation;
 pub mod launcher;
 mod schedule;
 mod supervise;
 mod working_set;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -26,11 +25,10 @@ use crate::fault::{Fault, OnSide};
 use crate::instruments::counters;
 use crate::instruments::memory::{self, Growth};
 use crate::instruments::printed::Printed;
-use crate::layout::{Draw, Randomiser};
-use crate::observation::{Block, Observation};
+use crate::observation::Observation;
 use crate::plan::Turns;
-use crate::process::{self, system};
-use crate::stats::{Centre, mean};
+use crate::randomiser::{Draw, Randomiser};
+use judge::{Centre, mean};
 
 pub const HARNESS: Harness = Harness {
     name: "program",
@@ -46,15 +44,7 @@ pub const HARNESS: Harness = Harness {
     ],
     open: |randomiser, settings| {
         let (name, listed) = (randomiser.sides.on.name.clone(), Sides::default());
-        Box::new(Program {
-            name,
-            randomiser,
-            settings,
-            listed,
-            hardware: Vec::new(),
-            scheduler: None,
-            ahead: HashMap::new(),
-        })
+        Box::new(Program { name, randomiser, settings, listed, hardware: Vec::new(), scheduler: None })
     },
 };
 
@@ -69,8 +59,6 @@ struct Program {
     listed: Sides<Option<Run>>,
     hardware: Vec<Metric>,
     scheduler: Option<Scheduler>,
-    /// The pairs that lanes have run for blocks that are still to be asked for.
-    ahead: HashMap<Block, Vec<(Draw, Sides<Run>)>>,
 }
 
 struct Run {
@@ -115,23 +103,14 @@ impl Program {
         in_order(draw.first, |side| self.run(&draw.sides[side], side, Mode::Alone(counters.to_vec()), cores))
     }
 
-    fn in_turns(&self, draw: &Draw, turn: Duration, cores: Cores) -> Result<Sides<Run>> {
+    fn in_turns(&self, draw: &Draw, turn: Duration) -> Result<Sides<Run>> {
         let order = [draw.first, draw.first.other()].map(|side| (side, &draw.sides[side]));
-        let mut runs = self.launch(&order, Mode::Turns(turn), cores).map_err(|error| {
+        let mut runs = self.launch(&order, Mode::Turns(turn), Cores::One).map_err(|error| {
             let mut fault = Fault::from_error(error);
             fault.0.reason += ", while the sides took turns. If two copies cannot run at once, use --turns never";
             fault
         })?;
         in_order(draw.first, |_| Ok(runs.remove(0)))
-    }
-
-    /// A pair of runs for each of `draws`. Several take their turns at once, each on a core of its own.
-    fn in_lanes(&self, draws: &[Draw], turn: Duration) -> Result<Vec<Sides<Run>>> {
-        if let [only] = draws {
-            return Ok(vec![self.in_turns(only, turn, Cores::One)?]);
-        }
-        let lanes: Vec<(&Draw, usize)> = draws.iter().zip(system::lane_cores()).collect();
-        process::in_parallel(&lanes, |(draw, core)| self.in_turns(draw, turn, Cores::Lane(*core))).into_iter().collect()
     }
 
     /// Roughly the nanoseconds of a run on the slower side.
@@ -191,17 +170,13 @@ impl Program {
         let is_timed = self.settings.wants(&Metric::Time) || self.settings.wants(&Metric::CpuTime);
         let turns = if is_timed && !ends_by_the_clock { self.settings.criteria.turns } else { Turns::Never };
         let runs = [first.map(|run| &run.usage), second.map(|run| &run.usage)];
-        let mut scheduler = Scheduler::new(&runs, second.off.writes || second.on.writes, turns, system::lanes());
-        if let Some(limit) = self.settings.criteria.time_limit {
-            scheduler.keep_to(limit);
-        }
+        let mut scheduler = Scheduler::new(&runs, second.off.writes || second.on.writes, turns);
         if sides.on.companions.prepare.is_some() {
             scheduler.forgo_turns(NoTurns::Prepared);
         }
-        if scheduler.guards_turns()
-            && let Some(working_sets) = self.working_sets()?
-        {
-            scheduler.make_room_for(working_sets);
+        let cpu = Sides::new(|side| first[side].usage.resources.cpu.min(second[side].usage.resources.cpu));
+        if scheduler.guarded_turn().is_some() && self.working_sets()?.is_some_and(|sets| sets.differ(cpu)) {
+            scheduler.forgo_turns(NoTurns::WorkingSet);
         }
         Ok((scheduler, observed))
     }
@@ -225,20 +200,10 @@ impl Program {
         };
         let (mut scheduler, observed) = self.study(first)?;
         let mut prepared = self.match_layouts()?;
-        self.match_hot_loops()?;
-        if let (Schedule::Turns(turn), Some(_)) = (scheduler.schedule, prepared.design) {
-            while let Err(error) =
-                self.draws(Block::Short(0), scheduler.lanes).and_then(|all| self.in_lanes(&all, turn))
-            {
-                process::check_interrupt()?;
-                log::info!("{} fails beside another copy: {error:#}", self.name);
-                if std::mem::replace(&mut scheduler.lanes, 1) == 1 {
-                    scheduler.forgo_turns(NoTurns::Clash);
-                    break;
-                }
-            }
+        if prepared.design.is_some() {
+            self.check_turns(&mut scheduler)?;
         }
-        log::info!("{} starts as {scheduler}", self.name);
+        log::info!("{} starts as {:?}", self.name, scheduler.schedule);
         prepared.observed.extend(observed.into_iter().chain(self.caveat(&scheduler)));
         self.scheduler = Some(scheduler);
         Ok(prepared)

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::working_set::WINDOW;
 use crate::instruments::counters::{Counters, Tally};
 use crate::instruments::memory::Watcher;
-use crate::process::Exit;
-use crate::process::accounts::{self, Resources, Scheduled, Stopped};
-use crate::process::os::Accounted;
+use process::Exit;
+use process::accounts::{self, Resources, Scheduled, Stopped};
+use process::os::Accounted;
 
 /// A turn that took more than this many times as long as was meant was a stall of the whole machine.
 const MOST_OVERRUN: f64 = 20.0;

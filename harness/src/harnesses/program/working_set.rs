@@ -7,8 +7,6 @@ use std::time::Duration;
 
 use flagcost_reports::model::{Side, Sides};
 
-use crate::process::system::SHARED_CACHE;
-
 /// The CPU time over which a working set is taken. It is long enough to touch a large cache's worth of pages.
 pub const WINDOW: Duration = Duration::from_millis(10);
 /// A run has about this many windows at most, since looking at a large program slows it.
@@ -30,11 +28,6 @@ impl WorkingSets {
             let over_a_run = ratio * cpu[side] / cpu[side.other()];
             ratio.min(over_a_run) >= NOTICEABLE.0 && more >= NOTICEABLE.1
         })
-    }
-
-    /// How many pairs of sides have room in the cache that the cores share.
-    pub fn pairs_in_cache(self) -> usize {
-        (SHARED_CACHE / (self.0.off + self.0.on)) as usize
     }
 }
 

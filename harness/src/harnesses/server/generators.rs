@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::instruments::printed::Figure;
-use crate::quantity;
+use import::quantity;
 
 const PERCENTILES: [u32; 3] = [50, 90, 99];
 

@@ -15,11 +15,11 @@ use crate::executable::Executable;
 use crate::fault::{Fault, OnSide};
 use crate::instruments::memory::{self, Growth, Watcher};
 use crate::instruments::{counters, printed};
-use crate::layout::Randomiser;
 use crate::observation::{Block, Label, Observation};
-use crate::process::accounts::Resources;
-use crate::process::{self, Child};
-use crate::stats::Centre;
+use crate::randomiser::Randomiser;
+use judge::Centre;
+use process::Child;
+use process::accounts::Resources;
 
 pub const HARNESS: Harness = Harness {
     name: "server",

@@ -11,8 +11,8 @@ use crate::executable::Executable;
 use crate::fault::Fault;
 use crate::instruments::counters::{Counted, Tally};
 use crate::instruments::printed::Printed;
-use crate::process::accounts::{self, Resources};
-use crate::process::{self, Child, Exit, Log, os};
+use process::accounts::{self, Resources};
+use process::{Child, Exit, Log, os};
 
 /// A server has a quarter of the time-out to get ready, and at least this much of it.
 const LEAST_PATIENCE: Duration = Duration::from_secs(10);

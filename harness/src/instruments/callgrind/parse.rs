@@ -5,8 +5,8 @@ use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::binary::symbols::plain_name;
 use crate::instruments::attribution::{Amounts, LOOP, shown};
+use layout::binary::symbols::plain_name;
 
 /// Adds each call stack's own instructions to `stacks`. A stack is its frames joined by newlines, outermost first.
 pub fn add_stacks(text: impl BufRead, stacks: &mut Amounts) -> Result<()> {
@@ -69,8 +69,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn any_text_gives_counts_or_an_error(text in "((fn=|calls=|positions:|events: Ir|0 |1 )?[ '0-9a-zé_Z]{0,24}\n){0,10}") {
             let mut stacks = Amounts::new();

@@ -18,7 +18,7 @@ use flagcost_reports::model::{Caveat, Instrument, Metric, Sides};
 pub use self::platform::Counters;
 pub use self::tally::Tally;
 use crate::observation::{Block, Label, Observation};
-use crate::process::Child;
+use process::Child;
 
 /// Events that are read against each other. Each pair is one group, so that both count over the very same time.
 const RELATED: [[Metric; 2]; 5] = [
@@ -184,7 +184,7 @@ pub fn observe(block: Block, label: Label, pairs: &[Sides<Count>]) -> Vec<Observ
     let values: Vec<_> =
         pairs.iter().filter_map(|pair| Some(Sides { off: pair.off.value?, on: pair.on.value? })).collect();
     let benchmark = Some(label.benchmark.as_str());
-    if values.is_empty() && block == Block::Short(0) {
+    if values.is_empty() && block == Block(0) {
         let reason = "the counter never ran, because other programs held the registers. Stop them";
         return vec![Observation::unavailable(benchmark, [label.metric.clone()], reason)];
     }
@@ -200,7 +200,7 @@ mod tests {
 
     fn observed(block: usize, running: &[u64]) -> Vec<Observation> {
         let pair = |running: &u64| Sides::new(|_| Tally { count: 100, enabled: 40, running: *running }.into());
-        observe(Block::Short(block), Label::new("b", Metric::Cycles), &running.iter().map(pair).collect::<Vec<_>>())
+        observe(Block(block), Label::new("b", Metric::Cycles), &running.iter().map(pair).collect::<Vec<_>>())
     }
 
     #[test]

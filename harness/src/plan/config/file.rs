@@ -1,12 +1,10 @@
 //! The form of flagcost.toml. A value is checked as it is read, so that an error points at its line.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::marker::PhantomData;
 
-use serde::de::value::SeqAccessDeserializer;
-use serde::de::{self, IntoDeserializer, SeqAccess, Visitor};
+use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
+use serde_untagged::UntaggedEnumVisitor;
 use toml::Spanned;
 
 #[derive(Deserialize)]
@@ -69,6 +67,7 @@ pub struct Entry {
     pub precision: Option<Value>,
     #[serde(alias = "time_limit")]
     pub time_limit: Option<Value>,
+    pub watch: Option<Value>,
     pub timeout: Option<Value>,
 }
 
@@ -119,24 +118,11 @@ pub struct List<T>(pub Vec<T>);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<List<T>, D::Error> {
-        struct OneOrMany<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for OneOrMany<T> {
-            type Value = Vec<T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string in quotes, or a list of them")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
-                Ok(vec![T::deserialize(text.into_deserializer())?])
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
-                Vec::deserialize(SeqAccessDeserializer::new(items))
-            }
-        }
-
-        from.deserialize_any(OneOrMany(PhantomData)).map(List)
+        UntaggedEnumVisitor::new()
+            .expecting("a string in quotes, or a list of them")
+            .string(|text| T::deserialize(text.into_deserializer()).map(|one| vec![one]))
+            .seq(|items| items.deserialize())
+            .deserialize(from)
+            .map(List)
     }
 }

@@ -16,7 +16,7 @@ use super::budget::{self, Rule};
 use super::options::{self, Options};
 use crate::fault::nearest;
 use crate::plan::{Flag, Program, Source};
-use crate::quantity;
+use import::quantity;
 
 pub const FILE_NAME: &str = "flagcost.toml";
 const LARGEST_MIB: u64 = 1;
@@ -60,7 +60,7 @@ impl Config {
 
     pub fn load(path: &Path) -> Result<Config> {
         let path = std::path::absolute(path)?;
-        Config::parse(&path, crate::text_file::read(&path, LARGEST_MIB)?)
+        Config::parse(&path, import::text_file::read(&path, LARGEST_MIB)?)
     }
 
     pub fn parse(path: &Path, text: String) -> Result<Config> {
@@ -228,13 +228,14 @@ impl Reader<'_> {
             programs: named.transpose()?,
             run: Some(commands).filter(|commands| !commands.is_empty()),
             prepare: entry.prepare.clone(),
-            harness: self.checked(&entry.harness, crate::harnesses::known_name)?,
+            harness: self.checked(&entry.harness, options::harness)?,
             turns: entry.turns,
             filter: self.checked(&entry.filter, options::pattern)?,
             metrics: metrics.transpose()?,
             budgets: budgets.transpose()?.unwrap_or_default(),
             precision: self.checked(&entry.precision, quantity::percentage)?,
             time_limit: self.checked(&entry.time_limit, quantity::duration)?,
+            watch: self.checked(&entry.watch, quantity::duration)?,
             timeout: self.checked(&entry.timeout, quantity::duration)?,
         })
     }

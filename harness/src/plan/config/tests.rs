@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::plan::Work;
-use crate::stats::Limit;
+use judge::Limit;
 
 fn parse(text: &str) -> Result<Config> {
     Config::parse(Path::new("/project/flagcost.toml"), text.into())

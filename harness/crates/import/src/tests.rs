@@ -1,0 +1,266 @@
+//! Tests of reading measurements as people save them.
+
+use proptest::prelude::*;
+
+use super::*;
+
+fn all(text: &str, hints: &Hints) -> Result<Vec<Imported>> {
+    match parse(text, hints)? {
+        Contents::Paired(imported) => Ok(imported),
+        Contents::Unpaired(recording) => Ok(vec![pairing::by_words(recording, hints)?]),
+    }
+}
+
+fn read(text: &str) -> Result<Imported> {
+    Ok(all(text, &Hints::default())?.remove(0))
+}
+
+fn values(text: &str) -> Sides<Runs> {
+    read(text).unwrap_or_else(|error| panic!("{text}: {error:#}")).benchmarks.remove(0).values
+}
+
+/// A file for each side.
+fn both(off: &str, on: &str) -> Result<Imported> {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = Sides::new(|side| folder.path().join(side.to_string()));
+    [(&paths.off, off), (&paths.on, on)].into_iter().for_each(|(path, text)| std::fs::write(path, text).unwrap());
+    Ok(read_both(paths.map(|path| path.as_path()), &Hints::default())?.remove(0))
+}
+
+/// Each benchmark's name, with its first value off and on.
+fn firsts(imported: &Imported) -> Vec<(&str, f64, f64)> {
+    imported
+        .benchmarks
+        .iter()
+        .map(|found| (found.name.as_str(), found.values.off[0][0], found.values.on[0][0]))
+        .collect()
+}
+
+#[test]
+fn every_usual_form_gives_the_same_values() {
+    let forms = [
+        "off,on\n1.5,1200.25\n2,4\n3,5\n",
+        "epoch;OFF;On\n0;1,5;1.200,25\n1;2;4\n2;3;5",
+        "off\ton\n1.5\t1,200.25\n2\t4\n3\t5\n",
+        "Timings of May\n\nsep=,\n\n before , after ,\n\n\"1,5\",\"1 200,25\",\n,,\n2,4,\n# a remark\n3,5,\n",
+        "n,off,on\n1,1.5,1200.25\n2,2,\n3,3,4\nn,off,on\n4,,5\nTotal,6.5,1209.25\n",
+        "Side,Value\noff,1.5\nON,1.20025e3\noff,2\non,4\noff,+3\non,5.\n",
+        "name,side,value\né,off,1.5\ne\u{301},off,2\né,off,3\né,on,1200.25\né,on,4\né,on,5\nTotal,,1215.75\n",
+        "| off | on |\n|---|---|\n| 1.5 | 1200.25 |\n| 2 | 4 |\n| 3 | 5 |\n",
+    ];
+    for text in forms {
+        assert_eq!(values(text), Sides { off: vec![vec![1.5, 2.0, 3.0]], on: vec![vec![1200.25, 4.0, 5.0]] }, "{text}");
+    }
+}
+
+#[test]
+fn units_are_converted_wherever_they_are_written() {
+    let forms = [
+        "off,on\n1 ms,1000us\n2ms,0.002 s\n3 ms,3 ms\n",
+        "off (ms),on_us\n1,1000\n2,2000\n3,3000\n",
+        "off,on,unit\n1,1,ms\n2000,2000,µs\n3,3,ms\n",
+    ];
+    for text in forms {
+        assert_eq!(values(text), Sides::new(|_| vec![vec![1e6, 2e6, 3e6]]), "{text}");
+        assert_eq!(read(text).unwrap().benchmarks[0].unit, Unit::Nanoseconds);
+    }
+}
+
+#[test]
+fn benchmarks_and_runs_are_kept_apart() {
+    let rows = |name| format!("{name},1,1,2\n,2,3,4\n{name},1,5,6\n");
+    let imported = read(&format!("benchmark,run,off,on\n{}{}", rows("max"), rows("b"))).unwrap();
+    let runs = Sides { off: vec![vec![1.0, 5.0], vec![3.0]], on: vec![vec![2.0, 6.0], vec![4.0]] };
+    let found: Vec<_> = imported.benchmarks.into_iter().map(|found| (found.name, found.values)).collect();
+    assert_eq!(found, [("max".into(), runs.clone()), ("b".into(), runs)]);
+}
+
+#[test]
+fn other_names_and_an_ambiguous_mark_are_settled_by_hints() {
+    let hints = Hints {
+        sides: Sides { off: Some("glibc".into()), on: Some("Mi".into()) },
+        decimal: Some(Decimal::Point),
+        only: None,
+    };
+    let imported = all("mi\tglibc\n1,200\t900\n1,300\t950\n1,400\t990\n", &hints).unwrap().remove(0);
+    assert_eq!(imported.benchmarks[0].values.on, [[1200.0, 1300.0, 1400.0]]);
+}
+
+#[test]
+fn a_fault_is_named_with_its_line() {
+    let faults = [
+        ("off,on\n1,2\n\n\nNaN,2\n", "line 5: `NaN` is not a number"),
+        ("off,on\n1,2\n#DIV/0!,2\n", "line 3: `#DIV/0!` is not a number"),
+        ("off,on\n1,2\n1,-2\n", "line 3: `-2` is negative"),
+        ("off,on\n1,2\n1,2\n", "line 2: too few values"),
+        ("off\ton\n1,200\t900\n", "line 2: the mark in `1,200`"),
+        ("off;on\n1,5;2.5\n", "different decimal marks"),
+        ("off,on\n1,5,2,5\n", "line 2: it has 4 cells"),
+        ("off,on\n1 ms,2\n", "line 2: `2` is not in the unit"),
+        ("off,on\n1 2,2\n", "line 2: `1 2` is not a number"),
+        ("side,value\nmaybe,1\n", "line 2: `maybe` is neither"),
+        ("off,on,after\n1,2,3\n", "line 1: the columns `on` and `after`"),
+        ("a,b\n1,2\n", "--off and --on"),
+        ("", "empty"),
+        ("op,off,on\nsum,1,2\nsum,1,2\nsum,1,2\n", "line 4: `sum` starts several rows"),
+        ("command,mean,stddev,median,user\na,1,2,3,4\n", "hyperfine's CSV"),
+        ("test a ... bench: 5 ns/iter (+/- 1)\n", "what libtest prints"),
+        (r#"{"some": "json"}"#, "none of hyperfine"),
+        (r#"{"results":[{"command":"a","times":[1,2,3],"exit_codes":[0,1,0]}]}"#, "`a` failed"),
+    ];
+    for (text, message) in faults {
+        let error = format!("{:#}", read(text).unwrap_err());
+        assert!(error.contains(message), "{text}: {error}");
+    }
+}
+
+#[test]
+fn hyperfines_commands_are_each_compared_with_the_first() {
+    let command = |name, time| format!(r#"{{"command":"{name}","mean":1,"times":[{time},{time},{time}]}}"#);
+    let all = all(
+        &format!(r#"{{"results":[{},{},{}]}}"#, command("a", 1), command("b", 2), command("c", 3)),
+        &Hints::default(),
+    )
+    .unwrap();
+    assert_eq!(all[1].sides, Sides { off: "a".into(), on: "c".into() });
+    assert_eq!(all[1].benchmarks[0].values.on, [[3e9; 3]]);
+}
+
+#[test]
+fn no_row_is_lost_for_its_unit_or_its_label_and_those_left_out_are_named() {
+    let imported = read("run,name,off,on,unit,mode\n#1,a,1,2,min,max\n#2,a,1,2,min,max\n#3,a,1,2,min,max\nmean,,1,2,min,\n# why\n4,b,,,,\n").unwrap();
+    assert_eq!(imported.benchmarks[0].values.on, [[120e9]; 3]);
+    assert_eq!(
+        imported.notes,
+        ["Left out, as no measurements: line 5 (`mean`), line 6 (a comment), line 7 (no value)."]
+    );
+    assert_eq!(imported.warnings, ["`b` was left out: it has no values."]);
+}
+
+#[test]
+fn a_rate_is_known_wherever_its_unit_is_written() {
+    let is_rate = |header: &str, unit: &str| {
+        read(&format!("{header}\n{}", format!("1{unit},2{unit}\n").repeat(3))).unwrap().benchmarks[0].is_rate()
+    };
+    for header in [
+        "before (ops/s),after (ops/s)",
+        "off MB/s,on GB/s",
+        "off_qps,on_qps",
+        "flag off [requests per minute],flag on [requests per minute]",
+    ] {
+        assert!(is_rate(header, ""), "{header}");
+    }
+    assert!([" it/s", " kHz", " GFLOPS", " img/sec/core"].iter().all(|unit| is_rate("off,on", unit)));
+    assert!(![" ns/op", " s/it", " B/op", " ms/s", " min", ""].iter().any(|unit| is_rate("off,on", unit)));
+    let mixed = read(&format!("benchmark,off,on,unit\n{}", "a,1,2,ms\nb,1,2,GB/s\n".repeat(3))).unwrap();
+    assert_eq!((firsts(&mixed), mixed.benchmarks[1].is_rate()), (vec![("a", 1e6, 2e6), ("b", 1e3, 2e3)], true));
+}
+
+#[test]
+fn hyperfines_second_layout_and_its_parameter_scans_are_paired() {
+    let second = |command: &str, size: u32, time: u32| {
+        let run = format!(r#"{{"time_wall_clock": {{"value": {time}, "unit": "second"}}, "exit_code": 0}}"#);
+        format!(
+            r#"{{"command": "{command} {size}", "parameters": {{"n": {{"value": "{size}"}}}}, "measurements": [{run}]}}"#
+        )
+    };
+    let file = |results: &[String]| format!(r#"{{"schema_version": 2, "results": [{}]}}"#, results.join(","));
+    let expected = [("n=1", 1e9, 2e9), ("n=2", 3e9, 4e9)];
+    let [a1, b1, a2, b2] = [second("a", 1, 1), second("b", 1, 2), second("a", 2, 3), second("b", 2, 4)];
+    assert_eq!(firsts(&read(&file(&[a1.clone(), b1.clone(), a2.clone(), b2.clone()])).unwrap()), expected);
+    assert_eq!(firsts(&both(&file(&[a1, a2]), &file(&[b2, b1])).unwrap()), expected);
+}
+
+#[test]
+fn google_benchmarks_repeats_names_errors_and_skips_are_read() {
+    let run = |name: &str, family: u32, rest: &str| {
+        format!("{{\"name\": \"{name}\", \"family_index\": {family}, \"time_unit\": \"us\",\n{rest}\n}}")
+    };
+    let file = |time: u32| {
+        let timed = format!("\"iterations\": 12,345,\n\"rate\": Infinity,\n\"real_time\": {time}");
+        let runs = [
+            run("f", 0, &timed),
+            run("f", 1, "\"real_time\": 7"),
+            run("s", 2, "\"skip_message\": \"no GPU\""),
+            run("e", 3, "\"error_message\": \"no file\""),
+        ];
+        format!("{{\"context\": {{}}, \"benchmarks\": [{}]}}", runs.join(","))
+    };
+    let imported = both(&file(1), &file(3)).unwrap();
+    assert_eq!(firsts(&imported), [("f", 1e3, 3e3), ("f #2", 7e3, 7e3)]);
+    assert!(imported.warnings[0].contains("no GPU") && imported.failed[0].reason.contains("no file"));
+    assert!(read(&file(1)).unwrap_err().to_string().contains("--off and --on"));
+}
+
+#[test]
+fn pytest_jmh_and_go_are_read_from_one_file_or_two() {
+    let test =
+        |name, time| format!(r#"{{"fullname": "t.py::test[{name}]", "stats": {{"mean": 9, "data": [{time}, 1, 1]}}}}"#);
+    let pytest = format!(
+        r#"{{"machine_info": {{}}, "benchmarks": [{}, {}, {}]}}"#,
+        test("off", 2),
+        test("on", 3),
+        test("other", 1)
+    );
+    assert_eq!(firsts(&read(&pytest).unwrap()), [("t.py::test[*]", 2e9, 3e9)]);
+    assert!(read(&pytest).unwrap().warnings[0].contains("test[other]"));
+
+    let jmh = |unit| {
+        format!(
+            r#"[{{"benchmark": "a.B.c", "mode": "thrpt", "params": {{"n": "1"}}, "primaryMetric": {{"score": 1, "scoreError": "NaN", "scoreUnit": "{unit}", "rawData": [[2, 3], [4, 5]]}}}}]"#
+        )
+    };
+    let imported = both(&jmh("ops/ms"), &jmh("ops/s")).unwrap();
+    assert_eq!(
+        (firsts(&imported), imported.benchmarks[0].is_rate(), imported.benchmarks[0].values.on.len()),
+        (vec![("a.B.c n=1", 2e3, 2.0)], true, 2)
+    );
+
+    let go = |time| {
+        format!(
+            "goos: linux\nBenchmarkA-8 \t 100 \t {time} ns/op \t 2 allocs/op\nBenchmarkLoud-8 \t hello\n  50 \t 7 ns/op\nPASS\n"
+        )
+    };
+    let imported = both(&go(1.5), &go(4.5)).unwrap();
+    assert_eq!(
+        firsts(&imported),
+        [("BenchmarkA-8", 1.5, 4.5), ("BenchmarkA-8", 2.0, 2.0), ("BenchmarkLoud-8", 7.0, 7.0)]
+    );
+    assert_eq!(imported.benchmarks[1].metric, Some(Metric::Allocations));
+}
+
+#[test]
+fn criterions_baselines_are_paired_and_a_copy_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let save = |baseline: &str, time: u32| {
+        let write = |name: &str, text: String| {
+            flagcost_reports::write_atomically(&folder.path().join("g/f").join(baseline).join(name), text.as_bytes())
+                .unwrap()
+        };
+        write("benchmark.json", r#"{"full_id": "g/f"}"#.into());
+        write("sample.json", format!(r#"{{"iters": [2, 4, 6], "times": [{time}, 8, 60]}}"#));
+    };
+    ["base", "new"].into_iter().for_each(|baseline| save(baseline, 10));
+    assert!(
+        format!("{:#}", super::read(folder.path(), &Hints::default()).unwrap_err()).contains("a copy of the other")
+    );
+    save("before", 6);
+    assert_eq!(firsts(&super::read(folder.path(), &Hints::default()).unwrap()[0]), [("g/f", 3.0, 5.0)]);
+}
+
+#[test]
+fn a_table_for_each_side_is_paired_by_name() {
+    let imported =
+        both("name,time (ms)\na,1\na,1\na,1\ngone,2\ngone,2\ngone,2\n", "name;value;unit\na;2;s\na;2;s\na;2;s\n")
+            .unwrap();
+    assert_eq!((firsts(&imported), imported.one_sided[0].time), (vec![("a", 1e6, 2e9)], Some(2e6)));
+}
+
+proptest! {
+    #[test]
+    fn any_text_gives_sound_values_or_an_error(text in "(off[,;]on|side,value|\\{)\n((on,|off,)?[-0-9.,;e\" µs\u{a0}−]{0,12}\n){0,8}") {
+        for Measured { values: runs, .. } in all(&text, &Hints::default()).into_iter().flatten().flat_map(|imported| imported.benchmarks) {
+            prop_assert!(runs.off.iter().chain(&runs.on).flatten().all(|value| value.is_finite() && *value >= 0.0));
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Symbols: names that match across builds, the function at an address, and what an executable links to.
+
+use std::path::Path;
+
+use anyhow::Result;
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
+
+/// A symbol demangled, without the hashes and suffixes that differ between builds.
+pub fn plain_name(symbol: &str) -> String {
+    let symbol = symbol.split(".llvm.").next().unwrap_or(symbol);
+    let symbol = symbol.split('@').next().unwrap_or(symbol);
+    // LTO numbers the local symbols that it merges.
+    let unnumbered = symbol.rsplit_once('.').filter(|(_, number)| number.parse::<u32>().is_ok());
+    let symbol = unnumbered.map_or(symbol, |(symbol, _)| symbol);
+    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
+        return format!("{rust:#}");
+    }
+    let cpp = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok());
+    cpp.flatten().unwrap_or_else(|| symbol.to_owned())
+}
+
+/// The crate that a plain name belongs to: the first one that it mentions.
+pub fn crate_of(name: &str) -> Option<&str> {
+    let (before, _) = name.split_once("::")?;
+    before.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next().filter(|name| !name.is_empty())
+}
+
+/// The functions of one executable or library, by address.
+pub struct Functions {
+    /// Start, end and symbol, in order of address.
+    functions: Vec<(u64, u64, String)>,
+    /// The offset in the file, the size there, and the address of each segment.
+    segments: Vec<(u64, u64, u64)>,
+    /// The address at which it starts to run.
+    pub entry: u64,
+}
+
+impl Functions {
+    /// Reads the symbols of an executable or a library.
+    pub fn read(path: &Path) -> Result<Functions> {
+        let bytes = super::bytes(path)?;
+        let file = object::File::parse(&*bytes)?;
+        let symbols = file
+            .symbols()
+            .chain(file.dynamic_symbols())
+            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
+        let mut functions: Vec<_> = symbols
+            .filter_map(|symbol| {
+                Some((symbol.address(), symbol.address() + symbol.size(), symbol.name().ok()?.to_owned()))
+            })
+            .collect();
+        functions.sort();
+        let segments = file
+            .segments()
+            .map(|segment| (segment.file_range().0, segment.file_range().1, segment.address()))
+            .collect();
+        Ok(Functions { functions, segments, entry: file.entry() })
+    }
+
+    /// The plain name of the function that holds `address`.
+    pub fn at(&self, address: u64) -> Option<String> {
+        let (_, end, symbol) =
+            &self.functions[self.functions.partition_point(|(start, ..)| *start <= address).checked_sub(1)?];
+        (address < *end).then(|| plain_name(symbol))
+    }
+
+    /// The plain name of the function at this offset in the file.
+    pub fn at_offset(&self, offset: u64) -> Option<String> {
+        let (start, _, address) =
+            self.segments.iter().find(|(start, size, _)| (*start..start + size).contains(&offset))?;
+        self.at(offset - start + address)
+    }
+}
+
+/// What an executable or library shows of how it gets its code and its memory.
+#[derive(Debug, Default)]
+pub struct Traits {
+    /// The system's loader starts it, so libraries can be preloaded.
+    pub dynamic: bool,
+    /// An allocator other than the C library's that it holds.
+    pub allocator: Option<&'static str>,
+    /// A Rust program whose global allocator is not the default one.
+    pub replaces_global_allocator: bool,
+    /// It calls the C library to start other programs.
+    pub starts_programs: bool,
+}
+
+impl Traits {
+    /// `None` for a file that is no object, such as a script.
+    pub fn read(path: &Path) -> Option<Traits> {
+        const ALLOCATORS: [(&str, &str); 6] = [
+            ("mi_malloc", "mimalloc"),
+            ("_rjem_", "jemalloc"),
+            ("mallocx", "jemalloc"),
+            ("tc_malloc", "tcmalloc"),
+            ("sn_rust_alloc", "snmalloc"),
+            ("rpmalloc", "rpmalloc"),
+        ];
+        let bytes = super::bytes(path).ok()?;
+        let file = object::File::parse(&*bytes).ok()?;
+        let dynamic = file.section_by_name(".interp").is_some_and(|section| section.size() > 0);
+        let mut traits = Traits { dynamic, ..Traits::default() };
+        let (mut rust_allocator, mut default_allocator) = (false, false);
+        for name in file
+            .symbols()
+            .chain(file.dynamic_symbols())
+            .filter(|symbol| !symbol.is_undefined())
+            .filter_map(|symbol| symbol.name().ok())
+        {
+            let known = ALLOCATORS.iter().find(|(start, _)| name.starts_with(start)).map(|(_, allocator)| *allocator);
+            traits.allocator = known.or(traits.allocator).or((name == "malloc").then_some("a malloc of its own"));
+            rust_allocator |= name.ends_with("__rust_alloc");
+            default_allocator |= name.ends_with("__rdl_alloc");
+        }
+        let starts =
+            |name: &str| ["exec", "posix_spawn", "system", "popen"].iter().any(|start| name.starts_with(start));
+        traits.starts_programs = file.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(starts));
+        traits.replaces_global_allocator = rust_allocator && !default_allocator;
+        Some(traits)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_lose_what_differs_between_builds() {
+        assert_eq!(plain_name("_ZN1a4main17h1854dee5fd9945b4E.llvm.1234"), "a::main");
+        assert_eq!(plain_name("_ZN1a4main17h0000dee5fd9945b4E.12"), "a::main");
+        assert_eq!(plain_name("_RNvCs1234_7mycrate3foo"), "mycrate::foo");
+        assert_eq!(plain_name("_Z3addii"), "add(int, int)");
+        assert_eq!(plain_name("clock_gettime@@GLIBC_2.17"), "clock_gettime");
+    }
+
+    #[test]
+    fn a_name_belongs_to_the_first_crate_in_it() {
+        assert_eq!(crate_of("<&mut tensor::Tensor as core::ops::Add>::add"), Some("tensor"));
+        assert_eq!(crate_of("memcpy"), None);
+    }
+}

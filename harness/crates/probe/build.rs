@@ -1,0 +1,39 @@
+//! Compiles the libraries that flagcost preloads into measured processes, so that it can carry them.
+
+use std::env;
+use std::error::Error;
+use std::path::PathBuf;
+use std::process::Command;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=src/preload");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let target = env::var("TARGET")?;
+    let supported = target.ends_with("-linux-gnu") && env::var("CARGO_CFG_TARGET_POINTER_WIDTH")? == "64";
+    for name in ["stir", "heap", "turns"] {
+        let library = out.join(format!("lib{name}.so"));
+        if !supported {
+            // An empty library tells flagcost to do without.
+            std::fs::write(library, [])?;
+            continue;
+        }
+        let mut rustc = Command::new(env::var("RUSTC")?);
+        rustc.args([
+            "--edition=2024",
+            "--crate-type=cdylib",
+            "-O",
+            "-Cpanic=abort",
+            "-Clto",
+            "-Cstrip=symbols",
+            "--target",
+            &target,
+        ]);
+        if let Ok(linker) = env::var("RUSTC_LINKER") {
+            rustc.arg(format!("-Clinker={linker}"));
+        }
+        if !rustc.arg(format!("src/preload/{name}.rs")).arg("-o").arg(library).status()?.success() {
+            return Err(format!("cannot compile the {name} library").into());
+        }
+    }
+    Ok(())
+}

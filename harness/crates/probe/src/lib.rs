@@ -1,0 +1,47 @@
+//! The code that runs inside the measured process, and how it gets there.
+//!
+//! Only [`protocol`] and [`patch`] are compiled into flagcost. The files in `inside/` are added to the user's
+//! harness, `libtest.rs` and `pytest_plugin.py` bring the probe to theirs, and those in `preload/` become libraries
+//! that a measured process loads.
+
+pub mod patch;
+pub mod protocol;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+/// The source of the plugin that is the probe for pytest-benchmark.
+pub const PYTEST_PLUGIN: &str = include_str!("pytest_plugin.py");
+
+/// A library that flagcost carries and preloads into a measured process.
+#[derive(Clone, Copy)]
+pub enum Library {
+    /// Stirs the heap of a whole program.
+    Stir,
+    /// Counts allocations.
+    Heap,
+    /// Makes Google Benchmark's sides take turns.
+    Turns,
+}
+
+impl Library {
+    /// Writes the library into `folder`, and returns its path.
+    pub fn install(self, folder: &Path) -> Result<PathBuf> {
+        let (name, bytes): (_, &[u8]) = match self {
+            Library::Stir => ("stir.so", include_bytes!(concat!(env!("OUT_DIR"), "/libstir.so"))),
+            Library::Heap => ("heap.so", include_bytes!(concat!(env!("OUT_DIR"), "/libheap.so"))),
+            Library::Turns => ("turns.so", include_bytes!(concat!(env!("OUT_DIR"), "/libturns.so"))),
+        };
+        if bytes.is_empty() {
+            bail!("it needs Linux with glibc");
+        }
+        let path = folder.join(name);
+        if !path.exists() {
+            flagcost_reports::write_atomically(&path, bytes)?;
+        }
+        Ok(path)
+    }
+}

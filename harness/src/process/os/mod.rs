@@ -1,7 +1,0 @@
-//! What differs between Unix and Windows: groups of processes, their accounts, the shell, and the probe's channel.
-
-#[cfg_attr(unix, path = "unix.rs")]
-#[cfg_attr(windows, path = "windows.rs")]
-mod platform;
-
-pub use platform::*;
