@@ -76,6 +76,8 @@ pub fn main() -> Result<ExitCode> {
 fn log_to_stderr() {
     let started = std::time::Instant::now();
     let mut logger = env_logger::Builder::new();
+    // The first name is how those of all its own crates begin.
+    logger.filter_module("flagcost_", log::LevelFilter::Info);
     logger.filter_module(env!("CARGO_CRATE_NAME"), log::LevelFilter::Info).format(move |to, record| {
         writeln!(to, "[{:7.2} s] {}", started.elapsed().as_secs_f64(), terminal_text(&record.args().to_string()))
     });

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use judge::ladder::Rung;
 
 use super::launches::{Averages, CommandLine, Errand, Launch, Launches};
-use super::{BATCH_LENGTHS, Harness, probed};
+use super::{Harness, probed};
 use crate::executable::Role;
 use flagcost_reports::model::Instrument;
 use import::quantity;
@@ -53,7 +54,7 @@ impl CommandLine for Divan {
         arguments.extend(match errand.rough {
             None => vec!["--sample-count=5".into()],
             Some(rough) => {
-                let size = (BATCH_LENGTHS[0].as_nanos() as f64 / rough.max(0.2)).ceil();
+                let size = (Rung::Short.length().as_nanos() as f64 / rough.max(0.2)).ceil();
                 let count = (errand.length.as_nanos() as f64 / (size * rough.max(0.2))).max(3.0).round();
                 vec![format!("--sample-size={size}"), format!("--sample-count={count}")]
             }

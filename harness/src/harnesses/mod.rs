@@ -41,8 +41,6 @@ const HARNESSES: &[Harness] = &[
     program::HARNESS,
 ];
 
-/// The lengths that a batch may have: the rungs of the ladder. The first cancels the most noise.
-const BATCH_LENGTHS: [Duration; 3] = [Duration::from_micros(250), Duration::from_millis(2), Duration::from_millis(16)];
 /// What a launch spends on one side of a benchmark that may not be steady. The start of a watch is held against such
 /// launches, and must be long enough to be precise.
 const LAUNCH_LENGTH: Duration = Duration::from_millis(20);

@@ -73,7 +73,12 @@ impl Estimate {
     }
 
     pub(crate) fn times(self, factor: f64) -> Estimate {
-        Estimate { centre: self.centre * factor, error: self.error * factor.abs(), skew: self.skew * factor.powi(3), ..self }
+        Estimate {
+            centre: self.centre * factor,
+            error: self.error * factor.abs(),
+            skew: self.skew * factor.powi(3),
+            ..self
+        }
     }
 
     /// Half the width of the two-sided interval. It is infinite where there are too few values for so many `looks`.
@@ -148,7 +153,8 @@ mod tests {
     #[test]
     fn the_sequence_ends_where_its_likelihood_ratio_reaches_one_over_alpha() {
         for n in [6.0f64, 16.0, 1000.0] {
-            let t = Estimate { centre: 0.0, error: 1.0, freedom: n - 1.0, skew: 0.0 }.half_width(Alpha::RUN, Looks::Any);
+            let t =
+                Estimate { centre: 0.0, error: 1.0, freedom: n - 1.0, skew: 0.0 }.half_width(Alpha::RUN, Looks::Any);
             let (r, share) = (2.0 / (2.0 + n), t * t / (n - 1.0));
             let ratio = r.sqrt() * ((1.0 + share) / (1.0 + r * share)).powf(n / 2.0);
             assert!((ratio - 20.0).abs() < 1e-6, "{ratio} at {n}");

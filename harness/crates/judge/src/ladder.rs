@@ -3,16 +3,44 @@
 //! The finer the turns, the more of the machine's drift cancels, and the more each side empties the other's caches. So
 //! the ways to interleave form a ladder, and the lowest rung is used that reads what the last one does.
 
+use std::time::Duration;
+
 use flagcost_reports::model::{Side, Sides};
 
 use crate::median;
 
+/// Each is about eight times the one before.
+const LENGTHS: [Duration; 4] =
+    [Duration::from_micros(30), Duration::from_micros(250), Duration::from_millis(2), Duration::from_millis(16)];
 /// A rung misreads a side if it moves its time by more than this share.
 pub const TOLERANCE: f64 = 0.05;
 /// How often a rung is tried before it is given up. That is for the whole run, and costs much precision.
 const MOST_TRIES: usize = 8;
 /// Other threads count as in use if they take this share of the time, and more than this many nanoseconds.
 const THREADS: (f64, f64) = (0.02, 50e3);
+
+/// How long one side runs before the other does. Above these, a whole program's sides run one after the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rung {
+    /// A neighbour changes a core's speed within a tenth of a millisecond, which only this cancels.
+    Fine,
+    /// The lowest for work that sets up in each batch.
+    Short,
+    /// The lowest for work that must be stopped by a signal.
+    Long,
+    /// Long enough to refill the caches.
+    Longest,
+}
+
+impl Rung {
+    /// From the lowest up.
+    pub const ALL: [Rung; 4] = [Rung::Fine, Rung::Short, Rung::Long, Rung::Longest];
+
+    /// How long a batch or a turn is.
+    pub fn length(self) -> Duration {
+        LENGTHS[self as usize]
+    }
+}
 
 /// Each side's time on a rung, and on the last rung just beside it.
 #[derive(Clone, Copy, Debug)]

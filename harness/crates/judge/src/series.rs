@@ -93,7 +93,8 @@ impl Series {
         let centre = estimate.centre + missed.map_or(0.0, |missed| missed.own.centre);
         let undiluted = self.method.undiluted(scale, centre) - centre;
         let bound = |alpha: Alpha, sign: f64| {
-            let margin = missed.map_or(of_blocks(alpha, sign), |missed| missed.margin(of_blocks(alpha, sign), alpha, sign));
+            let margin =
+                missed.map_or(of_blocks(alpha, sign), |missed| missed.margin(of_blocks(alpha, sign), alpha, sign));
             centre + sign * (margin + (sign * undiluted).max(0.0))
         };
         let (low, high) = (bound(alpha, -1.0), bound(alpha, 1.0));
@@ -104,7 +105,8 @@ impl Series {
             change: Change::on_scale(scale, off, centre, Some([low, end])),
             rare_cost: missed.and_then(|missed| missed.caveat(in_unit(missed.own.centre) / off.abs(), alpha)),
             // Squared margins add up.
-            is_watch_in_doubt: missed.is_some() && (high - low).powi(2) > 2.0 * (of_blocks(alpha, -1.0) + of_blocks(alpha, 1.0)).powi(2),
+            is_watch_in_doubt: missed.is_some()
+                && (high - low).powi(2) > 2.0 * (of_blocks(alpha, -1.0) + of_blocks(alpha, 1.0)).powi(2),
             narrowest: in_unit(centre + undiluted.abs() + 2.0 * floor) - in_unit(centre),
         }
     }

@@ -45,7 +45,8 @@ fn correlated(values: &[f64]) -> Estimate {
     // The spread is known better than the mean is, so its degrees of freedom lie between the values' number and their
     // worth. With only the latter, a step of a tenth within one side would hide a change of any size.
     let freedom = (worth * n).sqrt() - 1.0;
-    let by_neighbours = Estimate { centre: mean(values), error: (squares(values) / n / (worth - 1.0)).sqrt(), freedom, skew: 0.0 };
+    let by_neighbours =
+        Estimate { centre: mean(values), error: (squares(values) / n / (worth - 1.0)).sqrt(), freedom, skew: 0.0 };
     if values.len() < BATCHES * BATCHES {
         return by_neighbours;
     }

@@ -52,7 +52,12 @@ fn missed_by_one(stretches: &[Stretch], scale: Scale, launches: Launches) -> Est
     let sums = scale.parts(&stretches.iter().map(|stretch| stretch.mean).collect::<Vec<_>>());
     if stretches.len() < 4 {
         // So few say nothing of their own noise. They are no less precise than one launch of a block.
-        return Estimate { centre: mean(&sums) - launches.centre, error: launches.deviation, freedom: f64::MAX, skew: 0.0 };
+        return Estimate {
+            centre: mean(&sums) - launches.centre,
+            error: launches.deviation,
+            freedom: f64::MAX,
+            skew: 0.0,
+        };
     }
     let as_block =
         |stretch: &Stretch| scale.compare(if scale == Scale::Ratio { stretch.typical } else { stretch.mean });
@@ -66,7 +71,7 @@ fn missed_by_one(stretches: &[Stretch], scale: Scale, launches: Launches) -> Est
         centre: launches.centre + trust * (as_block(&stretches[0]) - launches.centre),
         error: noise * trust.sqrt(),
         freedom: steps.len() as f64,
- skew: 0.0,
+        skew: 0.0,
     };
     Estimate::mean(&sums).plus(start.times(-1.0))
 }

@@ -16,7 +16,7 @@ use super::map::Region;
 pub const STRATA: usize = 4;
 const LINE: u64 = 64;
 const STEP: u64 = LINE / STRATA as u64;
-const PAGE: u64 = 4096;
+pub const PAGE: u64 = 4096;
 /// Regions start at a multiple of the largest page size in use.
 const REGION_ALIGNMENT: u64 = 65536;
 
@@ -78,8 +78,8 @@ pub fn bounds(images: &Sides<Image>, slots: &[Placed]) -> Bounds {
             if region == Region::Code { larger(|image| &image.loose_room) } else { larger(|image| &image.room) };
         let placed: u64 = slots.iter().filter(|placed| placed.region == region).map(Placed::room).sum();
         let bounds = start..start + placed + unplaced + LINE;
-        // The linker may add code or data of its own, after two gaps.
-        start = (bounds.end + larger(|image| &image.room) + 2 * PAGE).next_multiple_of(REGION_ALIGNMENT);
+        // The linker may add code or data of its own.
+        start = (bounds.end + larger(|image| &image.room)).next_multiple_of(REGION_ALIGNMENT);
         bounds
     })
 }
@@ -88,11 +88,6 @@ pub fn bounds(images: &Sides<Image>, slots: &[Placed]) -> Bounds {
 /// distance would be a bias; a drawn one is noise.
 pub fn heap_gap(rng: &mut Rng) -> u64 {
     PAGE * rng.u64(1..=16)
-}
-
-/// The bytes to leave before a table that the linker places itself.
-pub fn table_gap(rng: &mut Rng) -> u64 {
-    rng.u64(1..=PAGE)
 }
 
 /// Each side's order.

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use flagcost_reports::model::{Side, Sides};
 use object::{Object, ObjectSymbol};
 
-use super::arrange::{Bounds, Entry, Placed, STRATA, arrange, bounds, heap_gap, table_gap};
+use super::arrange::{Bounds, Entry, PAGE, Placed, STRATA, arrange, bounds, heap_gap};
 use super::image::{self, Image};
 use super::link::{Linker, Record};
 use super::map::{Map, Region};
@@ -153,6 +153,7 @@ impl Layouts {
             let sizes = inside.map(|section| section.size);
             pads.add(region, (room - sizes.sum::<u64>()).max(1));
         }
+        pads.move_tables(2);
         let map = file(&reversed, "map");
         self.link_in_bounds(
             side,
@@ -177,9 +178,8 @@ impl Layouts {
             return movers[side].write(image, entries, shuffle as u64, gap, output);
         }
         let (mut pads, mut order) = (Pads::new(image.architecture), String::new());
-        // The linker's own tables follow these two regions.
-        let before_tables = [Region::Code, Region::Tables].map(|region| Entry::Pad(region, table_gap(&mut rng)));
-        for entry in entries.iter().chain(&before_tables).chain([&Entry::Pad(Region::Zeroed, gap)]) {
+        pads.move_tables(rng.u64(1..=PAGE / 8));
+        for entry in entries.iter().chain([&Entry::Pad(Region::Zeroed, gap)]) {
             match *entry {
                 Entry::Piece(index, _) => order += &image.pieces[index].symbol,
                 Entry::Pad(region, size) => order += &pads.add(region, size),

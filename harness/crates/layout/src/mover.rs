@@ -10,12 +10,12 @@ use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use memmap2::Mmap;
 use object::read::elf::FileHeader;
-use object::{Architecture, LittleEndian, Object, ObjectSymbol, elf, pod};
+use object::{Architecture, LittleEndian, Object, ObjectSection, ObjectSymbol, elf, pod};
 
 use super::arrange::Entry;
 use super::image::Image;
 use super::map::{Map, Region};
-use super::references::{Comparison, Elf, Links, Reference, Width, addresses};
+use super::references::{Comparison, Elf, Links, Part, Reference, Width, addresses};
 use super::unwinding::Unwinding;
 
 /// A larger executable is left to the linker, since each move holds one in memory.
@@ -39,6 +39,8 @@ struct Section {
     region: Region,
     address: u64,
     offset: Option<u64>,
+    /// How much further it moves in the file than in memory. That is not 0 if it lies outside its region's segment.
+    drift: i64,
     size: u64,
     alignment: u64,
 }
@@ -60,7 +62,16 @@ impl Mover {
 
         let mut parts: Vec<_> = comparison.parts.iter().filter_map(|part| Some((part.index?, part))).collect();
         parts.sort_by_key(|(index, _)| *index);
+        let to_offset = Region::ALL.map(|region| {
+            let output = file.section_by_name(region.section())?;
+            Some(output.file_range()?.0 as i64 - output.address() as i64)
+        });
+        let drift = |index: usize, part: &Part| {
+            let own = part.offset?.reversed as i64 - part.address.reversed as i64;
+            Some(to_offset[maps.plain.sections[index].region as usize]? - own)
+        };
         let sections = parts.into_iter().map(|(index, part)| Section {
+            drift: drift(index, part).unwrap_or(0),
             region: maps.plain.sections[index].region,
             address: part.address.reversed,
             offset: part.offset.map(|offset| offset.reversed),
@@ -117,17 +128,18 @@ impl Mover {
     fn moved(&self, addresses: &[u64]) -> Vec<u8> {
         let shift =
             |index: Option<usize>| index.map_or(0, |at| addresses[at] as i64 - self.sections[at].address as i64);
+        let shift_in_file = |index: Option<usize>| shift(index) + index.map_or(0, |at| self.sections[at].drift);
         let in_file =
             |section: &Section| section.offset.map(|offset| offset as usize..(offset + section.size) as usize);
         let mut file = self.template.to_vec();
         self.sections.iter().filter_map(in_file).for_each(|old| file[old].fill(0));
         for (index, old) in self.sections.iter().enumerate().filter_map(|(index, it)| Some((index, in_file(it)?))) {
-            let start = old.start.wrapping_add_signed(shift(Some(index)) as isize);
+            let start = old.start.wrapping_add_signed(shift_in_file(Some(index)) as isize);
             file[start..start + old.len()].copy_from_slice(&self.template[old]);
         }
         for &Reference { offset, width, value, is_relative, holder, target } in &self.references {
             let from = if is_relative { shift(holder) } else { 0 };
-            width.write(&mut file, offset.wrapping_add_signed(shift(holder)), value + shift(target) - from);
+            width.write(&mut file, offset.wrapping_add_signed(shift_in_file(holder)), value + shift(target) - from);
         }
         self.unwinding.iter().for_each(|unwinding| unwinding.sort(&mut file));
         file

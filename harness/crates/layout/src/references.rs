@@ -153,9 +153,13 @@ impl<'a> Comparison<'a> {
         let mut displaced: HashMap<i64, Vec<usize>> = HashMap::new();
         for (place, part) in parts.iter().enumerate() {
             let alike = displaced.entry(part.address.distance()).or_default();
-            let region = |part: &Part| part.index.filter(|_| part.size > 0).map(|at| maps.plain.sections[at].region);
-            let is_told_apart = region(part).is_none() || alike.iter().all(|at| region(&parts[*at]) != region(part));
-            ensure!(is_told_apart, "the linker keeps some of its sections together");
+            let section = |part: &Part| part.index.filter(|_| part.size > 0).map(|at| &maps.plain.sections[at]);
+            // An address can point far beyond a section, but not into another region, nor far beyond a linker's table.
+            let is_confused = |earlier: &Part| match [earlier, part].map(section) {
+                [Some(a), Some(b)] if !a.is_outside && !b.is_outside => a.region == b.region,
+                both => both.iter().flatten().any(|it| it.is_outside) && earlier.gap(part.address.reversed) <= REACH,
+            };
+            ensure!(!alike.iter().any(|at| is_confused(&parts[*at])), "the linker keeps some of its sections together");
             alike.push(place);
         }
         Ok(Comparison { files, parts, displaced })
@@ -326,21 +330,16 @@ fn input_sections(files: Links<&Elf<'_>>, maps: Links<&Map>) -> Result<Vec<Part>
     for section in &maps.reversed.sections {
         named.entry(section.identity()).or_default().push(section.address);
     }
-    // What to add to an address in a region to get its place in the file.
-    let to_offset = Region::ALL.map(|region| {
-        let in_file = files.map(|file| {
-            let section = file.section_by_name(region.section())?;
-            Some(file_offset(&section)?.wrapping_sub(section.address()))
-        });
-        in_file.plain.zip(in_file.reversed)
-    });
+    let outputs = files.map(|file| file.sections().filter(is_loaded).collect::<Vec<_>>());
+    let in_file = |outputs: &[ElfSection64<'_, '_, LittleEndian>], address: u64| {
+        let output = outputs.iter().find(|output| addresses(output).contains(&address))?;
+        Some(file_offset(output)? + address - output.address())
+    };
     let part = |(index, section): (usize, &super::map::Section)| {
         let reversed =
             named.get_mut(&section.identity()).and_then(Vec::pop).context("its sections depend on the order")?;
-        let offset = to_offset[section.region as usize].map(|(to_plain, to_reversed)| Links {
-            plain: section.address.wrapping_add(to_plain),
-            reversed: reversed.wrapping_add(to_reversed),
-        });
+        let offset = in_file(&outputs.plain, section.address).zip(in_file(&outputs.reversed, reversed));
+        let offset = offset.filter(|_| section.size > 0).map(|(plain, reversed)| Links { plain, reversed });
         let address = Links { plain: section.address, reversed };
         Ok(Part { index: Some(index), address, offset, size: section.size, alignment: section.alignment })
     };

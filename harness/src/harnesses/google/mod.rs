@@ -13,14 +13,14 @@ use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 
 use self::launch::{Benchmark, Launcher, Order, Outcome, Repetitions};
 use super::{
-    BATCH_LENGTHS, BlockRequest, Design, Harness, LAUNCH_LENGTH, Listed, Listing, Prepared, Runner, SET_UP_ALLOWANCE,
-    Settings, WatchRequest, in_order, paired,
+    BlockRequest, Design, Harness, LAUNCH_LENGTH, Listed, Listing, Prepared, Runner, SET_UP_ALLOWANCE, Settings,
+    WatchRequest, in_order, paired,
 };
 use crate::executable::{Executable, Role};
 use crate::fault::{Fault, OnSide};
 use crate::observation::{Block, Label, Observation};
 use crate::randomiser::{Draw, Randomiser};
-use judge::ladder::{self, Misreading, Trial};
+use judge::ladder::{self, Misreading, Rung, Trial};
 use judge::{Centre, Stretch, median};
 use layout::binary::holds;
 
@@ -65,7 +65,7 @@ struct Pace {
 impl Pace {
     /// One after the other, for a benchmark whose repetitions cannot be shorter than `least`.
     fn alone(least: Duration) -> Pace {
-        Pace { repetition: least.max(BATCH_LENGTHS[1]), takes_turns: false }
+        Pace { repetition: least.max(Rung::Long.length()), takes_turns: false }
     }
 
     fn order(self, length: Duration) -> Order {
@@ -76,7 +76,7 @@ impl Pace {
 impl Google {
     fn survey(&self, side: Side, benchmark: Benchmark) -> Result<Outcome<Surveyed>> {
         let timed = |repetitions| -> Result<(Outcome, Duration)> {
-            let (started, order) = (Instant::now(), Order { length: BATCH_LENGTHS[0], repetitions });
+            let (started, order) = (Instant::now(), Order { length: Rung::Short.length(), repetitions });
             Ok((self.launcher.alone(&self.randomiser.sides[side], side, &benchmark, order)?, started.elapsed()))
         };
         let (few, took) = match timed(2)? {
@@ -84,9 +84,9 @@ impl Google {
             (Outcome::Timed(repetitions), took) => (repetitions, took),
         };
         // A launch that is quick is mostly start-up, which a second one with more repetitions takes out.
-        let each = if took > BATCH_LENGTHS[2] * 16 { took / 4 } else { timed(18)?.1.saturating_sub(took) / 16 };
+        let each = if took > Rung::Longest.length() * 16 { took / 4 } else { timed(18)?.1.saturating_sub(took) / 16 };
         let iteration = Duration::from_secs_f64(median(&few.times) / 1e9);
-        let least = iteration.mul_f64(benchmark.setting("iterations").unwrap_or(1.0)).max(BATCH_LENGTHS[0]);
+        let least = iteration.mul_f64(benchmark.setting("iterations").unwrap_or(1.0)).max(Rung::Short.length());
         let least = least.max(each.saturating_sub(least) / SET_UP_ALLOWANCE);
         Ok(Outcome::Timed(Surveyed { benchmark, iteration, least, is_threaded: few.is_threaded }))
     }
@@ -111,7 +111,8 @@ impl Google {
         let repetition = off.least.max(on.least);
         let (alone, turns) = (Pace::alone(repetition), Pace { repetition, takes_turns: true });
         // The kernel would step into a longer turn.
-        if repetition > BATCH_LENGTHS[1] / 2 || off.is_threaded || on.is_threaded || !self.launcher.can_take_turns() {
+        if repetition > Rung::Long.length() / 2 || off.is_threaded || on.is_threaded || !self.launcher.can_take_turns()
+        {
             return Ok(alone);
         }
         let typical = |pace| self.launch(draw, name, pace).map(|both| both.map(|side| median(&side.times)));

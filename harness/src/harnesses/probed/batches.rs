@@ -48,8 +48,8 @@ impl<'a> Batches<'a> {
         counters: &'a [Metric],
     ) -> Result<Batches<'a>> {
         let mut turns = Interleaver::start(pair, first, pace.threaded)?;
-        for _ in 0..pace.warm_ups() {
-            in_order(first, |side| turns.batch(side, Mode::Time, pace.iterations))?;
+        for iterations in pace.warm_ups() {
+            in_order(first, |side| turns.batch(side, Mode::Time, iterations))?;
         }
         let (iterations, spent, spins) = (Sides::new(|_| pace.iterations), Sides::default(), Sides::default());
         Ok(Batches { turns, iterations, spent, pace, rng, counters, spins })
@@ -193,7 +193,8 @@ pub fn own_time(batch: &Batch, threaded: bool) -> f64 {
 pub fn alone(session: &mut Session, pace: Pace, count: usize) -> Result<Vec<f64>> {
     session.batch(Mode::Time, 1)?;
     let _pinned = (!pace.threaded).then(|| Pinned::together(&[session.pid()]));
-    let mut time = || Ok(session.batch(Mode::Time, pace.iterations)?.timed.max(1) as f64 / pace.iterations as f64);
-    let times: Vec<f64> = (0..pace.warm_ups() + count).map(|_| time()).collect::<Result<_>>()?;
-    Ok(times[pace.warm_ups()..].to_vec())
+    pace.warm_ups().try_for_each(|iterations| session.batch(Mode::Time, iterations).map(drop))?;
+    (0..count)
+        .map(|_| Ok(session.batch(Mode::Time, pace.iterations)?.timed.max(1) as f64 / pace.iterations as f64))
+        .collect()
 }

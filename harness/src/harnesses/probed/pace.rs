@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use anyhow::Result;
 use flagcost_reports::model::{Side, Sides};
-use judge::ladder::{self, Misreading, Trial};
+use judge::ladder::{self, Misreading, Rung, Trial};
 use probe::protocol::{Mode, PlainRun, Style};
 
 use super::batches::own_time;
 use super::interleave::Interleaver;
 use super::session::Sessions;
 use super::survey::{MOST_ITERATIONS, Rough, Surveyed, rough};
-use crate::harnesses::{BATCH_LENGTHS, LAUNCH_LENGTH, SET_UP_ALLOWANCE};
+use crate::harnesses::{LAUNCH_LENGTH, SET_UP_ALLOWANCE};
 
 /// What a launch spends on one side of a steady benchmark. Launches differ more than their batches do, so it is short.
-const STEADY_LAUNCH_LENGTH: Duration = Duration::from_millis(3);
+const STEADY_LAUNCH_LENGTH: Duration = Duration::from_micros(1500);
 /// Allocators and benchmarks often come back to the same state after a few calls. A batch is a multiple of the first of
 /// these that it can hold, so that most such cycles close in it.
 const CYCLES: [u64; 3] = [840, 12, 2];
@@ -46,7 +46,7 @@ impl Pace {
     /// The pace for a benchmark that has no other side to empty its caches.
     pub fn alone(surveyed: &Sides<Surveyed>) -> Pace {
         let threaded = surveyed.off.rough.threaded || surveyed.on.rough.threaded;
-        Pace::for_length(BATCH_LENGTHS[usize::from(threaded)], surveyed, threaded)
+        Pace::for_length(if threaded { Rung::Long } else { Rung::Short }.length(), surveyed, threaded)
     }
 
     /// The pairs of batches in a launch. With two, each side goes first once, which is not worth a very slow batch.
@@ -55,10 +55,11 @@ impl Pace {
         (length.div_duration_f64(self.batch) as usize).max(if self.batch > 5 * LAUNCH_LENGTH { 1 } else { 2 })
     }
 
-    /// The batches that each side runs first, in which its branches are learnt and its pages are faulted in.
-    pub fn warm_ups(self) -> usize {
+    /// The iterations of each batch that a side runs first, in which its branches are learnt and its pages faulted in.
+    pub fn warm_ups(self) -> impl Iterator<Item = u64> {
+        let batches = Rung::Long.length().div_duration_f64(4 * self.batch) as u64;
         // The proof of steadiness holds from the third batch on.
-        (BATCH_LENGTHS[1].div_duration_f64(2 * self.batch) as usize).max(if self.is_steady { 2 } else { 0 })
+        std::iter::repeat_n(self.iterations * batches.max(1), if batches > 0 || self.is_steady { 2 } else { 0 })
     }
 
     /// The shortest batches that read what the longest do.
@@ -67,21 +68,31 @@ impl Pace {
         // The survey met the benchmark cold, when it can be several times slower than it will be in a block.
         let mut surveyed = *surveyed;
         for side in Side::BOTH {
-            if surveyed[side].rough.wall < BATCH_LENGTHS[2].as_nanos() as f64 {
+            if surveyed[side].rough.wall < Rung::Longest.length().as_nanos() as f64 {
                 let (_, warm) = (rough(&mut pair[side])?, rough(&mut pair[side])?);
                 if warm.wall < surveyed[side].rough.wall {
                     surveyed[side].rough = warm;
                 }
             }
         }
-        // Threads need time to wake up after each stop.
-        let (mut lengths, mut misreadings) =
-            (BATCH_LENGTHS[usize::from(threaded)..].to_vec(), Misreading::BY_CACHES.to_vec());
-        if surveyed.off.style == Style::Custom || surveyed.on.style == Style::Custom {
+        let is_custom = surveyed.off.style == Style::Custom || surveyed.on.style == Style::Custom;
+        // Threads need time to wake up after each stop, and a benchmark that times itself sets up in each batch.
+        let lowest = if threaded {
+            Rung::Long
+        } else if is_custom {
+            Rung::Short
+        } else {
+            Rung::Fine
+        };
+        let mut lengths: Vec<Duration> =
+            Rung::ALL.into_iter().filter(|rung| *rung >= lowest).map(Rung::length).collect();
+        let mut misreadings = Misreading::BY_CACHES.to_vec();
+        if is_custom {
             // It starts afresh in each batch, so the last rung is as long as one of criterion's samples.
             let PlainRun { nanoseconds, iterations: samples } = surveyed.on.plain_run;
             lengths.push(
-                Duration::from_nanos(nanoseconds / samples.max(1)).clamp(BATCH_LENGTHS[2], Duration::from_secs(1)),
+                Duration::from_nanos(nanoseconds / samples.max(1))
+                    .clamp(Rung::Longest.length(), Duration::from_secs(1)),
             );
             misreadings.push(Misreading::MissesCost);
         }
@@ -102,7 +113,7 @@ impl Pace {
 
     /// Each side's time an iteration. They alternate strictly, so that no batch finds the caches as its own side left them.
     fn time(self, turns: &mut Interleaver<'_>) -> Result<Sides<f64>> {
-        let count = BATCH_LENGTHS[1].div_duration_f64(self.batch).max(1.0) as usize;
+        let count = Rung::Long.length().div_duration_f64(self.batch).max(1.0) as usize;
         let mut times = Sides::<Vec<f64>>::default();
         for side in Side::BOTH.into_iter().cycle().take(2 * count) {
             let batch = turns.batch(side, Mode::Time, self.iterations)?;

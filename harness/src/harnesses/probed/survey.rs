@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use judge::ladder;
+use judge::ladder::{self, Rung};
 
 use super::session::Session;
-use crate::harnesses::BATCH_LENGTHS;
 use probe::protocol::{Batch, Mode, PlainRun, Style};
 
 pub const MOST_ITERATIONS: f64 = 1e9;
@@ -46,11 +45,11 @@ pub fn rough(session: &mut Session) -> Result<Rough> {
     let (mut iterations, mut last) = (1, vec![session.batch(Mode::Time, 1)?]);
     // A benchmark that times itself may report time that it did not take.
     let length = |batch: &Batch| Duration::from_nanos(batch.wall.max(batch.timed));
-    while length(&last[0]) < BATCH_LENGTHS[0] / 2 && (iterations as f64) < MOST_ITERATIONS {
+    while length(&last[0]) < Rung::Short.length() / 2 && (iterations as f64) < MOST_ITERATIONS {
         iterations *= 4;
         last = vec![session.batch(Mode::Time, iterations)?];
     }
-    for _ in 0..if length(&last[0]) > BATCH_LENGTHS[2] { 1 } else { 3 } {
+    for _ in 0..if length(&last[0]) > Rung::Longest.length() { 1 } else { 3 } {
         last.push(session.batch(Mode::Time, iterations)?);
     }
     let least = |time: fn(&Batch) -> u64| last.iter().map(time).min().unwrap_or(0) as f64 / iterations as f64;

@@ -7,10 +7,9 @@
 use std::time::Duration;
 
 use flagcost_reports::model::{Caveat, NoTurns, Side, Sides};
-use judge::ladder;
+use judge::ladder::{self, Rung};
 
 use super::supervise::Usage;
-use crate::harnesses::BATCH_LENGTHS;
 use crate::plan::Turns;
 
 /// A run must hold this many turns for them to be worth it.
@@ -63,13 +62,13 @@ impl Scheduler {
         let run = Duration::from_nanos(all().map(|usage| usage.wall as u64).min().unwrap_or(0));
         let always_waits = Side::BOTH.into_iter().any(|side| runs.iter().all(|pair| waits(pair[side])));
         let schedule = match turns {
-            Turns::Always => Schedule::Turns(BATCH_LENGTHS[1]),
+            Turns::Always => Schedule::Turns(Rung::Long.length()),
             _ if all().any(uses_threads) => Schedule::Free,
             Turns::Never => Schedule::Pinned(None),
-            Turns::Auto if run < BATCH_LENGTHS[1] * FEWEST_TURNS => Schedule::Pinned(None),
+            Turns::Auto if run < Rung::Long.length() * FEWEST_TURNS => Schedule::Pinned(None),
             Turns::Auto if always_waits => Schedule::Pinned(Some(NoTurns::Waits)),
             Turns::Auto if writes => Schedule::Pinned(Some(NoTurns::Writes)),
-            Turns::Auto => Schedule::Turns(BATCH_LENGTHS[1]),
+            Turns::Auto => Schedule::Turns(Rung::Long.length()),
         };
         Scheduler { schedule, is_forced: turns == Turns::Always, run, waits: Sides::default() }
     }
@@ -87,7 +86,7 @@ impl Scheduler {
 
     /// Goes up one rung: to turns at least twice as long, if a run holds them, or else to none.
     pub fn climb(&mut self) {
-        let longer = BATCH_LENGTHS[2].min(Duration::from_millis((self.run / FEWEST_TURNS).as_millis() as u64));
+        let longer = Rung::Longest.length().min(Duration::from_millis((self.run / FEWEST_TURNS).as_millis() as u64));
         match self.guarded_turn() {
             Some(turn) if longer >= 2 * turn => self.schedule = Schedule::Turns(longer),
             _ => self.forgo_turns(NoTurns::Disturbed),
