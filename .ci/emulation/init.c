@@ -19,7 +19,7 @@ static void compare(const char *name, const char *command) {
     pid_t child = fork();
     if (child == 0) {
         freopen("/dev/null", "w", stderr);
-        execl("/flagcost", "flagcost", "compare", "--values=off,on", "--run", command, "--format=json",
+        execl("/flagcost", "flagcost", "compare", "--values=off,on", "--run", command, "--format=json", "--watch=100ms",
               "--metrics=cycles,hw-instructions,branches", "--budget=cycles=2%", "--budget=hw-instructions=2%", NULL);
         _exit(1);
     }

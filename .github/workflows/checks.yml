@@ -40,5 +40,5 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - run: cargo test --locked --package cargo-flagcost --bins
+      - run: cargo test --locked --package cargo-flagcost --bins --package "flagcost-*" --lib
       - run: cargo xtask compare --package known --feature plus-20 --bench probed --bin spin && exit 1 || test $? -eq 1

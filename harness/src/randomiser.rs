@@ -12,11 +12,8 @@ use flagcost_reports::model::{Caveat, Extent, Metric, Side, Sides};
 use crate::executable::{self, COPY_MARK, Executable, level_stacks};
 use crate::observation::{Block, Observation};
 use layout::digest;
-use layout::{Layouts, STRATA};
+use layout::{Layouts, PAGE, STRATA};
 use probe::Library;
-
-/// Stacks and thread-locals are shifted by up to this many bytes, beyond which the caches see no difference.
-const PAGE: usize = 4096;
 
 pub struct Randomiser {
     /// As they were built.
@@ -50,7 +47,7 @@ impl Draw {
             self.sides[side].preload(&library);
             self.sides[side].set("FLAGCOST_STIR", self.heap_seed.to_string());
         }
-        level_stacks(&mut self.sides, self.rng.usize(..PAGE));
+        level_stacks(&mut self.sides, self.rng.usize(..PAGE as usize));
     }
 }
 
@@ -127,9 +124,9 @@ impl Randomiser {
         let launch = *self.launches.entry(block).and_modify(|launches| *launches += 1).or_insert(0);
         let mut rng = Rng::with_seed(digest::of(&(self.seed, block, launch)));
         // glibc puts thread-locals after a spare room of this size, which is 512 bytes by default.
-        let room = format!("glibc.rtld.optional_static_tls={}", 512 + rng.usize(..PAGE));
+        let room = format!("glibc.rtld.optional_static_tls={}", 512 + rng.usize(..PAGE as usize));
         Side::BOTH.into_iter().for_each(|side| sides[side].prepend("GLIBC_TUNABLES", &room));
-        level_stacks(&mut sides, rng.usize(..PAGE));
+        level_stacks(&mut sides, rng.usize(..PAGE as usize));
         // It alternates from block to block, within each stratum, and within a block.
         let first = Side::BOTH[(number + number / STRATA + launch) % 2];
         Ok(Draw { sides, heap_seed: rng.u64(1 << 62..1 << 63), first, rng })

@@ -31,7 +31,7 @@ pub fn doctor(arguments: &Doctor) -> Result<String> {
             Library::Heap.install(scratch.path()).err().map(|error| format!("{error:#}")),
         ),
         ("code-size, type-size, build-time", cargo.clone()),
-        ("time by function, matched hot loops", sampling::obstacle()),
+        ("time by function", sampling::obstacle()),
         (
             "matched layouts",
             needs(

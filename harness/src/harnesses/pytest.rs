@@ -1,16 +1,15 @@
 //! Python benchmarks written with pytest-benchmark, which take the probe as a plugin.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
 use flagcost_reports::model::{Instrument, Side};
 
 use super::{Harness, probed};
 use crate::executable::{Executable, Role};
+use crate::plan::options::DEFAULT_TIMEOUT;
 
 const PLUGIN: &str = "flagcost_probe";
-const COLLECTING_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub const HARNESS: Harness = Harness {
     name: "pytest-benchmark",
@@ -46,6 +45,6 @@ fn has_benchmarks(executable: &Executable) -> Result<bool> {
     let (scratch, mut asked) = (tempfile::tempdir()?, executable.clone());
     let answer = scratch.path().join("answer");
     add_plugin(&mut asked, scratch.path())?;
-    process::run(asked.command().env("FLAGCOST_HAS_BENCHMARKS", &answer), Some(COLLECTING_TIMEOUT))?;
+    process::run(asked.command().env("FLAGCOST_HAS_BENCHMARKS", &answer), Some(DEFAULT_TIMEOUT))?;
     Ok(answer.exists())
 }

@@ -41,3 +41,22 @@ pub fn until_settled(
     }
     Ok(observed)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::options::Options;
+
+    #[test]
+    fn two_launches_that_agree_settle_only_a_count_without_a_budget() {
+        let launches = |budgets: &[&str]| {
+            let options =
+                Options { budgets: budgets.iter().map(|it| it.parse().unwrap()).collect(), ..Options::default() };
+            let criteria = options.plan_one_side(std::path::Path::new("/")).criteria;
+            let count =
+                |_, _: &[String]| Ok(vec![Observation::count("a", Metric::Allocations, Sides { off: 1.0, on: 1.0 })]);
+            until_settled(&["a".into()], &criteria, count).unwrap().len()
+        };
+        assert_eq!([launches(&[]), launches(&["allocations=0"])], [LAUNCHES_TO_AGREE, LAUNCHES_FOR_INTERVAL]);
+    }
+}

@@ -10,8 +10,8 @@ use regex::Regex;
 use super::budget::{Budgets, Rule};
 use crate::plan::{Build, Criteria, Flag, Metrics, Plan, Program, Source, Turns, Variant, Work};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
-const SHORTEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+pub const SHORTEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What `--harness` takes.
 pub const HARNESS_NAMES: [&str; 9] = [

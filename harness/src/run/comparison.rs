@@ -19,10 +19,8 @@ use crate::progress;
 use layout::binary;
 use layout::digest;
 
-/// Results are saved at most this often while rows settle, since a large run's take a while to write.
+/// Results and samples are saved at most this often while rows settle, since a large run's take a while to write.
 const SAVE_EVERY: Duration = Duration::from_secs(3);
-/// A target's samples are written out once there are this many.
-const MOST_UNSAVED: usize = 2000;
 
 /// Makes the comparison with this index, and saves it. Only a failure to save is an error.
 pub fn compare(context: &mut Context<'_>, plan: &Plan, index: usize) -> Result<()> {
@@ -229,10 +227,10 @@ impl Underway<'_> {
                 context
                     .folder
                     .save(*index, assemble(base, &plan.criteria, targets, context.alpha, Stage::Unfinished))?;
+                targets.iter_mut().try_for_each(|target| context.folder.add_samples(&plan.name, target))?;
                 saved = Instant::now();
             }
-            let mut full = targets.iter_mut().filter(|target| target.unsaved.len() > MOST_UNSAVED);
-            full.try_for_each(|target| context.folder.add_samples(&plan.name, target))
+            Ok(())
         });
         let watched: usize = targets.iter().map(|target| target.watched.len()).sum();
         let seconds = targets.iter().map(|target| target.watches.time).sum::<Duration>().as_secs_f64();

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use flagcost_reports::model::{Caveat, Direction, Metric, Row};
+use flagcost_reports::model::{Caveat, Direction, Metric, Row, Sides};
 use judge::{Assessment, FEWEST_BLOCKS, FEWEST_LAUNCHES, Measure, Urgency};
 
 use super::requirements::Requirements;
@@ -12,9 +12,6 @@ use super::target::Target;
 
 /// In a larger target, this many benchmarks that seem to have changed get their first look before the rest.
 const MOST_SUSPECTS: usize = 16;
-/// What seems a change: in an exact count, and in the listing's times, which are rough.
-const COUNT_MOVED: f64 = 0.01;
-const ROUGH_TIME_MOVED: f64 = 0.3;
 
 /// What one benchmark needs next.
 pub struct Task {
@@ -106,14 +103,10 @@ fn suspects(target: &Target) -> Vec<String> {
     }
     let counts =
         target.record.counts().filter(|count| matches!(count.label.metric, Metric::Instructions | Metric::Allocations));
-    let counted = counts.map(|count| (&count.label.benchmark, count.launches[0], COUNT_MOVED));
-    let listed = target
-        .inventory
-        .ours
-        .iter()
-        .filter_map(|name| Some((name, target.inventory.rough_times(name)?, ROUGH_TIME_MOVED)));
-    let rise = |(name, values, least): (&String, flagcost_reports::model::Sides<f64>, f64)| {
-        Some((values.on / values.off - 1.0, name.clone())).filter(|(rise, _)| *rise > least)
+    let counted = counts.map(|count| (&count.label.benchmark, count.launches[0]));
+    let listed = target.inventory.ours.iter().filter_map(|name| Some((name, target.inventory.rough_times(name)?)));
+    let rise = |(name, values): (&String, Sides<f64>)| {
+        Some((values.on / values.off - 1.0, name.clone())).filter(|(rise, _)| *rise > 0.0)
     };
     let mut rises: Vec<(f64, String)> = counted.chain(listed).filter_map(rise).collect();
     rises.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -82,3 +82,40 @@ impl Samples {
         Some((estimate.centre, estimate.interval(Alpha::RUN, Looks::One).map(|bound| bound.max(0.0))))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use flagcost_reports::model::Verdict;
+    use judge::{Limit, Requirement};
+
+    use super::*;
+
+    /// The verdict at 30% on 40 blocks without a change, and then these values, in the form of format 1's first release.
+    fn verdict(values: &str) -> Option<Verdict> {
+        let line = |block: usize, values: &str| {
+            let method = r#"{"scale":"ratio","centre":"trimmed","strata":4,"watched":true,"resolution":0.001}"#;
+            format!(
+                r#"{{"benchmark":"a","metric":"time","unit":"ns","higher_is_better":false,"block":{block},{values},"method":{method}}}"#
+            )
+        };
+        let (mut samples, blocks) =
+            (Samples::default(), (0..40).map(|block| line(block, r#""pairs":[{"off":1,"on":1}]"#)));
+        blocks.chain([line(0, values)]).for_each(|line| samples.add(&serde_json::from_str(&line).unwrap()));
+        let asked = Requirement { limit: Some(Limit::Relative(0.3)), precision: None, alpha: Alpha::RUN };
+        samples.series().next().and_then(|(_, series)| series.assess(asked).verdict)
+    }
+
+    #[test]
+    fn the_long_blocks_of_a_saved_run_show_their_cost_and_rule_none_out() {
+        for (on, expected) in [(2, Verdict::Over), (1, Verdict::Unclear)] {
+            let (same, mean) = (r#"{"off":1,"on":1}"#, format!(r#"{{"off":1,"on":{on}}}"#));
+            for values in [
+                format!(r#""long_pairs":[{mean}]"#),
+                format!(r#""long_stretches":[{{"typical":{same},"mean":{mean}}}]"#),
+                format!(r#""long_averages":{{"median":{same},"mean":{mean}}}"#),
+            ] {
+                assert_eq!(verdict(&values), Some(expected), "{values}");
+            }
+        }
+    }
+}

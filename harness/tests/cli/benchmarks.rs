@@ -148,8 +148,8 @@ fn a_panic_an_abort_or_a_hang_costs_only_its_own_benchmark() {
 }
 
 #[test]
-fn an_end_or_a_hang_in_a_relay_is_put_down_to_its_own_side() {
-    // Only a long block has this many batches in one launch. The side that is off is the first to be listened to.
+fn an_end_or_a_hang_in_a_watch_is_put_down_to_its_own_side() {
+    // Only a watch has this many batches in one launch.
     let body = r#"
         for (name, side) in [("aborts-off", false), ("aborts-on", true), ("hangs-on", true)] {
             c.bench_function(name, |b| {
@@ -164,8 +164,8 @@ fn an_end_or_a_hang_in_a_relay_is_put_down_to_its_own_side() {
             });
         }
         scripted(c, "fine", 10);"#;
-    let options = "--feature x --metrics time --time-limit 10m --timeout 4s --turns never";
-    let ran = Project::with_bench("relay-faults", body).compare(options).exits(2);
+    let options = "--feature x --metrics time --time-limit 10m --timeout 4s";
+    let ran = Project::with_bench("watch-faults", body).compare(options).exits(2);
     let failed = ran.comparison().failed;
     let found: Vec<_> = (failed.iter())
         .map(|failure| {
@@ -205,7 +205,7 @@ fn work_on_another_thread_is_measured_unpinned_and_shows_in_cpu_time() {
 }
 
 #[test]
-fn a_benchmark_whose_copies_clash_is_measured_one_pair_at_a_time() {
+fn the_sides_of_a_benchmark_never_run_a_batch_at_once() {
     let body = r#"
         scripted(c, "plain", 10);
         c.bench_function("exclusive", |b| b.iter_custom(|n| {

@@ -1,6 +1,7 @@
 //! The command, run as a user would run it, on small real projects.
 //!
-//! No test depends on how fast the machine is. Where one needs a verdict, its benchmarks report scripted times.
+//! No test depends on how fast the machine is. Where one needs a verdict, its benchmarks report scripted times, or
+//! have a cost that is far larger than any noise.
 
 mod action;
 mod benchmarks;
@@ -12,6 +13,7 @@ mod gate;
 mod harnesses;
 mod layouts;
 mod manual;
+mod method;
 mod metrics;
 mod other_projects;
 mod prices;

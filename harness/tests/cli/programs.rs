@@ -48,7 +48,7 @@ fn only_times_that_were_taken_in_turns_are_saved_as_diluted() {
             samples.iter().find(|sample| sample["metric"] == metric).unwrap()["method"]["dilution"].as_f64().unwrap()
         })
     };
-    assert_eq!(["always", "never"].map(dilutions), [[0.1, 0.0], [0.0, 0.0]]);
+    assert_eq!(["always", "never"].map(dilutions), [[0.05, 0.0], [0.0, 0.0]]);
 }
 
 #[test]

@@ -52,7 +52,11 @@ pub fn bench(body: &str) -> String {
             c.bench_function(name, |b| b.iter_custom(|n| Duration::from_nanos(n * nanoseconds)));
         }}
         fn work(n: u64) -> u64 {{ (0..black_box(n)).fold(0, |sum, i| black_box(sum ^ i)) }}
-        fn main() {{ let c = &mut Criterion::default().configure_from_args(); {body} }}"
+        fn main() {{
+            let brief = Criterion::default().warm_up_time(Duration::from_millis(1)).measurement_time(Duration::from_secs(1));
+            let c = &mut brief.configure_from_args();
+            {body}
+        }}"
     )
 }
 

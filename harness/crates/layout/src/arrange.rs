@@ -16,6 +16,7 @@ use super::map::Region;
 pub const STRATA: usize = 4;
 const LINE: u64 = 64;
 const STEP: u64 = LINE / STRATA as u64;
+/// The bytes of a page. The nearest caches see no difference between places that are this far apart.
 pub const PAGE: u64 = 4096;
 /// Regions start at a multiple of the largest page size in use.
 const REGION_ALIGNMENT: u64 = 65536;

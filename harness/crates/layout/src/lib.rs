@@ -13,5 +13,5 @@ mod references;
 mod same_code;
 mod unwinding;
 
-pub use arrange::STRATA;
+pub use arrange::{PAGE, STRATA};
 pub use layouts::Layouts;

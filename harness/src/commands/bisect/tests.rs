@@ -36,7 +36,7 @@ fn search(script: Script, with_flag: bool) -> (Vec<(FindingKind, [usize; 2])>, V
                 if *metric == Metric::Time { (script.time, script.noise) } else { (script.instructions, 0.0) };
             let (difference, noise) = (value(to) / from.map_or(1.0, value) - 1.0, noise / f64::from(1 << retries));
             let reading = Change { off: 1.0, difference, bounds: Some([difference - noise, difference + noise]) };
-            rows::row("t", &Label::new("b", metric.clone()), &reading, limit)
+            rows::judged(rows::row("t", &Label::new("b", metric.clone()), &reading, limit), [])
         };
         let rows = match purpose {
             Purpose::Step(followed) => {

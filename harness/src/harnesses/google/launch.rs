@@ -18,10 +18,7 @@ use probe::Library;
 use process::system::{Pinned, without_aslr};
 use process::{Child, Log};
 
-/// The first repetition fixes the iterations of all. If it ran cold, they are too short, and the launch is repeated.
-const TRIES: u32 = 4;
-const SHORTEST_SHARE: f64 = 0.4;
-/// From version 1.7 on, this keeps the first repetition from running cold.
+/// From version 1.7 on, this keeps the first repetition, which fixes the iterations of all, from running cold.
 const WARM_UP: &str = "--benchmark_min_warmup_time=0.0005";
 
 /// A benchmark by its name and its place among those of that name.
@@ -48,8 +45,6 @@ pub struct Repetitions {
     /// Their mean, in that case.
     reported_mean: Option<f64>,
     pub is_threaded: bool,
-    /// Nanoseconds in one.
-    length: f64,
 }
 
 pub struct Launcher {
@@ -130,28 +125,20 @@ impl Launcher {
     }
 
     pub fn alone(&self, executable: &Executable, side: Side, benchmark: &Benchmark, order: Order) -> Result<Outcome> {
-        let launch =
-            |order| self.finish(start(self.command(executable, side, benchmark, order))?, side, benchmark, order);
-        let is_short = |outcome: &Outcome| matches!(outcome, Outcome::Timed(timed) if timed.is_short(benchmark, order));
-        until_long_enough(order, |order| launch(order).on_side(side), is_short)
+        self.finish(start(self.command(executable, side, benchmark, order))?, side, benchmark, order).on_side(side)
     }
 
     pub fn in_turns(&self, draw: &Draw, benchmarks: Sides<&Benchmark>, order: Order) -> Result<Sides<Repetitions>> {
         // The children inherit this thread's one core.
         let _pinned = Pinned::together(&[]);
-        let launch = |order| {
-            let mut started = in_order(draw.first, |side| {
-                let mut command = self.command(&draw.sides[side], side, benchmarks[side], order);
-                command.env("FLAGCOST_TURNS", "1");
-                start(command).map(Some)
-            })?;
-            Sides::try_new(|side| {
-                let started = started[side].take().context("it was not started")?;
-                self.finish(started, side, benchmarks[side], order).and_then(Outcome::timed).on_side(side)
-            })
-        };
-        until_long_enough(order, launch, |timed| {
-            Side::BOTH.into_iter().any(|side| timed[side].is_short(benchmarks[side], order))
+        let mut started = in_order(draw.first, |side| {
+            let mut command = self.command(&draw.sides[side], side, benchmarks[side], order);
+            command.env("FLAGCOST_TURNS", "1");
+            start(command).map(Some)
+        })?;
+        Sides::try_new(|side| {
+            let started = started[side].take().context("it was not started")?;
+            self.finish(started, side, benchmarks[side], order).and_then(Outcome::timed).on_side(side)
         })
     }
 
@@ -204,21 +191,6 @@ fn start(mut command: Command) -> Result<(Child, Log)> {
     Ok((Child::spawn(command.stdout(log.stdio()?).stderr(log.stdio()?))?, log))
 }
 
-fn until_long_enough<T>(
-    mut order: Order,
-    launch: impl Fn(Order) -> Result<T>,
-    is_short: impl Fn(&T) -> bool,
-) -> Result<T> {
-    let mut outcome = launch(order)?;
-    for _ in 1..TRIES {
-        if is_short(&outcome) {
-            order.length *= 2;
-            outcome = launch(order)?;
-        }
-    }
-    Ok(outcome)
-}
-
 impl Outcome {
     /// The repetitions of a benchmark that was not skipped when it was listed.
     pub fn timed(self) -> Result<Repetitions> {
@@ -233,10 +205,6 @@ impl Repetitions {
     pub fn mean(&self) -> f64 {
         self.reported_mean.unwrap_or_else(|| judge::mean(&self.times))
     }
-
-    fn is_short(&self, benchmark: &Benchmark, order: Order) -> bool {
-        benchmark.setting("iterations").is_none() && self.length < order.length.as_nanos() as f64 * SHORTEST_SHARE
-    }
 }
 
 fn outcome(runs: &[Run], is_threaded: bool) -> Result<Outcome> {
@@ -249,12 +217,12 @@ fn outcome(runs: &[Run], is_threaded: bool) -> Result<Outcome> {
     let of_kind =
         |aggregate: Option<&'static str>| runs.iter().filter(move |run| run.aggregate_name.as_deref() == aggregate);
     let times = |aggregate| of_kind(aggregate).filter_map(Run::nanoseconds).collect::<Vec<f64>>();
-    let (times, mean, length) = match (times(None), of_kind(None).find_map(|run| run.iterations)) {
-        (each, Some(iterations)) if !each.is_empty() => (each.clone(), None, judge::median(&each) * iterations),
-        _ => (times(Some("median")), times(Some("mean")).pop(), f64::INFINITY),
+    let (times, mean) = match times(None) {
+        each if !each.is_empty() => (each, None),
+        _ => (times(Some("median")), times(Some("mean")).pop()),
     };
     ensure!(!times.is_empty() && times.iter().all(|time| *time > 0.0), "Google Benchmark reported no time for it");
-    Ok(Outcome::Timed(Repetitions { times, reported_mean: mean, is_threaded, length }))
+    Ok(Outcome::Timed(Repetitions { times, reported_mean: mean, is_threaded }))
 }
 
 #[cfg(test)]

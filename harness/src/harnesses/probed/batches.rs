@@ -30,12 +30,10 @@ pub struct Batches<'a> {
     pub iterations: Sides<u64>,
     /// The time that each side has run for.
     pub spent: Sides<Duration>,
-    pace: Pace,
+    pub pace: Pace,
     rng: &'a mut Rng,
     /// The metrics of the sessions' counters, in their order.
     counters: &'a [Metric],
-    /// Whether a side's threads never rest, so that there is no waiting for them to finish.
-    spins: Sides<bool>,
 }
 
 impl<'a> Batches<'a> {
@@ -51,8 +49,8 @@ impl<'a> Batches<'a> {
         for iterations in pace.warm_ups() {
             in_order(first, |side| turns.batch(side, Mode::Time, iterations))?;
         }
-        let (iterations, spent, spins) = (Sides::new(|_| pace.iterations), Sides::default(), Sides::default());
-        Ok(Batches { turns, iterations, spent, pace, rng, counters, spins })
+        let (iterations, spent) = (Sides::new(|_| pace.iterations), Sides::default());
+        Ok(Batches { turns, iterations, spent, pace, rng, counters })
     }
 
     /// Times as many pairs as make a launch.
@@ -109,12 +107,12 @@ impl<'a> Batches<'a> {
         let pid = self.turns.pair[side].pid();
         let (began, before) = (Instant::now(), accounts::own_cpu_time(pid));
         self.turns.give_turn(side);
-        while !self.spins[side] && before.is_some() && !accounts::is_waiting(pid) {
+        while !self.pace.spins[side] && before.is_some() && !accounts::is_waiting(pid) {
             std::thread::sleep(LAUNCH_LENGTH / 20);
-            self.spins[side] = began.elapsed() > queuing.max(LAUNCH_LENGTH) * MOST_BACKLOG;
+            self.pace.spins[side] = began.elapsed() > queuing.max(LAUNCH_LENGTH) * MOST_BACKLOG;
         }
         let used = accounts::own_cpu_time(pid).zip(before).map(|(after, before)| after.saturating_sub(before));
-        used.filter(|_| !self.spins[side]).unwrap_or_default()
+        used.filter(|_| !self.pace.spins[side]).unwrap_or_default()
     }
 }
 

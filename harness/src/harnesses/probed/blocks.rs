@@ -24,12 +24,14 @@ impl Probed {
         let mut observed = self.choose_paces(draw, request)?;
         let paced: Vec<String> =
             request.benchmarks.iter().filter(|name| self.paces.contains_key(*name)).cloned().collect();
-        let mut rng = draw.rng.clone();
+        let (mut rng, mut learnt) = (draw.rng.clone(), Vec::new());
         let (found, faults) = self.walk(draw, &paced, request.deadline, |pair, name| {
             let mut batches = Batches::start(pair, self.paces[name], draw.first, &mut rng, &self.counters)?;
             let samples = self.samples(&mut batches, request.block, name)?;
+            learnt.push((name.to_owned(), batches.pace));
             Ok(if batches.turns.has_met_threads() { vec![Observation::Restart(name.to_owned())] } else { samples })
         })?;
+        self.paces.extend(learnt);
         observed.extend(self.take_in(found, faults));
         Ok(observed)
     }

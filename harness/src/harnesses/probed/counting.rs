@@ -15,6 +15,7 @@ use crate::instruments::heap::{self, Heap};
 use crate::instruments::repeat;
 use crate::instruments::sampling::{self, Sampler};
 use crate::observation::{Block, Observation};
+use judge::ladder::Rung;
 use probe::protocol::{Mode, Style};
 use process::accounts;
 
@@ -22,13 +23,10 @@ use process::accounts;
 const SLOWEST_BY_DEFAULT: f64 = 2e6;
 /// The instructions that a counted batch should stay under, unless one iteration has more.
 const BATCH_INSTRUCTIONS: f64 = 3e6;
-/// The nanoseconds that a batch of counted allocations should stay under.
-const HEAP_BATCH: f64 = 5e6;
 const MOST_ITERATIONS: f64 = 10_000.0;
 /// Backtraces are slow, so call sites come from at most this many iterations.
 const MOST_SITE_ITERATIONS: u64 = 100;
-const SAMPLED_BATCH: f64 = 10e6;
-const SAMPLED_PAIRS: usize = 15;
+const SAMPLED_PAIRS: usize = 10;
 
 /// The largest power of ten up to `most`. Round numbers make the same choice from run to run.
 fn round_down(most: f64) -> u64 {
@@ -37,6 +35,11 @@ fn round_down(most: f64) -> u64 {
 
 fn slower(surveyed: &Sides<Surveyed>) -> f64 {
     surveyed.off.rough.wall.max(surveyed.on.rough.wall)
+}
+
+/// The iterations that fit in a batch on the ladder's last rung.
+fn longest_batch(surveyed: &Sides<Surveyed>) -> f64 {
+    Rung::Longest.length().as_nanos() as f64 / slower(surveyed)
 }
 
 fn starts_children(surveyed: &Sides<Surveyed>) -> bool {
@@ -139,7 +142,7 @@ impl Probed {
             let (mut observed, faults) = self.registry.walk(route, open, |pair, name| {
                 Sides::try_new(|side| pair[side].batch(Mode::Time, 1))?;
                 let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::now(pair));
-                let iterations = round_down(HEAP_BATCH / slower(&surveyed));
+                let iterations = round_down(longest_batch(&surveyed));
                 let counts = Sides::try_new(|side| allocations(pair, side, surveyed[side].style, iterations))?;
                 let mut observed = heap.observe(name, counts);
                 observed.extend(partial(
@@ -168,7 +171,7 @@ impl Probed {
         let draw = self.randomiser.draw(Block(0))?;
         let route = Route { sides: &draw.sides, order: &Side::BOTH, start: self.start(draw.heap_seed), deadline: None };
         let (mut observed, faults) = self.registry.walk(route, benchmarks, |pair, name| {
-            let iterations = (SAMPLED_BATCH / slower(&self.registry.get(name))).max(1.0) as u64;
+            let iterations = longest_batch(&self.registry.get(name)).max(1.0) as u64;
             let mut samplers =
                 Sides::try_new(|side| pair[side].batch(Mode::Time, 1).and_then(|_| Sampler::attach(pair[side].pid())))?;
             let mut turns =

@@ -28,6 +28,8 @@ pub struct Pace {
     pub threaded: bool,
     /// Whether every batch is proved to be the same work, on both sides.
     pub is_steady: bool,
+    /// Whether a side's threads have been seen never to rest, so that there is no waiting for them to finish.
+    pub spins: Sides<bool>,
 }
 
 impl Pace {
@@ -40,7 +42,7 @@ impl Pace {
         let cycle = CYCLES.into_iter().find(|cycle| *cycle <= wanted).unwrap_or(1);
         let iterations = (wanted + cycle / 2) / cycle * cycle;
         let batch = Duration::from_nanos((iterations as f64 * wall.max(timed)).ceil() as u64);
-        Pace { iterations, batch, threaded, is_steady: false }
+        Pace { iterations, batch, threaded, is_steady: false, spins: Sides::default() }
     }
 
     /// The pace for a benchmark that has no other side to empty its caches.

@@ -5,13 +5,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use judge::ladder::Rung;
 
 use super::supervise::{Mode, Usage};
 
-/// The longest that a program is stopped for at a time, on a quiet machine. A harness that gives each benchmark twice this is found.
-const LONGEST_STOP: Duration = Duration::from_millis(5);
-/// A run of fewer nanoseconds is over before it can be stopped a few times.
-const SHORTEST_RUN: f64 = 4e6;
 /// Work has shrunk if it is under this share of what it is otherwise. It would be half if all of it ran to the clock.
 const SHRUNK: f64 = 0.8;
 /// A program that mostly sleeps shows its work in how often it does, if that is at least this often.
@@ -26,21 +23,31 @@ pub fn runs_to_the_clock(earlier: &[&Usage], mut run: impl FnMut(Mode) -> Result
     let least = |value: fn(&Usage) -> f64| earlier.iter().map(|usage| value(usage)).fold(f64::INFINITY, f64::min);
     let (wall, mut cpu, mut sleeps) =
         (least(|usage| usage.wall), least(|usage| usage.resources.cpu), least(own_sleeps));
-    if wall < SHORTEST_RUN {
+    // A shorter run is over before it can be stopped a few times.
+    if wall < 2.0 * Rung::Long.length().as_nanos() as f64 {
         return Ok(false);
     }
-    let stop = LONGEST_STOP.min(Duration::from_nanos((wall / 8.0) as u64));
-    for attempt in 0..TRIES {
+    let stop = Rung::Long.length().min(Duration::from_nanos((wall / 8.0) as u64));
+    always_shrinks(|attempt| {
         if attempt > 0 {
-            let Some(plain) = run(Mode::Alone(Vec::new()))? else { return Ok(false) };
+            let Some(plain) = run(Mode::Alone(Vec::new()))? else { return Ok(None) };
             (cpu, sleeps) = (cpu.min(plain.resources.cpu), sleeps.min(own_sleeps(&plain)));
         }
         let often_sleeps = sleeps >= FEWEST_SLEEPS;
         // On a busy machine the program already waits for its core, and stops would only take the place of that wait.
         let share = if often_sleeps { 1.0 } else { (cpu / wall).clamp(LEAST_SHARE, 1.0) };
         let turn = stop.mul_f64(share / (2.0 - share));
-        let Some(throttled) = run(Mode::Throttled { turn, stop })? else { return Ok(false) };
-        if throttled.resources.cpu >= cpu * SHRUNK && !(often_sleeps && own_sleeps(&throttled) < sleeps * SHRUNK) {
+        let kept = |throttled: Usage| {
+            (throttled.resources.cpu / cpu).min(if often_sleeps { own_sleeps(&throttled) / sleeps } else { 1.0 })
+        };
+        Ok(run(Mode::Throttled { turn, stop })?.map(kept))
+    })
+}
+
+/// The one test, for programs and servers. `attempt` gives the share of its work that a throttled run kept, if it ran.
+pub fn always_shrinks(mut attempt: impl FnMut(usize) -> Result<Option<f64>>) -> Result<bool> {
+    for number in 0..TRIES {
+        if !attempt(number)?.is_some_and(|kept| kept < SHRUNK) {
             return Ok(false);
         }
     }

@@ -1,7 +1,7 @@
 //! Whole programs, and benchmarks whose harness is not known.
 
 mod blocks;
-mod clock;
+pub mod clock;
 mod counting;
 mod first_runs;
 pub mod launcher;

@@ -10,6 +10,7 @@ use anyhow::Result;
 use flagcost_reports::model::{Caveat, Extent, Instrument, MemoryOverTime, Metric, Side, Sides};
 
 use self::running::{Loaded, Running};
+use super::program::clock;
 use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, in_order};
 use crate::executable::Executable;
 use crate::fault::{Fault, OnSide};
@@ -18,6 +19,7 @@ use crate::instruments::{counters, printed};
 use crate::observation::{Block, Label, Observation};
 use crate::randomiser::Randomiser;
 use judge::Centre;
+use judge::ladder::Rung;
 use process::Child;
 use process::accounts::Resources;
 
@@ -48,10 +50,6 @@ pub const HARNESS: Harness = Harness {
 const WARM_UP: Duration = Duration::from_millis(400);
 /// The load is repeated on one warm server for this long, to see whether its memory grows.
 const LEAK_WATCH: Duration = Duration::from_secs(2);
-/// To find a load that runs to the clock, the server is stopped for this long at a time, half of the time.
-const STOP: Duration = Duration::from_millis(5);
-/// Its work has then shrunk if it is under this share of what it is otherwise, in each of so many tries.
-const SHRUNK: (f64, usize) = (0.8, 3);
 
 struct Server {
     name: String,
@@ -109,7 +107,7 @@ impl Server {
     /// Whether the server gets less work when it is stopped half of the time. Where that is not known, it must be assumed.
     fn load_runs_to_the_clock(&self) -> Result<bool> {
         let mut running = self.warm(&self.randomiser.sides.off, &[])?;
-        for _ in 0..SHRUNK.1 {
+        clock::always_shrinks(|_| {
             let mut is_stopped = false;
             let throttled = running.load(|server| {
                 is_stopped = !is_stopped;
@@ -118,18 +116,13 @@ impl Server {
                 } else {
                     server.resume()
                 }
-                STOP
+                Rung::Long.length()
             })?;
             let plain = running.load(undisturbed)?;
-            let has_kept_its_work = match throttled.used.zip(plain.used) {
-                Some((throttled, plain)) => throttled.cpu >= plain.cpu * SHRUNK.0,
-                None => throttled.wall * SHRUNK.0 > plain.wall,
-            };
-            if has_kept_its_work {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+            // With half of its core, work that keeps its size takes twice as long.
+            let by_time = throttled.wall / plain.wall / 2.0;
+            Ok(Some(throttled.used.zip(plain.used).map_or(by_time, |(throttled, plain)| throttled.cpu / plain.cpu)))
+        })
     }
 
     fn measure(&mut self, block: Block) -> Result<Vec<Observation>> {

@@ -11,11 +11,10 @@ use crate::executable::Executable;
 use crate::fault::Fault;
 use crate::instruments::counters::{Counted, Tally};
 use crate::instruments::printed::Printed;
+use crate::plan::options::SHORTEST_DEFAULT_TIMEOUT;
 use process::accounts::{self, Resources};
 use process::{Child, Exit, Log, os};
 
-/// A server has a quarter of the time-out to get ready, and at least this much of it.
-const LEAST_PATIENCE: Duration = Duration::from_secs(10);
 const READY_EVERY: Duration = Duration::from_millis(5);
 /// A server that has dropped its connections may take this long to be seen to have ended.
 const DYING: Duration = Duration::from_millis(200);
@@ -49,7 +48,7 @@ impl Running {
         process::system::without_aslr(command.stdout(log.stdio()?).stderr(log.stdio()?));
         let mut running = Running { started: Counted::spawn(counters, true, |_| command)?, log, load, timeout };
 
-        let (began, patience) = (Instant::now(), (timeout / 4).max(timeout.min(LEAST_PATIENCE)));
+        let (began, patience) = (Instant::now(), (timeout / 4).max(timeout.min(SHORTEST_DEFAULT_TIMEOUT)));
         let is_ready = || -> Result<bool> {
             Ok(match &server.companions.ready {
                 Some(ready) => process::run(&mut ready.on_port(port).command(), Some(patience))?.exit.success(),

@@ -8,6 +8,8 @@
 
 mod callgrind;
 pub mod names;
+#[path = "../preload/order.rs"]
+mod order;
 #[path = "../protocol.rs"]
 mod protocol;
 mod regions;

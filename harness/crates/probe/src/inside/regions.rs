@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 
 use super::callgrind::{Callgrind, callgrind};
+use super::order::Order;
 use super::protocol::{Batch, MODES, Mode};
 use super::system;
 
@@ -25,11 +26,7 @@ static SELECTED: AtomicU64 = AtomicU64::new(u64::MAX);
 static HEAP_HOOK: AtomicUsize = AtomicUsize::new(0);
 
 /// `flagcost_heap` in the heap library: takes an order, and fills in the counts since the start.
-type HeapHook = unsafe extern "C" fn(u32, *mut [u64; 4]);
-const HEAP_STOP: u32 = 0;
-const HEAP_START: u32 = 1;
-const HEAP_START_WITH_SITES: u32 = 2;
-const HEAP_DUMP_SITES: u32 = 3;
+type HeapHook = unsafe extern "C" fn(Order, *mut [u64; 4]);
 /// Set in the fourth count where allocations can bypass malloc.
 const BLIND: u64 = 1;
 
@@ -82,7 +79,7 @@ pub fn end() -> Batch {
         *count = total.load(Relaxed);
     }
     match mode() {
-        Mode::HeapSites => _ = heap(HEAP_DUMP_SITES),
+        Mode::HeapSites => _ = heap(Order::DumpSites),
         Mode::Heap if !global_allocator_is_counted() => counts[3] |= BLIND,
         _ => {}
     }
@@ -125,8 +122,8 @@ fn flagcost_region_start() {
             switch_counters(true);
         }
         Mode::Callgrind => callgrind(Callgrind::Zero),
-        Mode::Heap => _ = heap(HEAP_START),
-        Mode::HeapSites => _ = heap(HEAP_START_WITH_SITES),
+        Mode::Heap => _ = heap(Order::Start),
+        Mode::HeapSites => _ = heap(Order::StartWithSites),
     }
 }
 
@@ -146,7 +143,7 @@ fn flagcost_region_end() {
         }
         Mode::Callgrind => callgrind(Callgrind::Dump),
         Mode::Heap | Mode::HeapSites => {
-            let [allocations, bytes, peak, blind] = heap(HEAP_STOP);
+            let [allocations, bytes, peak, blind] = heap(Order::Stop);
             COUNTS[0].fetch_add(allocations, Relaxed);
             COUNTS[1].fetch_add(bytes, Relaxed);
             COUNTS[2].fetch_max(peak, Relaxed);
@@ -155,7 +152,7 @@ fn flagcost_region_end() {
     }
 }
 
-fn heap(order: u32) -> [u64; 4] {
+fn heap(order: Order) -> [u64; 4] {
     let mut counts = [0, 0, 0, BLIND];
     let hook = HEAP_HOOK.load(Relaxed);
     if hook != 0 {
@@ -168,10 +165,10 @@ fn heap(order: u32) -> [u64; 4] {
 /// Whether requests to the global allocator, small and large, reach malloc as they are.
 fn global_allocator_is_counted() -> bool {
     [8, 100, 5000, 1 << 20].iter().all(|&size| {
-        heap(HEAP_START);
+        heap(Order::Start);
         let chunk = Vec::<u8>::with_capacity(size);
         // SAFETY: it reads a local. The read keeps the allocation from being optimised away.
         unsafe { std::ptr::read_volatile(&chunk.as_ptr()) };
-        heap(HEAP_STOP)[..2] == [1, size as u64]
+        heap(Order::Stop)[..2] == [1, size as u64]
     })
 }

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use regex::Regex;
 
 /// The probe's files, at their places under the copy's `src/flagcost/`.
-const FILES: [(&str, &str); 12] = [
+const FILES: [(&str, &str); 13] = [
     ("inside/callgrind.rs", include_str!("../inside/callgrind.rs")),
     ("inside/mod.rs", include_str!("../inside/mod.rs")),
     ("inside/names.rs", include_str!("../inside/names.rs")),
@@ -23,6 +23,7 @@ const FILES: [(&str, &str); 12] = [
     ("inside/unproved.rs", include_str!("../inside/unproved.rs")),
     ("inside/unix.rs", include_str!("../inside/unix.rs")),
     ("inside/windows.rs", include_str!("../inside/windows.rs")),
+    ("preload/order.rs", include_str!("../preload/order.rs")),
     ("preload/stirring.rs", include_str!("../preload/stirring.rs")),
     ("protocol.rs", include_str!("../protocol.rs")),
     ("libtest.rs", include_str!("../libtest.rs")),

@@ -6,10 +6,13 @@
 #![no_std]
 
 mod ledger;
+mod order;
 
 use core::ffi::{c_char, c_int, c_long, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize};
+
+use order::Order;
 
 #[link(name = "c")]
 unsafe extern "C" {
@@ -31,16 +34,13 @@ unsafe extern "C" {
     safe fn _Exit(status: c_int) -> !;
 }
 
-const STOP: u32 = 0;
-const START: u32 = 1;
-const START_WITH_SITES: u32 = 2;
 const EINVAL: c_int = 22;
 const ENOMEM: c_int = 12;
 const MAP_ANONYMOUS: c_int = 0x20;
 const MAP_STACK: c_int = 0x20000;
 const RTLD_NEXT: *mut c_void = usize::MAX as *mut c_void;
 
-static STATE: AtomicU32 = AtomicU32::new(STOP);
+static STATE: AtomicU32 = AtomicU32::new(Order::Stop as u32);
 /// Whether the program has mapped memory itself, as every allocator other than malloc does.
 static MAPS_MEMORY: AtomicBool = AtomicBool::new(false);
 static WHOLE: AtomicBool = AtomicBool::new(false);
@@ -49,14 +49,14 @@ static OWNER: AtomicI32 = AtomicI32::new(0);
 
 fn counted(chunk: *mut c_void, size: usize) -> *mut c_void {
     let state = STATE.load(Relaxed);
-    if state != STOP && !chunk.is_null() {
-        ledger::allocated(chunk as usize, size as u64, state == START_WITH_SITES);
+    if state != Order::Stop as u32 && !chunk.is_null() {
+        ledger::allocated(chunk as usize, size as u64, state == Order::StartWithSites as u32);
     }
     chunk
 }
 
 fn uncounted(chunk: *mut c_void) {
-    if STATE.load(Relaxed) != STOP && !chunk.is_null() {
+    if STATE.load(Relaxed) != Order::Stop as u32 && !chunk.is_null() {
         ledger::freed(chunk as usize);
     }
 }
@@ -153,15 +153,15 @@ unsafe extern "C" fn mmap64(
 
 /// Obeys an order, and gives the allocations, bytes and peak since the start, and whether some may be unseen.
 #[unsafe(no_mangle)]
-extern "C" fn flagcost_heap(order: u32, counts: &mut [u64; 4]) {
-    STATE.store(STOP, Relaxed);
+extern "C" fn flagcost_heap(order: Order, counts: &mut [u64; 4]) {
+    STATE.store(Order::Stop as u32, Relaxed);
     let [allocations, bytes, peak] = ledger::take_totals();
     *counts = [allocations, bytes, peak, u64::from(MAPS_MEMORY.load(Relaxed))];
     match order {
-        STOP => {}
-        START | START_WITH_SITES => STATE.store(order, Relaxed),
+        Order::Stop => {}
+        Order::Start | Order::StartWithSites => STATE.store(order as u32, Relaxed),
         // SAFETY: the name is a C string. getenv gives null or a C string, which is what `report` takes.
-        _ => unsafe { ledger::report(getenv(c"FLAGCOST_HEAP_REPORT".as_ptr()), *counts) },
+        Order::DumpSites => unsafe { ledger::report(getenv(c"FLAGCOST_HEAP_REPORT".as_ptr()), *counts) },
     }
 }
 
@@ -182,7 +182,7 @@ extern "C" fn before_main() {
     if !whole.is_null() {
         WHOLE.store(true, Relaxed);
         // SAFETY: a C string has at least one byte.
-        STATE.store(if unsafe { whole.read() } as u8 == b's' { START_WITH_SITES } else { START }, Relaxed);
+        STATE.store(if unsafe { whole.read() } as u8 == b's' { Order::StartWithSites as u32 } else { Order::Start as u32 }, Relaxed);
     }
 }
 
@@ -200,7 +200,7 @@ extern "C" fn _exit(status: c_int) -> ! {
 
 extern "C" fn after_main() {
     if OWNER.load(Relaxed) == getpid() && WHOLE.swap(false, Relaxed) {
-        flagcost_heap(u32::MAX, &mut [0; 4]);
+        flagcost_heap(Order::DumpSites, &mut [0; 4]);
     }
 }
 
