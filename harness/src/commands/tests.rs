@@ -147,7 +147,8 @@ fn saved_samples_judged_again_give_the_saved_rows() {
     assert_eq!(replay(None).unwrap(), ran.results);
     // A row that was over early lacks the launches for a pass.
     let rows = replay(Some("90%")).unwrap().comparisons.remove(0).rows;
-    let not_within = rows.iter().filter(|row| row.verdict != Some(Verdict::Within)).map(|row| (&*row.benchmark, row.verdict));
+    let not_within =
+        rows.iter().filter(|row| row.verdict != Some(Verdict::Within)).map(|row| (&*row.benchmark, row.verdict));
     assert_eq!(not_within.collect::<Vec<_>>(), [("costly", Some(Verdict::Unclear))]);
     std::fs::remove_dir_all(ran.folder.path().join("samples")).unwrap();
     assert!(replay(None).unwrap_err().to_string().contains("no samples of `free`"));

@@ -180,8 +180,8 @@ fn an_end_or_a_hang_in_a_watch_is_put_down_to_its_own_side() {
 fn rare_and_late_costs_are_over_a_budget_that_their_average_passes() {
     let body = r#"
         for (name, period, start) in [("flush", 5000, 0), ("late", 1, 50_000)] {
+            let mut done = 0u64;
             c.bench_function(name, |b| {
-                let mut done = 0u64;
                 b.iter_custom(|n| {
                     let costs = (done..done + n).filter(|at| ON && *at >= start && at % period == period - 1).count() as u64;
                     done += n;

@@ -79,7 +79,23 @@ fn a_write_that_runs_out_of_room_tears_no_file() {
 #[test]
 #[cfg(target_env = "gnu")]
 fn a_container_that_refuses_control_is_recorded() {
-    let refusals = "#include <errno.h>\nint personality(void) { errno = EPERM; return -1; }\nint sched_setaffinity(void) { errno = EPERM; return -1; }";
+    // As in a container, a seccomp filter makes the two calls fail.
+    let refusals = r#"#include <errno.h>
+        #include <linux/filter.h>
+        #include <linux/seccomp.h>
+        #include <sys/prctl.h>
+        #include <sys/syscall.h>
+        __attribute__((constructor)) static void refuse(void) {
+            struct sock_filter steps[] = {
+                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_personality, 2, 0),
+                BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_sched_setaffinity, 1, 0),
+                BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+                BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
+            };
+            prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){5, steps});
+        }"#;
     let project = Project::empty("container").file("refuse.c", refusals);
     assert!(project.command("cc", "-shared -fPIC refuse.c -o refuse.so").status().unwrap().success());
     let ran = project

@@ -58,7 +58,12 @@ fn costs_that_come_late_or_rarely_do_not_pass() {
 
 #[test]
 fn a_watch_that_the_time_limit_cuts_short_is_no_pass() {
-    let project = Project::with_bench("cut-short", "scripted(c, \"a\", 1000);");
+    // Asking the kernel for something makes a benchmark unsteady, so that it has to be watched.
+    let body = r#"c.bench_function("a", |b| b.iter_custom(|calls| {
+        std::thread::yield_now();
+        std::time::Duration::from_nanos(1000 * calls)
+    }));"#;
+    let project = Project::with_bench("cut-short", body);
     let row = project.compare(&format!("{GROSS} --watch 1000h --time-limit 3s")).exits(3).row("a", "time");
     assert!(row.notes.iter().any(|note| note.contains("--time-limit")), "{row:?}");
     project.compare(&format!("{GROSS} --watch 10ms")).exits(0).says("Watching");
@@ -96,4 +101,18 @@ fn a_flag_whose_whole_effect_is_an_alignment_keeps_it() {
         .compare(&format!("{build} --metrics figure:offset --budget none"));
     let row = ran.comparison().rows.remove(0);
     assert!(row.off == 0.0 && (row.on > 16.0 || !cfg!(target_os = "linux")), "{row:?}");
+}
+
+#[test]
+fn a_cost_that_only_criterions_own_samples_show_is_read() {
+    let body = r#"
+        c.bench_function("first use in a closure", |b| {
+            let mut is_first = ON;
+            b.iter(|| work(if std::mem::take(&mut is_first) { 100_000_000 } else { 1000 }))
+        });
+        let alive = std::rc::Rc::new(());
+        let scan = |_| work(1000 + if ON { 1000 * std::rc::Rc::strong_count(&alive) as u64 / 4 } else { 0 });
+        c.bench_function("inputs alive at once", |b| b.iter_batched(|| alive.clone(), scan, BatchSize::SmallInput));"#;
+    let ran = Project::with_bench("samples", body).compare(&format!("{GROSS} --watch 1ms --time-limit 1ms"));
+    assert!(ran.comparison().rows.iter().all(|row| row.change > Some(1.0)), "{}", ran.stdout);
 }

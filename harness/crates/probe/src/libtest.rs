@@ -64,7 +64,7 @@ pub fn test_main_static(tests: &[&TestDescAndFn]) {
     for test in tests.iter().filter(|test| !test.desc.ignore) {
         if let Some(benchmark) = test.testfn {
             // The real crate samples for up to 3 s, and never fewer than 300 iterations.
-            let plain_run = (Duration::from_secs(3), 300);
+            let plain_run = (Duration::from_secs(3), 300, Duration::ZERO);
             probe::serve(test.desc.name.as_slice(), true, plain_run, &mut || {
                 benchmark(&mut Bencher::default()).unwrap()
             });

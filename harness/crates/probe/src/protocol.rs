@@ -99,6 +99,8 @@ pub struct PlainRun {
     pub nanoseconds: u64,
     /// However slow they are.
     pub iterations: u64,
+    /// The nanoseconds of a sample, if the harness calls the benchmark's closure afresh for each. Otherwise 0.
+    pub sample: u64,
 }
 
 /// What the probe tells flagcost.
@@ -203,7 +205,14 @@ impl Reply {
         match self {
             Reply::Arrived { id, wall_time, process, plain_run } => send(
                 to,
-                &[0, u64::from(*wall_time), u64::from(*process), plain_run.nanoseconds, plain_run.iterations],
+                &[
+                    0,
+                    u64::from(*wall_time),
+                    u64::from(*process),
+                    plain_run.nanoseconds,
+                    plain_run.iterations,
+                    plain_run.sample,
+                ],
                 id,
             ),
             Reply::Steady(is_steady) => send(to, &[3, u64::from(*is_steady)], ""),
@@ -227,7 +236,7 @@ impl Reply {
                 id: text,
                 wall_time: n[1] != 0,
                 process: n[2] as u32,
-                plain_run: PlainRun { nanoseconds: n[3], iterations: n[4] },
+                plain_run: PlainRun { nanoseconds: n[3], iterations: n[4], sample: n[5] },
             },
             1 => Reply::Ran { calls: n[1], style: *STYLES.get(n[2] as usize).ok_or_else(malformed)? },
             2 => {

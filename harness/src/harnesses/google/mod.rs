@@ -109,16 +109,26 @@ impl Google {
     fn choose_pace(&self, draw: &Draw, name: &str) -> Result<Pace> {
         let Sides { off, on } = Sides::new(|side| &self.surveyed[side][name]);
         let repetition = off.least.max(on.least);
-        let (alone, turns) = (Pace::alone(repetition), Pace { repetition, takes_turns: true });
         // The kernel would step into a longer turn.
-        if repetition > Rung::Long.length() / 2 || off.is_threaded || on.is_threaded || !self.launcher.can_take_turns()
-        {
-            return Ok(alone);
-        }
+        let may_take_turns = repetition <= Rung::Long.length() / 2
+            && !off.is_threaded
+            && !on.is_threaded
+            && self.launcher.can_take_turns();
+        let turns = may_take_turns.then_some(Pace { repetition, takes_turns: true });
+        let [alone, longest, plain] = [Duration::ZERO, Rung::Longest.length(), on.benchmark.min_time()]
+            .map(|length| Pace::alone(repetition.max(length)));
         let typical = |pace| self.launch(draw, name, pace).map(|both| both.map(|side| median(&side.times)));
-        let trial = || anyhow::Ok(Trial { control: typical(alone)?, rung: typical(turns)? });
-        // Two copies may fail to run at once. Any other failure comes again in the block.
-        Ok(if ladder::reads_alike(&Misreading::BY_CACHES, trial).unwrap_or(false) { turns } else { alone })
+        // Each repetition sets up afresh, and a short one can overstate what that leaves to its first iterations.
+        for (pace, control) in turns.into_iter().chain([alone]).map(|pace| (pace, longest)).chain([(longest, plain)]) {
+            let trial = || anyhow::Ok(Trial { control: typical(control)?, rung: typical(pace)? });
+            // Two copies may fail to run at once. Any other failure comes again in the block.
+            if pace.repetition >= control.repetition
+                || ladder::reads_alike(&Misreading::BY_CACHES, trial).unwrap_or(false)
+            {
+                return Ok(pace);
+            }
+        }
+        Ok(plain)
     }
 
     fn set_pace(&mut self, name: &str, pace: Pace) -> Option<Observation> {

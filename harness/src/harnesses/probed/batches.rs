@@ -55,10 +55,10 @@ impl<'a> Batches<'a> {
 
     /// Times as many pairs as make a launch.
     pub fn time(&mut self) -> Result<Timed> {
-        let iterations = self.iterations;
+        let (pace, iterations) = (self.pace, self.iterations);
         let pairs = self
             .turns
-            .pairs(self.pace.pairs(), self.rng, |turns, side| turns.batch(side, Mode::Time, iterations[side]))?;
+            .pairs(self.pace.pairs(), self.rng, |turns, side| pace.batch(turns, side, Mode::Time, iterations[side]))?;
         for side in Side::BOTH {
             if pairs.iter().all(|pair| pair[side].timed == 0) {
                 return Err(
@@ -73,10 +73,14 @@ impl<'a> Batches<'a> {
     /// Counts this many `pairs`, and gives those of each of `metrics`. Their counters must fit in the registers together.
     pub fn count(&mut self, metrics: &[Metric], pairs: usize) -> Result<Vec<Vec<Sides<Count>>>> {
         let (iterations, counters, mut spent) = (self.iterations, self.counters, Sides::<Duration>::default());
+        let is_afresh = self.pace.is_afresh;
         Sides::try_new(|side| self.turns.pair[side].select_counters(metrics))?;
         let counted = self.turns.pairs(pairs, self.rng, |turns, side| {
             let mut counts = vec![Count { value: None, is_scaled: false }; metrics.len()];
             for _ in 0..MOST_TRIES {
+                if is_afresh {
+                    turns.enter_afresh(side)?;
+                }
                 let (batch, found) = count_batch(turns, side, iterations[side], metrics, counters)?;
                 spent[side] += length(&batch);
                 for (count, found) in counts.iter_mut().zip(found).filter(|(count, _)| count.value.is_none()) {

@@ -75,7 +75,7 @@ impl Probed {
         self.paces.extend(paces.iter().cloned());
 
         let single: Vec<String> =
-            paces.iter().filter(|(_, pace)| !pace.threaded).map(|(name, _)| name.clone()).collect();
+            paces.iter().filter(|(_, pace)| !pace.threaded && !pace.is_afresh).map(|(name, _)| name.clone()).collect();
         let (steady, faults) = self.walk(draw, &single, None, |pair, name| {
             let turns = Interleaver::start(pair, draw.first, false)?;
             let mut is_steady = |side: Side| turns.pair[side].is_steady(self.paces[name].iterations);

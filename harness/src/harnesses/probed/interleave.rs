@@ -35,6 +35,12 @@ impl<'a> Interleaver<'a> {
         }
     }
 
+    /// Starts the benchmark's closure again on one side.
+    pub fn enter_afresh(&mut self, side: Side) -> Result<()> {
+        self.give_turn(side);
+        self.pair[side].enter_afresh()
+    }
+
     pub fn batch(&mut self, side: Side, mode: Mode, iterations: u64) -> Result<Batch> {
         self.give_turn(side);
         let batch = self.pair[side].batch(mode, iterations)?;

@@ -5,13 +5,13 @@ use std::time::Duration;
 use anyhow::Result;
 use flagcost_reports::model::{Side, Sides};
 use judge::ladder::{self, Misreading, Rung, Trial};
-use probe::protocol::{Mode, PlainRun, Style};
+use probe::protocol::{Batch, Mode, Style};
 
 use super::batches::own_time;
 use super::interleave::Interleaver;
 use super::session::Sessions;
 use super::survey::{MOST_ITERATIONS, Rough, Surveyed, rough};
-use crate::harnesses::{LAUNCH_LENGTH, SET_UP_ALLOWANCE};
+use crate::harnesses::{LAUNCH_LENGTH, SET_UP_ALLOWANCE, SHORTEST_WATCH};
 
 /// What a launch spends on one side of a steady benchmark. Launches differ more than their batches do, so it is short.
 const STEADY_LAUNCH_LENGTH: Duration = Duration::from_micros(1500);
@@ -26,6 +26,8 @@ pub struct Pace {
     /// Roughly how long a batch takes on the slower side.
     pub batch: Duration,
     pub threaded: bool,
+    /// Whether each batch is in a fresh call of the benchmark's closure, as a sample of criterion's is.
+    pub is_afresh: bool,
     /// Whether every batch is proved to be the same work, on both sides.
     pub is_steady: bool,
     /// Whether a side's threads have been seen never to rest, so that there is no waiting for them to finish.
@@ -42,7 +44,7 @@ impl Pace {
         let cycle = CYCLES.into_iter().find(|cycle| *cycle <= wanted).unwrap_or(1);
         let iterations = (wanted + cycle / 2) / cycle * cycle;
         let batch = Duration::from_nanos((iterations as f64 * wall.max(timed)).ceil() as u64);
-        Pace { iterations, batch, threaded, is_steady: false, spins: Sides::default() }
+        Pace { iterations, batch, threaded, is_afresh: false, is_steady: false, spins: Sides::default() }
     }
 
     /// The pace for a benchmark that has no other side to empty its caches.
@@ -64,7 +66,7 @@ impl Pace {
         std::iter::repeat_n(self.iterations * batches.max(1), if batches > 0 || self.is_steady { 2 } else { 0 })
     }
 
-    /// The shortest batches that read what the longest do.
+    /// The shortest batches that read what the last rung does.
     pub fn choose(pair: &mut Sessions, surveyed: &Sides<Surveyed>, threaded: bool) -> Result<Pace> {
         let threaded = threaded || surveyed.off.rough.threaded || surveyed.on.rough.threaded;
         // The survey met the benchmark cold, when it can be several times slower than it will be in a block.
@@ -77,40 +79,43 @@ impl Pace {
                 }
             }
         }
-        let is_custom = surveyed.off.style == Style::Custom || surveyed.on.style == Style::Custom;
+        let (style, sample) = (surveyed.on.style, Duration::from_nanos(surveyed.on.plain_run.sample));
         // Threads need time to wake up after each stop, and a benchmark that times itself sets up in each batch.
-        let lowest = if threaded {
-            Rung::Long
-        } else if is_custom {
-            Rung::Short
-        } else {
-            Rung::Fine
+        let lowest = match style {
+            _ if threaded => Rung::Long,
+            Style::Custom => Rung::Short,
+            Style::Plain | Style::Batched => Rung::Fine,
         };
-        let mut lengths: Vec<Duration> =
-            Rung::ALL.into_iter().filter(|rung| *rung >= lowest).map(Rung::length).collect();
+        let of_length = |length| Pace::for_length(length, &surveyed, threaded);
+        let mut rungs: Vec<Pace> =
+            Rung::ALL.into_iter().filter(|rung| *rung >= lowest).map(Rung::length).map(of_length).collect();
+        rungs.dedup_by_key(|pace| pace.iterations);
+        // The last rung is what the harness does itself. A briefer control overstates a cost that comes once a sample,
+        // so it can clear a rung more quickly, unless the work depends on the size of a batch.
+        let control = |length| Pace { is_afresh: !sample.is_zero(), ..of_length(length) };
+        let last = control(sample.clamp(Rung::Longest.length(), SHORTEST_WATCH));
+        let briefer =
+            Some(control(Rung::Longest.length())).filter(|it| style == Style::Plain && it.iterations < last.iterations);
         let mut misreadings = Misreading::BY_CACHES.to_vec();
-        if is_custom {
-            // It starts afresh in each batch, so the last rung is as long as one of criterion's samples.
-            let PlainRun { nanoseconds, iterations: samples } = surveyed.on.plain_run;
-            lengths.push(
-                Duration::from_nanos(nanoseconds / samples.max(1))
-                    .clamp(Rung::Longest.length(), Duration::from_secs(1)),
-            );
-            misreadings.push(Misreading::MissesCost);
-        }
-        let paces: Vec<Pace> = lengths.iter().map(|length| Pace::for_length(*length, &surveyed, threaded)).collect();
-        let last = paces[paces.len() - 1];
-        if paces[0].iterations == last.iterations {
-            return Ok(last);
-        }
+        misreadings.extend(last.is_afresh.then_some(Misreading::MissesCost));
         let mut turns = Interleaver::start(pair, Side::Off, threaded)?;
-        for pace in paces.into_iter().filter(|pace| pace.iterations < last.iterations) {
-            let trial = || anyhow::Ok(Trial { rung: pace.time(&mut turns)?, control: last.time(&mut turns)? });
-            if ladder::reads_alike(&misreadings, trial)? {
-                return Ok(pace);
+        for control in briefer.into_iter().chain([last]) {
+            for &pace in rungs.iter().filter(|pace| control.is_afresh || pace.iterations < control.iterations) {
+                let trial = || anyhow::Ok(Trial { control: control.time(&mut turns)?, rung: pace.time(&mut turns)? });
+                if ladder::reads_alike(&misreadings, trial)? {
+                    return Ok(pace);
+                }
             }
         }
         Ok(last)
+    }
+
+    /// One batch of `side`.
+    pub fn batch(self, turns: &mut Interleaver<'_>, side: Side, mode: Mode, iterations: u64) -> Result<Batch> {
+        if self.is_afresh {
+            turns.enter_afresh(side)?;
+        }
+        turns.batch(side, mode, iterations)
     }
 
     /// Each side's time an iteration. They alternate strictly, so that no batch finds the caches as its own side left them.
@@ -118,7 +123,7 @@ impl Pace {
         let count = Rung::Long.length().div_duration_f64(self.batch).max(1.0) as usize;
         let mut times = Sides::<Vec<f64>>::default();
         for side in Side::BOTH.into_iter().cycle().take(2 * count) {
-            let batch = turns.batch(side, Mode::Time, self.iterations)?;
+            let batch = self.batch(turns, side, Mode::Time, self.iterations)?;
             times[side].push(own_time(&batch, self.threaded) / self.iterations as f64);
         }
         Ok(times.map(|times| judge::median(times)))

@@ -44,6 +44,8 @@ pub struct Session {
     /// The benchmark that the process is at, or was at last.
     current: Option<String>,
     is_at_benchmark: bool,
+    /// The call of `iter` that it last entered.
+    call: u64,
 }
 
 /// A benchmark that a process has reached.
@@ -90,6 +92,7 @@ impl Session {
             seen: HashMap::new(),
             current: None,
             is_at_benchmark: false,
+            call: 0,
         })
     }
 
@@ -159,7 +162,13 @@ impl Session {
 
     /// Starts the benchmark's closure, to serve batches until [`Session::leave`].
     pub fn enter(&mut self, call: u64) -> Result<()> {
+        self.call = call;
         self.ask(Request::Enter { call })
+    }
+
+    /// Lets the closure end, and starts it again.
+    pub fn enter_afresh(&mut self) -> Result<()> {
+        self.leave().and_then(|()| self.enter(self.call))
     }
 
     pub fn leave(&mut self) -> Result<()> {

@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flagcost_reports::model::{Metric, Sides};
+use flagcost_reports::model::{Metric, Side, Sides};
 use judge::Stretch;
 
 use super::Probed;
 use super::batches::Batches;
 use super::blocks::sets;
-use crate::harnesses::WatchRequest;
+use crate::harnesses::{LAUNCH_LENGTH, SHORTEST_WATCH, WatchRequest};
 use crate::instruments::counters::Count;
 use crate::observation::Observation;
 use crate::plan::budget::own_measurement;
@@ -39,21 +39,37 @@ impl Probed {
     ) -> Result<Vec<Observation>> {
         let (pace, length) = (self.paces[request.benchmark], self.length_of_watch(request.benchmark));
         let mut watches: Vec<Vec<Stretch>> = vec![Vec::new(); metrics.len()];
-        // A side that is off and has become far slower would otherwise hold the watch for ever.
-        let is_whole = |spent: Sides<Duration>| spent.on >= length || spent.off >= 4 * length;
-        while !is_whole(batches.spent) && request.deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            let is_first = batches.spent.on.is_zero();
-            watches.iter_mut().zip(stretches(batches, metrics, pace.pairs())?).for_each(|(all, one)| all.extend(one));
+        let is_entered_afresh = self.registry.get(request.benchmark).on.plain_run.sample > 0;
+        let (mut count, mut all, mut entered) = (0, usize::MAX, Duration::ZERO);
+        // A harness fixes its iterations early, and so sees a late cost for longer. That must still end some time.
+        let is_whole = |count: usize, all: usize, spent: Sides<Duration>| {
+            (count >= all && spent.on >= length) || spent.on.max(spent.off) >= 4 * length.max(LAUNCH_LENGTH)
+        };
+        while !is_whole(count, all, batches.spent) && request.deadline.is_none_or(|deadline| Instant::now() < deadline)
+        {
+            // What a closure builds up would otherwise grow far beyond what it does under its harness.
+            if is_entered_afresh && batches.spent.on > entered + SHORTEST_WATCH {
+                Side::BOTH.into_iter().try_for_each(|side| batches.turns.enter_afresh(side))?;
+                entered = batches.spent.on;
+            }
+            count += 1;
+            watches
+                .iter_mut()
+                .zip(stretches(batches, metrics, pace.pairs())?)
+                .for_each(|(watch, one)| watch.extend(one));
             if batches.turns.has_met_threads() {
                 return Ok(vec![Observation::Restart(request.benchmark.to_owned())]);
             }
             // Its harness would give a far quicker side more iterations, and a late cost may wait for those.
-            if is_first && !batches.spent.on.is_zero() {
+            if count == 1 && !batches.spent.on.is_zero() {
                 batches.iterations.on *= (batches.spent.off.div_duration_f64(batches.spent.on) as u64).max(1);
             }
+            if batches.spent.on >= length / 2 {
+                all = all.min(2 * count);
+            }
         }
-        let is_whole = is_whole(batches.spent);
-        Ok(metrics.iter().zip(watches).map(|(metric, all)| request.sample(metric.clone(), all, is_whole)).collect())
+        let is_whole = is_whole(count, all, batches.spent);
+        Ok(metrics.iter().zip(watches).map(|(metric, watch)| request.sample(metric.clone(), watch, is_whole)).collect())
     }
 
     pub(super) fn length_of_watch(&self, name: &str) -> Duration {

@@ -99,10 +99,10 @@ pub fn is_serving() -> bool {
     SOCKET.load(Relaxed) >= 0
 }
 
-/// Does with one benchmark what flagcost asks. Its harness would run it for this `time` and these `iterations`.
+/// Does with one benchmark what flagcost asks. The three numbers are those of a [`PlainRun`].
 ///
 /// Returns false if the process was not started by flagcost.
-pub fn serve(id: &str, wall_time: bool, (time, iterations): (Duration, u64), closure: &mut dyn FnMut()) -> bool {
+pub fn serve(id: &str, wall_time: bool, (time, iterations, sample): (Duration, u64, Duration), closure: &mut dyn FnMut()) -> bool {
     if !is_serving() {
         return false;
     }
@@ -111,7 +111,7 @@ pub fn serve(id: &str, wall_time: bool, (time, iterations): (Duration, u64), clo
         id: id.to_owned(),
         wall_time,
         process: std::process::id(),
-        plain_run: PlainRun { nanoseconds: time.as_nanos() as u64, iterations },
+        plain_run: PlainRun { nanoseconds: time.as_nanos() as u64, iterations, sample: sample.as_nanos() as u64 },
     });
     loop {
         let call = match listen() {

@@ -100,6 +100,8 @@ fn seal() -> Option<()> {
             // SAFETY: only the C library's clocks read these pages, and the handler below ends the copy if they do.
             has_no_clock = (unsafe { munmap(range.start as *mut c_void, range.len()) } == 0).then_some(true)?;
         } else if access.contains('w') {
+            // Looking through a reservation of terabytes would take longer than a watch.
+            (range.len() <= 1 << 36).then_some(())?;
             writable.push(range);
         }
     }

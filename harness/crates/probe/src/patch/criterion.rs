@@ -6,7 +6,8 @@ use regex::{Captures, Regex};
 use super::{Sources, with_own_clock};
 
 /// How long criterion runs a benchmark, by the `config` that its analysis is given.
-pub(super) const PLAIN_RUN: &str = "(config.warm_up_time + config.measurement_time, config.sample_size as u64)";
+pub(super) const PLAIN_RUN: &str = "(config.warm_up_time + config.measurement_time, config.sample_size as u64, \
+                                    config.measurement_time / config.sample_size as u32)";
 
 pub fn patch(sources: &mut Sources) -> Result<()> {
     sources.edit(&["analysis/mod.rs"], analysis)?;

@@ -36,7 +36,8 @@ fn names(text: &str) -> Result<String> {
 fn entries(text: &str) -> Result<String> {
     let run = r"(?s)let mut bench_context =\s*BenchContext::new\([^;]*;\s*with_bencher\([^;]*;";
     let served = "if PROBE::serve(&PROBE::names::path(), true, (options.min_time.unwrap_or_default(), \
-                  options.max_time.map_or(u64::from(options.sample_count.unwrap_or(100)) * u64::from(options.sample_size.unwrap_or(1)), |_| 1)), \
+                  options.max_time.map_or(u64::from(options.sample_count.unwrap_or(100)) * u64::from(options.sample_size.unwrap_or(1)), |_| 1), \
+                  ::std::time::Duration::ZERO), \
                   &mut || { $0 }) \
                   { tree_painter.borrow_mut().finish_empty_leaf(); continue; } $0";
     let precision = r#"if action\.is_bench\(\)( \{\s*eprintln!\("Timer precision)"#;
