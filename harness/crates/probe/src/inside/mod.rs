@@ -102,7 +102,12 @@ pub fn is_serving() -> bool {
 /// Does with one benchmark what flagcost asks. The three numbers are those of a [`PlainRun`].
 ///
 /// Returns false if the process was not started by flagcost.
-pub fn serve(id: &str, wall_time: bool, (time, iterations, sample): (Duration, u64, Duration), closure: &mut dyn FnMut()) -> bool {
+pub fn serve(
+    id: &str,
+    wall_time: bool,
+    (time, iterations, sample): (Duration, u64, Duration),
+    closure: &mut dyn FnMut(),
+) -> bool {
     if !is_serving() {
         return false;
     }

@@ -182,7 +182,10 @@ extern "C" fn before_main() {
     if !whole.is_null() {
         WHOLE.store(true, Relaxed);
         // SAFETY: a C string has at least one byte.
-        STATE.store(if unsafe { whole.read() } as u8 == b's' { Order::StartWithSites as u32 } else { Order::Start as u32 }, Relaxed);
+        STATE.store(
+            if unsafe { whole.read() } as u8 == b's' { Order::StartWithSites as u32 } else { Order::Start as u32 },
+            Relaxed,
+        );
     }
 }
 
