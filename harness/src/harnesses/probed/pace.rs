@@ -93,21 +93,42 @@ impl Pace {
         // The last rung is what the harness does itself. A briefer control overstates a cost that comes once a sample,
         // so it can clear a rung more quickly, unless the work depends on the size of a batch.
         let control = |length| Pace { is_afresh: !sample.is_zero(), ..of_length(length) };
-        let last = control(sample.clamp(Rung::Longest.length(), SHORTEST_WATCH));
-        let briefer =
-            Some(control(Rung::Longest.length())).filter(|it| style == Style::Plain && it.iterations < last.iterations);
+        let (briefer, last) =
+            (control(Rung::Longest.length()), control(sample.clamp(Rung::Longest.length(), SHORTEST_WATCH)));
         let mut misreadings = Misreading::BY_CACHES.to_vec();
         misreadings.extend(last.is_afresh.then_some(Misreading::MissesCost));
         let mut turns = Interleaver::start(pair, Side::Off, threaded)?;
-        for control in briefer.into_iter().chain([last]) {
+        let lowest_alike = |control: Pace, turns: &mut Interleaver<'_>| {
             for &pace in rungs.iter().filter(|pace| control.is_afresh || pace.iterations < control.iterations) {
-                let trial = || anyhow::Ok(Trial { control: control.time(&mut turns)?, rung: pace.time(&mut turns)? });
+                let trial = || anyhow::Ok(Trial { control: control.time(turns)?, rung: pace.time(turns)? });
                 if ladder::reads_alike(&misreadings, trial)? {
-                    return Ok(pace);
+                    return Ok(Some(pace));
                 }
             }
+            anyhow::Ok(None)
+        };
+        if style == Style::Plain
+            && briefer.iterations < last.iterations
+            && let Some(pace) = lowest_alike(briefer, &mut turns)?
+        {
+            return Ok(pace);
         }
-        Ok(last)
+        let last = briefer.doubled_towards(last, &mut turns)?;
+        Ok(lowest_alike(last, &mut turns)?.unwrap_or(last))
+    }
+
+    /// Doubles the batch until it is as large as the `goal`, or takes as long. That is how criterion sizes its samples,
+    /// and it ends early where each iteration gets dearer with the size of the batch.
+    fn doubled_towards(mut self, goal: Pace, turns: &mut Interleaver<'_>) -> Result<Pace> {
+        while self.iterations < goal.iterations {
+            let Sides { off, on } = self.time(turns)?;
+            self.batch = Duration::from_nanos((off.max(on) * self.iterations as f64) as u64);
+            if self.batch >= goal.batch {
+                return Ok(self);
+            }
+            (self.iterations, self.batch) = (2 * self.iterations, 2 * self.batch);
+        }
+        Ok(goal)
     }
 
     /// One batch of `side`.
