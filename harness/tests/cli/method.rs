@@ -116,3 +116,16 @@ fn a_cost_that_only_criterions_own_samples_show_is_read() {
     let ran = Project::with_bench("samples", body).compare(&format!("{GROSS} --watch 1ms --time-limit 1ms"));
     assert!(ran.comparison().rows.iter().all(|row| row.change > Some(1.0)), "{}", ran.stdout);
 }
+
+#[test]
+fn a_sample_whose_calls_get_dearer_with_its_size_is_no_larger_than_criterions() {
+    let body = r#"
+        let mut group = c.benchmark_group("g");
+        group.measurement_time(std::time::Duration::from_secs(10)).sample_size(10);
+        group.bench_function("a", |b| b.iter_custom(|calls| {
+            assert!(calls < 100_000, "a sample of a second has fewer calls");
+            std::time::Duration::from_nanos(calls * if ON && calls > 20_000 { 100_000 } else { 1000 })
+        }));"#;
+    let row = Project::with_bench("dearer", body).compare(GROSS).exits(1).row("g/a", "time");
+    assert!(row.change.is_some_and(|change| (change - 99.0).abs() < 1.0), "{row:?}");
+}
