@@ -15,8 +15,6 @@ const TICK: Duration = Duration::from_secs(1);
 const LONGEST_SILENCE: Duration = Duration::from_secs(20);
 /// How many of the latest settled rows stand under the bar.
 const MOST_SETTLED: usize = 6;
-/// The weight of a new estimate against the earlier ones, which keeps it from jumping.
-const SMOOTHING: f64 = 0.3;
 const STEPS: u64 = 1000;
 
 static SHOWN: Mutex<Option<Progress>> = Mutex::new(None);
@@ -105,9 +103,7 @@ fn one_line(text: &str) -> String {
 
 impl Progress {
     fn estimate(&mut self, detail: String, left: Option<Duration>) {
-        let whole = left.map(|left| self.began.elapsed() + left);
-        let smoothed = |earlier: Duration| Some(earlier.mul_f64(1.0 - SMOOTHING) + whole?.mul_f64(SMOOTHING));
-        (self.expected, self.detail) = (self.expected.and_then(smoothed).or(whole), format!(", {detail}"));
+        (self.expected, self.detail) = (left.map(|left| self.began.elapsed() + left), format!(", {detail}"));
     }
 
     fn tick(&mut self) {

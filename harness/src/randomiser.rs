@@ -39,18 +39,6 @@ pub struct Draw {
     pub rng: Rng,
 }
 
-impl Draw {
-    /// Stirs the heap of executables that have no probe to do it, where a library can be preloaded.
-    pub fn stir_by_preload(&mut self, scratch: &Path) {
-        let Ok(library) = Library::Stir.install(scratch) else { return };
-        for side in Side::BOTH {
-            self.sides[side].preload(&library);
-            self.sides[side].set("FLAGCOST_STIR", self.heap_seed.to_string());
-        }
-        level_stacks(&mut self.sides, self.rng.usize(..PAGE as usize));
-    }
-}
-
 impl Randomiser {
     pub fn new(sides: Sides<Executable>, seed: u64, has_one_build: bool) -> Randomiser {
         Randomiser {
@@ -130,6 +118,18 @@ impl Randomiser {
         // It alternates from block to block, within each stratum, and within a block.
         let first = Side::BOTH[(number + number / STRATA + launch) % 2];
         Ok(Draw { sides, heap_seed: rng.u64(1 << 62..1 << 63), first, rng })
+    }
+
+    /// A draw for executables that have no probe to stir their heap. A preloaded library does it, where there is one.
+    pub fn draw_stirred(&mut self, block: Block, scratch: &Path) -> Result<Draw> {
+        let mut draw = self.draw(block)?;
+        let Ok(library) = Library::Stir.install(scratch) else { return Ok(draw) };
+        for side in Side::BOTH {
+            draw.sides[side].preload(&library);
+            draw.sides[side].set("FLAGCOST_STIR", draw.heap_seed.to_string());
+        }
+        level_stacks(&mut draw.sides, draw.rng.usize(..PAGE as usize));
+        Ok(draw)
     }
 
     /// The sides for counting: the same in every run, and without the debug information that Valgrind can die on.

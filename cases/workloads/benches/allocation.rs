@@ -1,16 +1,17 @@
 //! What storage costs: to allocate, to touch, to wrap in a tensor, and with two threads at it.
 
+mod settings;
+
 use std::hint::black_box;
 
 use allocator::Buffer;
-use criterion::Criterion;
 use tensor::Tensor;
 
 const SIZES: [(&str, usize); 5] =
     [("64B", 64), ("4KB", 4 << 10), ("256KB", 256 << 10), ("4MB", 4 << 20), ("64MB", 64 << 20)];
 
 fn main() {
-    let mut criterion = Criterion::default().configure_from_args();
+    let mut criterion = settings::criterion();
     for (name, size) in [SIZES[0], SIZES[2]] {
         criterion.bench_function(&format!("allocate/{name}"), |bencher| {
             bencher.iter(|| Buffer::new::<u8>(black_box(size)).unwrap())

@@ -1,5 +1,7 @@
 //! The four operations at one element, where overhead shows, and at a realistic size.
 
+mod settings;
+
 use std::hint::black_box;
 
 use criterion::Criterion;
@@ -23,7 +25,7 @@ fn operations(criterion: &mut Criterion, suffix: &str, prepare: impl Fn(Tensor, 
 }
 
 fn main() {
-    let mut criterion = Criterion::default().configure_from_args();
+    let mut criterion = settings::criterion();
     operations(&mut criterion, "", |matrix, _| matrix);
     #[cfg(feature = "named-tensor")]
     operations(&mut criterion, "-named", |matrix, names| matrix.named(&names.map(Some)).unwrap());

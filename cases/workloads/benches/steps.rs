@@ -1,13 +1,14 @@
 //! One step of each macro workload.
 
+mod settings;
+
 use std::hint::black_box;
 
-use criterion::Criterion;
 use workloads::encoder::Encoder;
 use workloads::network::{Batch, Network};
 
 fn main() {
-    let mut criterion = Criterion::default().configure_from_args();
+    let mut criterion = settings::criterion();
     let (network, batch) = (Network::new(1).unwrap(), Batch::new(0, 8).unwrap());
     // Each step starts from the same weights, so that every iteration does the same work.
     criterion

@@ -218,8 +218,10 @@ fn has_built_in_benchmarks(target: &Target) -> bool {
     let root = target.src_path.as_std_path();
     let is_alone = target.is_bench() && !root.ends_with("main.rs");
     let folder = if is_alone { root.with_file_name("") } else { root.parent().unwrap_or(root).to_owned() };
-    layout::binary::files(&folder)
-        .any(|file| file.extension().is_some_and(|ending| ending == "rs") && layout::binary::holds(&file, "#[bench]"))
+    layout::binary::files(&folder).any(|file| {
+        file.extension().is_some_and(|ending| ending == "rs")
+            && std::fs::read_to_string(&file).is_ok_and(|text| text.contains("#[bench]"))
+    })
 }
 
 /// Whether the package's compiler takes unstable features, as `#[bench]` needs.

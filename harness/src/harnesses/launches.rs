@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use flagcost_reports::model::{Caveat, Metric, Side, Sides};
 
-use super::{BlockRequest, Design, LAUNCH_LENGTH, Listed, Listing, Prepared, Runner, Settings, WatchRequest};
+use super::{BlockRequest, Design, LAUNCH_LENGTH, Listed, Listing, Prepared, Runner, Settings, WatchRequest, is_late};
 use crate::executable::Executable;
 use crate::fault::Fault;
 use crate::observation::{Block, Label, Observation};
@@ -121,9 +121,8 @@ impl<C: CommandLine> Runner for Launches<C> {
     }
 
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
-        let mut draw = self.randomiser.draw(request.block)?;
-        draw.stir_by_preload(&self.settings.scratch);
-        let in_time = |_: &&String| !request.is_late();
+        let draw = self.randomiser.draw_stirred(request.block, &self.settings.scratch)?;
+        let in_time = |_: &&String| !is_late(request.deadline);
         let mut observed: Vec<_> = request
             .benchmarks
             .iter()
@@ -139,8 +138,7 @@ impl<C: CommandLine> Runner for Launches<C> {
     }
 
     fn watch(&mut self, request: WatchRequest<'_>) -> Result<Vec<Observation>> {
-        let mut draw = self.randomiser.draw(request.block)?;
-        draw.stir_by_preload(&self.settings.scratch);
+        let draw = self.randomiser.draw_stirred(request.block, &self.settings.scratch)?;
         let whole = self.watch_length(request.benchmark);
         let length = request.affordable(whole).max(LAUNCH_LENGTH);
         let sample = |pair: Sides<Averages>| {

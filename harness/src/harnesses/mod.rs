@@ -195,10 +195,9 @@ impl Listed {
     }
 }
 
-impl BlockRequest<'_> {
-    fn is_late(&self) -> bool {
-        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
-    }
+/// Whether there is a `deadline`, and it is past.
+pub fn is_late(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| Instant::now() > deadline)
 }
 
 impl WatchRequest<'_> {

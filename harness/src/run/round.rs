@@ -10,7 +10,7 @@ use layout::STRATA;
 
 use super::samples::Saved;
 use super::target::Target;
-use crate::harnesses::{BlockRequest, WatchRequest};
+use crate::harnesses::{BlockRequest, WatchRequest, is_late};
 use crate::observation::{Block, Observation, Values};
 
 /// Two launches of one layout differ too, and need no new layout. So a block launches its sides up to this often, if
@@ -25,10 +25,6 @@ pub struct Round<'a> {
     pub deadline: Option<Instant>,
     /// The same, for one that has no block yet.
     pub first_deadline: Option<Instant>,
-}
-
-fn is_late(deadline: Option<Instant>) -> bool {
-    deadline.is_some_and(|deadline| Instant::now() > deadline)
 }
 
 impl Target {

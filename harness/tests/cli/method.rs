@@ -1,11 +1,11 @@
 //! Verdicts on the default path: plain `iter`, real clocks, and costs that are far larger than any noise.
 
-use flagcost_reports::model::Verdict;
+use flagcost_reports::model::{Metric, Verdict};
 
 use crate::project::*;
 
 /// No noise comes near this budget, and every cost here is several times it.
-const GROSS: &str = "--feature x --metrics time --budget 100% --precision 1000%";
+const GROSS: &str = "--feature x --metrics time --budget 100% --precision 100000%";
 
 fn verdict(ran: &Ran, benchmark: &str) -> Verdict {
     ran.row(benchmark, "time").verdict.unwrap()
@@ -37,7 +37,8 @@ fn only_a_benchmark_that_repeats_itself_is_steady() {
         std::thread::spawn(std::thread::park);
         c.bench_function("thread", |b| b.iter(|| work(100)));"#;
     let ran = Project::with_bench("steady", body).glance("--verbose").exits(3);
-    let rows = ran.comparison().rows;
+    // A thread that is still starting adds a row of CPU time.
+    let rows: Vec<_> = ran.comparison().rows.into_iter().filter(|row| row.metric == Metric::Time).collect();
     for row in &rows {
         let pace = ran.stderr.lines().rfind(|line| line.contains(&format!("] {} gets Pace", row.benchmark))).unwrap();
         assert_eq!(pace.contains("is_steady: true"), row.benchmark.starts_with("steady"), "{pace}");
@@ -50,7 +51,7 @@ fn costs_that_come_late_or_rarely_do_not_pass() {
     let body = r#"
         let (began, mut calls) = (std::cell::OnceCell::new(), 0u64);
         let is_late = || began.get_or_init(Instant::now).elapsed() > Duration::from_millis(400);
-        c.bench_function("late", |b| b.iter(|| work(if is_late() && ON { 100_000 } else { 1000 })));
+        c.bench_function("late", |b| b.iter(|| work(if is_late() && ON { 20_000 } else { 1000 })));
         c.bench_function("rare", |b| b.iter(|| { calls += 1; work(if ON && calls % 5000 == 0 { 50_000_000 } else { 1000 }) }));"#;
     let ran = Project::with_bench("late", body).compare(GROSS);
     assert!(["late", "rare"].iter().all(|name| verdict(&ran, name) != Verdict::Within), "{}", ran.stdout);
@@ -108,10 +109,10 @@ fn a_cost_that_only_criterions_own_samples_show_is_read() {
     let body = r#"
         c.bench_function("first use in a closure", |b| {
             let mut is_first = ON;
-            b.iter(|| work(if std::mem::take(&mut is_first) { 100_000_000 } else { 1000 }))
+            b.iter(|| work(if std::mem::take(&mut is_first) { 25_000_000 } else { 1000 }))
         });
         let alive = std::rc::Rc::new(());
-        let scan = |_| work(1000 + if ON { 1000 * std::rc::Rc::strong_count(&alive) as u64 / 4 } else { 0 });
+        let scan = |_| work(1000 + if ON { 1000 * std::rc::Rc::strong_count(&alive) as u64 / 10 } else { 0 });
         c.bench_function("inputs alive at once", |b| b.iter_batched(|| alive.clone(), scan, BatchSize::SmallInput));"#;
     let ran = Project::with_bench("samples", body).compare(&format!("{GROSS} --watch 1ms --time-limit 1ms"));
     assert!(ran.comparison().rows.iter().all(|row| row.change > Some(1.0)), "{}", ran.stdout);

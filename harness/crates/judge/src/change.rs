@@ -73,7 +73,7 @@ impl Change {
 
     /// A change from one or more launches, with one look. Launches that agree leave no width.
     pub fn of_launches(launches: &[Sides<f64>], alpha: Alpha) -> Change {
-        let off = mean(&launches.iter().map(|values| values.off).collect::<Vec<_>>());
+        let off = crate::method::means(launches).off;
         let differences: Vec<f64> = launches.iter().map(|values| values.on - values.off).collect();
         let bounds = if let [only] = differences[..] {
             [only; 2]

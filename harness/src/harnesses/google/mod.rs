@@ -14,7 +14,7 @@ use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 use self::launch::{Benchmark, Launcher, Order, Outcome, Repetitions};
 use super::{
     BlockRequest, Design, Harness, LAUNCH_LENGTH, Listed, Listing, Prepared, Runner, SET_UP_ALLOWANCE, Settings,
-    WatchRequest, in_order, paired,
+    WatchRequest, in_order, is_late, paired,
 };
 use crate::executable::{Executable, Role};
 use crate::fault::{Fault, OnSide};
@@ -147,7 +147,8 @@ impl Google {
 
     fn watch_on(&mut self, draw: &Draw, request: WatchRequest<'_>) -> Result<Vec<Observation>> {
         let (name, pace) = (request.benchmark, self.paces[request.benchmark]);
-        let (whole, length) = (self.watch_length(name), request.affordable(self.watch_length(name)));
+        let whole = self.watch_length(name);
+        let length = request.affordable(whole);
         let both = self.both(draw, name, pace.takes_turns, pace.order(length))?;
         let (pairs, means) = (paired(both.map(|side| &side.times[..])), both.map(Repetitions::mean));
         let stretches = match pairs[..] {
@@ -212,15 +213,14 @@ impl Runner for Google {
     }
 
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
-        let mut draw = self.randomiser.draw(request.block)?;
-        draw.stir_by_preload(&self.settings.scratch);
+        let draw = self.randomiser.draw_stirred(request.block, &self.settings.scratch)?;
         let mut observed = Vec::new();
-        for name in request.benchmarks.iter().take_while(|_| !request.is_late()) {
+        for name in request.benchmarks.iter().take_while(|_| !is_late(request.deadline)) {
             observed
                 .extend(self.measure(&draw, request.block, name).unwrap_or_else(|error| vec![failure(error, name)]));
         }
         for side in Side::BOTH {
-            for name in request.one_sided[side].iter().take_while(|_| !request.is_late()) {
+            for name in request.one_sided[side].iter().take_while(|_| !is_late(request.deadline)) {
                 let pace = Pace::alone(self.surveyed[side][name].least);
                 observed.push(match self.alone(&draw.sides, side, name, pace.order(LAUNCH_LENGTH)) {
                     Ok(repetitions) => request.block.one_sided(name, side, repetitions.times),
@@ -232,8 +232,7 @@ impl Runner for Google {
     }
 
     fn watch(&mut self, request: WatchRequest<'_>) -> Result<Vec<Observation>> {
-        let mut draw = self.randomiser.draw(request.block)?;
-        draw.stir_by_preload(&self.settings.scratch);
+        let draw = self.randomiser.draw_stirred(request.block, &self.settings.scratch)?;
         Ok(self.watch_on(&draw, request).unwrap_or_else(|error| vec![failure(error, request.benchmark)]))
     }
 

@@ -9,7 +9,7 @@ use super::pace::Pace;
 use super::registry::Route;
 use super::{Probed, batches};
 use crate::fault::Fault;
-use crate::harnesses::{BlockRequest, WatchRequest, in_order, paired};
+use crate::harnesses::{BlockRequest, Runner, WatchRequest, in_order, is_late, paired};
 use crate::observation::{Label, Observation};
 use crate::plan::budget::own_measurement;
 use crate::randomiser::Draw;
@@ -53,8 +53,9 @@ impl Probed {
             .iter()
             .filter(|name| self.clashing.contains(*name) && self.settings.wants(&Metric::Time));
         // A launch for each benchmark keeps its two sides close in time.
-        for name in names.take_while(|_| !request.is_late()) {
-            let pairs = self.one_after_the_other(draw, name, Pace::alone(&self.registry.get(name)).pairs())?;
+        for name in names.take_while(|_| !is_late(request.deadline)) {
+            let pace = Pace::alone(&self.registry.get(name));
+            let pairs = self.one_after_the_other(draw, name, pace, pace.pairs())?;
             observed.push(
                 pairs.map_or_else(Observation::Failure, |pairs| {
                     request.block.pairs(Label::new(name, Metric::Time), pairs)
@@ -65,17 +66,22 @@ impl Probed {
     }
 
     pub(super) fn watch_clashing(&mut self, draw: &Draw, request: WatchRequest<'_>) -> Result<Observation> {
-        let (pace, whole) =
-            (Pace::alone(&self.registry.get(request.benchmark)), self.length_of_watch(request.benchmark));
+        let (pace, whole) = (Pace::alone(&self.registry.get(request.benchmark)), self.watch_length(request.benchmark));
         let length = request.affordable(whole);
         let count = (length.div_duration_f64(pace.batch) as usize).max(pace.pairs());
         let sample = |pairs: Vec<_>| request.sample(Metric::Time, Stretch::cut(&pairs, pace.pairs()), length == whole);
-        Ok(self.one_after_the_other(draw, request.benchmark, count)?.map_or_else(Observation::Failure, sample))
+        Ok(self.one_after_the_other(draw, request.benchmark, pace, count)?.map_or_else(Observation::Failure, sample))
     }
 
     /// This many pairs of batches, from a launch of each side.
-    fn one_after_the_other(&self, draw: &Draw, name: &str, count: usize) -> Result<Result<Vec<Sides<f64>>, Fault>> {
-        let (pace, start) = (Pace::alone(&self.registry.get(name)), self.start(draw.heap_seed));
+    fn one_after_the_other(
+        &self,
+        draw: &Draw,
+        name: &str,
+        pace: Pace,
+        count: usize,
+    ) -> Result<Result<Vec<Sides<f64>>, Fault>> {
+        let start = self.start(draw.heap_seed);
         let Sides { off, on } = in_order(draw.first, |side| {
             let route = Route { sides: &draw.sides, order: &[side], start, deadline: None };
             self.registry

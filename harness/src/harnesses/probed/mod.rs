@@ -160,7 +160,9 @@ impl Runner for Probed {
     }
 
     fn watch_length(&self, benchmark: &str) -> Duration {
-        self.length_of_watch(benchmark)
+        let on = self.registry.get(benchmark).on;
+        let by_iterations = on.plain_run.iterations as f64 * on.rough.wall.max(on.rough.timed);
+        self.settings.watch_length(Duration::from_nanos(on.plain_run.nanoseconds.max(by_iterations as u64)))
     }
 
     fn laying_out(&self) -> Duration {

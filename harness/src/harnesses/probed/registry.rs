@@ -11,7 +11,7 @@ use super::session::{Session, Start};
 use super::survey::{self, Surveyed};
 use crate::executable::Executable;
 use crate::fault::Fault;
-use crate::harnesses::{Listed, Listing};
+use crate::harnesses::{Listed, Listing, is_late};
 use crate::plan::Criteria;
 use crate::plan::budget::own_measurement;
 
@@ -108,14 +108,13 @@ impl Registry {
         waiting.make_contiguous().sort_by_key(|name| self.on(route.order[0], name).place);
         let mut relied_on = self.relied_on.clone();
         let (mut found, mut faults) = (Vec::new(), Vec::new());
-        let is_late = || route.deadline.is_some_and(|deadline| Instant::now() > deadline);
-        while !waiting.is_empty() && !is_late() {
+        while !waiting.is_empty() && !is_late(route.deadline) {
             // Those that the last side registers out of order wait for another launch.
             let mut passed = Vec::new();
             let mut launch = || -> Result<()> {
                 let mut sessions = Sessions::start(route.sides, route.order, route.start)?;
                 let mut reached = None;
-                while let Some(&name) = waiting.front().filter(|_| !is_late()) {
+                while let Some(&name) = waiting.front().filter(|_| !is_late(route.deadline)) {
                     let place = Some(self.on(route.order[route.order.len() - 1], name).place);
                     if reached > place {
                         passed.push(name);

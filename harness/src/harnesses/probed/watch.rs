@@ -1,6 +1,6 @@
 //! Watches a benchmark that is not steady: runs it in one process a side, for as long as its own harness would.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use flagcost_reports::model::{Metric, Side, Sides};
@@ -9,8 +9,8 @@ use judge::Stretch;
 use super::Probed;
 use super::batches::Batches;
 use super::blocks::sets;
-use crate::harnesses::{LAUNCH_LENGTH, SHORTEST_WATCH, WatchRequest};
-use crate::instruments::counters::Count;
+use crate::harnesses::{LAUNCH_LENGTH, Runner, SHORTEST_WATCH, WatchRequest, is_late};
+use crate::instruments::counters::{self, Count};
 use crate::observation::Observation;
 use crate::plan::budget::own_measurement;
 use crate::randomiser::Draw;
@@ -37,7 +37,7 @@ impl Probed {
         metrics: &[Metric],
         request: WatchRequest<'_>,
     ) -> Result<Vec<Observation>> {
-        let (pace, length) = (self.paces[request.benchmark], self.length_of_watch(request.benchmark));
+        let (pace, length) = (self.paces[request.benchmark], self.watch_length(request.benchmark));
         let mut watches: Vec<Vec<Stretch>> = vec![Vec::new(); metrics.len()];
         let is_entered_afresh = self.registry.get(request.benchmark).on.plain_run.sample > 0;
         let (mut count, mut all, mut entered) = (0, usize::MAX, Duration::ZERO);
@@ -45,8 +45,7 @@ impl Probed {
         let is_whole = |count: usize, all: usize, spent: Sides<Duration>| {
             (count >= all && spent.on >= length) || spent.on.max(spent.off) >= 4 * length.max(LAUNCH_LENGTH)
         };
-        while !is_whole(count, all, batches.spent) && request.deadline.is_none_or(|deadline| Instant::now() < deadline)
-        {
+        while !is_whole(count, all, batches.spent) && !is_late(request.deadline) {
             // What a closure builds up would otherwise grow far beyond what it does under its harness.
             if is_entered_afresh && batches.spent.on > entered + SHORTEST_WATCH {
                 Side::BOTH.into_iter().try_for_each(|side| batches.turns.enter_afresh(side))?;
@@ -71,12 +70,6 @@ impl Probed {
         let is_whole = is_whole(count, all, batches.spent);
         Ok(metrics.iter().zip(watches).map(|(metric, watch)| request.sample(metric.clone(), watch, is_whole)).collect())
     }
-
-    pub(super) fn length_of_watch(&self, name: &str) -> Duration {
-        let on = self.registry.get(name).on;
-        let by_iterations = on.plain_run.iterations as f64 * on.rough.wall.max(on.rough.timed);
-        self.settings.watch_length(Duration::from_nanos(on.plain_run.nanoseconds.max(by_iterations as u64)))
-    }
 }
 
 /// One more stretch of each of `metrics`, which are all timed or all counted. `None` where a counter never ran.
@@ -90,8 +83,7 @@ fn stretches(batches: &mut Batches<'_>, metrics: &[Metric], pairs: usize) -> Res
         return Ok(metrics.iter().map(stretch).map(Some).collect());
     }
     let stretch = |counts: Vec<Sides<Count>>| {
-        let values: Vec<_> =
-            counts.iter().filter_map(|pair| Some(Sides { off: pair.off.value?, on: pair.on.value? })).collect();
+        let values = counters::values(&counts);
         Stretch::cut(&values, values.len()).pop()
     };
     Ok(batches.count(metrics, pairs)?.into_iter().map(stretch).collect())

@@ -26,11 +26,10 @@ enum Unchecked {
 
 impl Program {
     fn draw(&mut self, block: Block) -> Result<Draw> {
-        let mut draw = self.randomiser.draw(block)?;
-        if self.slower_time() >= WORTH_STIRRING {
-            draw.stir_by_preload(&self.settings.scratch);
+        match self.slower_time() >= WORTH_STIRRING {
+            true => self.randomiser.draw_stirred(block, &self.settings.scratch),
+            false => self.randomiser.draw(block),
         }
-        Ok(draw)
     }
 
     /// Climbs the ladder until the turns read what runs alone do. A long program's checks end with the time-out.

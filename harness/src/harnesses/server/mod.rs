@@ -126,8 +126,7 @@ impl Server {
     }
 
     fn measure(&mut self, block: Block) -> Result<Vec<Observation>> {
-        let mut draw = self.randomiser.draw(block)?;
-        draw.stir_by_preload(&self.settings.scratch);
+        let draw = self.randomiser.draw_stirred(block, &self.settings.scratch)?;
         let mut sets = counters::turns(&self.hardware).into_iter();
         let load = |counters: &[Metric]| {
             in_order(draw.first, |side| {

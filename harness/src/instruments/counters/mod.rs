@@ -181,9 +181,7 @@ impl From<Tally> for Count {
 
 /// One block of a row. A pair in which a counter never ran is dropped.
 pub fn observe(block: Block, label: Label, pairs: &[Sides<Count>]) -> Vec<Observation> {
-    let values: Vec<_> =
-        pairs.iter().filter_map(|pair| Some(Sides { off: pair.off.value?, on: pair.on.value? })).collect();
-    let benchmark = Some(label.benchmark.as_str());
+    let (values, benchmark) = (values(pairs), Some(label.benchmark.as_str()));
     if values.is_empty() && block == Block(0) {
         let reason = "the counter never ran, because other programs held the registers. Stop them";
         return vec![Observation::unavailable(benchmark, [label.metric.clone()], reason)];
@@ -191,6 +189,11 @@ pub fn observe(block: Block, label: Label, pairs: &[Sides<Count>]) -> Vec<Observ
     let is_scaled = pairs.iter().any(|pair| pair.off.is_scaled || pair.on.is_scaled);
     let caveat = is_scaled.then(|| Observation::caveat(benchmark, Some(label.metric.clone()), Caveat::Multiplexed));
     caveat.into_iter().chain([block.pairs(label, values)]).collect()
+}
+
+/// The `pairs` in which the counter ran on both sides.
+pub fn values(pairs: &[Sides<Count>]) -> Vec<Sides<f64>> {
+    pairs.iter().filter_map(|pair| Some(Sides { off: pair.off.value?, on: pair.on.value? })).collect()
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use memmap2::Mmap;
 use object::{Object, ObjectKind, ObjectSection};
+use xxhash_rust::xxh3::Xxh3Default;
 
 /// The bytes of a file, without reading all of them into memory.
 pub fn bytes(path: &Path) -> Result<Mmap> {
@@ -19,34 +20,16 @@ pub fn bytes(path: &Path) -> Result<Mmap> {
     unsafe { Mmap::map(&file) }.with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// The size of the pieces in which a whole file is read, so that a large one does not take as much memory.
-const PIECE: usize = 1 << 20;
-
-fn read_in_pieces(path: &Path, overlap: usize, mut visit: impl FnMut(&[u8])) -> Result<()> {
-    use std::io::Read;
-    let mut file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let mut piece = Vec::with_capacity(PIECE + overlap);
-    while (&mut file).take(PIECE as u64).read_to_end(&mut piece)? > 0 {
-        visit(&piece);
-        piece.drain(..piece.len().saturating_sub(overlap));
-    }
-    Ok(())
-}
-
 /// Whether the file holds `text`. One that cannot be read holds nothing.
 pub fn holds(path: &Path, text: &str) -> bool {
-    let mut is_held = false;
-    let _ = read_in_pieces(path, text.len(), |piece| {
-        is_held = is_held || memchr::memmem::find(piece, text.as_bytes()).is_some();
-    });
-    is_held
+    bytes(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
 }
 
 /// A digest of the file's contents.
 pub fn digest(path: &Path) -> Result<u64> {
-    let mut digest = 0;
-    read_in_pieces(path, 0, |piece| digest = crate::digest::of(&(digest, piece)))?;
-    Ok(digest)
+    let mut hasher = Xxh3Default::new();
+    let read = File::open(path).and_then(|mut file| std::io::copy(&mut file, &mut hasher));
+    read.map(|_| hasher.digest()).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// A digest of the code and data of every executable and shared library under `folder`, wherever it was built.
