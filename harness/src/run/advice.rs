@@ -30,7 +30,7 @@ fn is_only_imprecise(row: &Assessment) -> bool {
 
 /// How many times its launches a row needs. It is known only once the row has all its evidence.
 fn shortfall(row: &Assessment) -> Option<f64> {
-    row.shortfall.filter(|_| row.next.is_none_or(|(urgency, _)| urgency >= Urgency::Refine))
+    row.shortfall.filter(|_| row.next.is_none_or(|(urgency, _)| urgency >= Urgency::Decide))
 }
 
 impl Advice {

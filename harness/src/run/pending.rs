@@ -56,7 +56,9 @@ impl Pending {
                 && target.record.caveats(label).any(|it| *it == Caveat::RunsToTheClock);
             let is_unwatchable = target.unwatchable.contains(&(name.to_owned(), label.metric.clone()));
             let next = assessed.next.filter(|_| !is_futile).and_then(|(urgency, measure)| match (measure, urgency) {
-                (Measure::Watch, Urgency::Refine) if is_unwatchable || target.watch_time(name) > left => {
+                (Measure::Watch, Urgency::Decide | Urgency::Refine)
+                    if is_unwatchable || target.watch_time(name) > left =>
+                {
                     Some((urgency, Measure::Blocks))
                 }
                 (Measure::Watch, Urgency::Polish) if target.watch_time(name) > left => None,

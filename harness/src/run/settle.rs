@@ -44,7 +44,9 @@ pub fn settle(
     let mut deadline =
         Instant::now() + criteria.time_limit.unwrap_or(DEFAULT_LIMIT.0 + DEFAULT_LIMIT.1 * benchmarks as u32);
     // The default limit is for refining. It gives way to the evidence without which no row passes.
-    let is_limited = |urgency| criteria.time_limit.is_some() || matches!(urgency, Urgency::Refine | Urgency::Polish);
+    let is_limited = |urgency| {
+        criteria.time_limit.is_some() || matches!(urgency, Urgency::Decide | Urgency::Refine | Urgency::Polish)
+    };
     let mut spent: HashMap<(Urgency, Step), Duration> = HashMap::new();
     loop {
         let (requirements, left) =
@@ -75,9 +77,10 @@ pub fn settle(
             log::info!("{}: a watch of {}, for {urgency:?}", target.name, task.benchmark);
             target.watch(&task.benchmark, &task.metrics, limit)?;
         } else {
-            // Once every benchmark has had its first look, those that are less urgent ride along, and share a launch.
+            // Those that are less urgent ride along and share a launch, unless a first look or a verdict is waiting.
             let joins = |task: &&Task| match urgency {
                 Urgency::FirstLook => task.urgency == urgency && (is_for_all || task.is_suspect || left.is_zero()),
+                Urgency::Decide => task.urgency == urgency && task.measure == Measure::Blocks,
                 _ => task.measure == Measure::Blocks,
             };
             let benchmarks: Vec<String> = tasks.iter().filter(joins).map(|task| task.benchmark.clone()).collect();

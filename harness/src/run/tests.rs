@@ -103,11 +103,15 @@ impl Ran {
 }
 
 pub fn run(benchmarks: &[&str]) -> Ran {
+    run_with(benchmarks, Options::default())
+}
+
+fn run_with(benchmarks: &[&str], options: Options) -> Ran {
     let (calls, folder) = (Rc::<RefCell<Calls>>::default(), tempfile::tempdir().unwrap());
     let options = Options {
         time_limit: Some(Duration::from_secs(100_000)),
         metrics: Some(vec![Metric::Time]),
-        ..Options::default()
+        ..options
     };
     let criteria = options.plan_one_side(Path::new("/")).criteria;
     let names = benchmarks.iter().map(|name| name.to_string()).collect();
@@ -129,6 +133,15 @@ fn a_settled_row_is_measured_no_further() {
     assert_eq!((ran.blocks("free"), ran.results.verdict), (FEWEST_BLOCKS, Outcome::Within));
     assert!(ran.blocks("noisy") > FEWEST_BLOCKS);
     assert_eq!(run(&["at the budget"]).blocks("at the budget"), MOST_BLOCKS);
+}
+
+#[test]
+fn a_row_that_lacks_only_precision_waits_for_those_that_lack_a_verdict() {
+    let ran = run_with(&["at the budget", "steady"], Options { precision: Some(0.0), ..Options::default() });
+    let undecided = ran.calls.iter().rposition(|(_, name)| name == "at the budget").unwrap();
+    let meanwhile = ran.calls[..undecided].iter().filter(|(_, name)| name == "steady").map(|(block, _)| block);
+    assert_eq!(meanwhile.collect::<std::collections::HashSet<_>>().len(), FEWEST_BLOCKS);
+    assert!(ran.blocks("steady") > FEWEST_BLOCKS);
 }
 
 #[test]
@@ -191,7 +204,7 @@ fn open(half_width: f64, times: f64) -> Assessment {
         change: Change { off: 100.0, difference: 1.9, bounds: Some([1.9 - half_width, 1.9 + half_width]) },
         verdict: Some(Verdict::Unclear),
         shortfall: Some(times),
-        next: Some((Urgency::Refine, Measure::Blocks)),
+        next: Some((Urgency::Decide, Measure::Blocks)),
         caveats: Vec::new(),
         lacks_watch: false,
         blocks: 24,

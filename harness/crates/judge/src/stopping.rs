@@ -34,7 +34,9 @@ pub enum Urgency {
     Evidence,
     /// It may be about to pass, and has not been watched.
     BeforePass,
-    /// It lacks its verdict or its precision.
+    /// It lacks its verdict.
+    Decide,
+    /// It lacks its precision.
     Refine,
     /// No pass is at stake, but a watch could still change what it says.
     Confirm,
@@ -102,7 +104,9 @@ impl Series {
             () if change.bounds.is_none() => Some((Urgency::FirstLook, Measure::Blocks)),
             () if has_few && !is_over => Some((Urgency::Evidence, Measure::Blocks)),
             () if self.lacks_watch() && limit.is_some() && !is_over => Some((Urgency::BeforePass, Measure::Watch)),
-            () if shortfall.is_some() && !is_over && blocks < MOST_BLOCKS => Some((Urgency::Refine, narrowing)),
+            () if shortfall.is_some() && !is_over && blocks < MOST_BLOCKS => {
+                Some((if for_verdict.is_some() { Urgency::Decide } else { Urgency::Refine }, narrowing))
+            }
             () if self.lacks_watch() => Some((Urgency::Confirm, Measure::Watch)),
             () if is_over && (is_vague || shortfall.is_some()) && blocks < MOST_BLOCKS => {
                 Some((Urgency::Polish, narrowing))
