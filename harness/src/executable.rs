@@ -1,6 +1,6 @@
 //! An executable with all that is needed to start it: what the build hands to the measuring.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -52,6 +52,25 @@ pub struct Executable {
     /// The version of each package in its build.
     pub libraries: BTreeMap<String, String>,
     pub companions: Companions,
+    /// What gives its benchmarks the names that the other side has for them.
+    pub pairs: Vec<Pair>,
+}
+
+/// In a benchmark's name, `on` replaces what `off` matches.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Pair {
+    #[serde(serialize_with = "as_text")]
+    pub off: regex::Regex,
+    pub on: String,
+}
+
+fn as_text<S: serde::Serializer>(pattern: &regex::Regex, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(pattern.as_str())
+}
+
+/// `name` as the other side has it, by these `pairs`.
+pub fn paired_name(pairs: &[Pair], name: &str) -> String {
+    pairs.iter().fold(name.to_owned(), |name, pair| pair.off.replace_all(&name, &pair.on).into_owned())
 }
 
 /// The user's commands that go with a program, and that are not measured as part of it.
@@ -61,6 +80,25 @@ pub struct Companions {
     /// What makes the program a server.
     pub load: Option<Box<Executable>>,
     pub ready: Option<Box<Executable>>,
+}
+
+/// What the processes of a launch were seen to use.
+#[derive(Default)]
+pub struct Used {
+    /// The shared libraries that they loaded.
+    pub libraries: BTreeSet<PathBuf>,
+    /// The files and folders that they opened.
+    pub opened: BTreeSet<PathBuf>,
+    /// The libraries that the loader was told to preload, and did not.
+    pub ignored_preloads: BTreeSet<String>,
+}
+
+impl Used {
+    /// The name of a shared library's file without its version, or `None` for another file.
+    pub fn library_name(path: &Path) -> Option<&str> {
+        let (name, version) = path.file_name()?.to_str()?.split_once(".so")?;
+        version.chars().all(|c| c == '.' || c.is_ascii_digit()).then_some(name)
+    }
 }
 
 /// Stands for a free loopback port in a server's commands.
@@ -102,6 +140,8 @@ impl Executable {
 
     /// Makes the loader load `library` before all others.
     pub fn preload(&mut self, library: &Path) {
+        // AddressSanitizer refuses to start behind any other library.
+        self.prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
         // The loader splits its list at spaces, but not its search path.
         match (library.parent(), library.file_name()) {
             (Some(folder), Some(name)) if folder.to_string_lossy().contains(' ') => {
@@ -150,8 +190,26 @@ impl Executable {
 
     /// The same launch, with its launcher as the program.
     pub fn outermost(&self) -> Executable {
-        let Some((tool, options)) = self.launcher.split_first() else { return self.clone() };
-        Executable { launcher: Vec::new(), ..self.under(Path::new(tool), options.iter().cloned()) }
+        let kept = self.keeping_loader_variables();
+        let Some((tool, options)) = kept.launcher.split_first() else { return kept };
+        Executable { launcher: Vec::new(), ..kept.under(Path::new(tool), options.iter().cloned()) }
+    }
+
+    /// macOS drops every `DYLD_*` variable as it starts a shell or another of its own programs. So that one sets them again.
+    fn keeping_loader_variables(&self) -> Executable {
+        let dropped = self.environment.iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"DYLD_"));
+        let settings: Vec<OsString> =
+            dropped.map(|(name, value)| [name.as_os_str(), value].join("=".as_ref())).collect();
+        let mut kept = self.clone();
+        match kept.arguments.last_mut() {
+            _ if settings.is_empty() => {}
+            Some(line) if self.path == os::shell("").0 && self.role == Role::Shell => {
+                *line = format!("export {}; {}", process::shell_line(settings), line.display()).into();
+            }
+            _ if !self.launcher.is_empty() => kept.launcher.extend(["/usr/bin/env".into()].into_iter().chain(settings)),
+            _ => {}
+        }
+        kept
     }
 
     pub fn command(&self) -> Command {
@@ -194,24 +252,41 @@ pub fn level_stacks(sides: &mut Sides<Executable>, extra: usize) {
 mod tests {
     use super::*;
 
-    #[test]
-    fn both_sides_get_as_many_strings_and_bytes() {
-        let mut sides = Sides::new(|side| Executable {
+    fn bare(path: &str) -> Executable {
+        Executable {
             name: "x".into(),
             role: Role::Program,
             launcher: Vec::new(),
-            path: format!("/{side}/x").into(),
+            path: path.into(),
             arguments: Vec::new(),
             directory: "/".into(),
             environment: Environment::new(),
             link: None,
             libraries: BTreeMap::new(),
             companions: Companions::default(),
-        });
+            pairs: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn both_sides_get_as_many_strings_and_bytes() {
+        let mut sides = Sides::new(|side| bare(&format!("/{side}/x")));
         sides.on.set("A", "1");
         sides.on.set("MUCH_LONGER", "value".repeat(20));
         level_stacks(&mut sides, 100);
         assert_eq!(sides.off.stack_use(), sides.on.stack_use());
         assert!(!sides.off.environment.contains_key(OsStr::new("A")));
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn the_loaders_variables_outlive_a_shell_or_a_launcher_that_drops_them() {
+        let (shell, arguments) = os::shell("/usr/bin/env");
+        let launched = Executable { launcher: vec!["/usr/bin/env".into()], ..bare("/usr/bin/env") };
+        for mut executable in [Executable { role: Role::Shell, path: shell, arguments, ..bare("") }, launched] {
+            executable.set("DYLD_LIBRARY_PATH", "/a b'c");
+            let seen = process::read(executable.command().env_clear()).unwrap();
+            assert!(seen.lines().any(|line| line == "DYLD_LIBRARY_PATH=/a b'c"), "{seen}");
+        }
     }
 }

@@ -47,6 +47,20 @@ impl<T> OnSide<T> for anyhow::Result<T> {
     }
 }
 
+/// Makes an `attempt` under a condition of flagcost's own making, such as a tool or another layout.
+///
+/// A failure is put down to that condition, and is inside the result, only if it comes again. One that does not is the
+/// program's own, and must not be lost by going on without the condition.
+pub fn unless_sporadic<T>(mut attempt: impl FnMut() -> anyhow::Result<T>) -> anyhow::Result<anyhow::Result<T>> {
+    let error = match attempt() {
+        Ok(done) => return Ok(Ok(done)),
+        Err(error) => error,
+    };
+    let again = attempt();
+    process::check_interrupt()?;
+    if again.is_ok() { Err(error) } else { Ok(again) }
+}
+
 /// The start of an error, on one line.
 pub fn in_brief(error: &anyhow::Error) -> String {
     format!("{error:#}").lines().take(2).collect::<Vec<_>>().join(": ")

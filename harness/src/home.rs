@@ -41,6 +41,11 @@ impl Home {
         Ok(folder)
     }
 
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.root
+    }
+
     /// The folder for the points of histories. They are results, and so are never removed.
     pub fn history(&self) -> PathBuf {
         self.root.join("history")

@@ -15,6 +15,7 @@ mod plan;
 mod progress;
 mod randomiser;
 mod run;
+mod secrets;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -30,8 +31,8 @@ fn main() -> ExitCode {
         (_, Ok(orders)) => wrapper::main(&orders),
         ([part, file], _) if part == launcher::ARGUMENT => launcher::main(file.as_ref()).map(|()| ExitCode::SUCCESS),
         #[cfg(unix)]
-        ([part], _) if part == reaper::ARGUMENT => {
-            reaper::main();
+        ([part, mark], _) if part == reaper::ARGUMENT => {
+            reaper::main(&mark.to_string_lossy());
             Ok(ExitCode::SUCCESS)
         }
         _ => {
@@ -40,7 +41,11 @@ fn main() -> ExitCode {
         }
     });
     ended.unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "error: {}", flagcost_reports::terminal_text(&format!("{error:#}")));
+        let _ = writeln!(
+            std::io::stderr(),
+            "error: {}",
+            flagcost_reports::terminal_text(&secrets::masked(&format!("{error:#}")))
+        );
         ExitCode::from(judge::gate::COULD_NOT_RUN)
     })
 }

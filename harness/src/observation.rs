@@ -26,6 +26,10 @@ pub enum Observation {
         metric: Option<Metric>,
         caveat: Caveat,
     },
+    /// The sides of this benchmark did not do the same work, for this reason.
+    OtherWork(String),
+    /// A benchmark can spend CPU time that its time does not show.
+    Concurrent(String, Concurrency),
     /// Something to read whatever the verdict.
     Warning(String),
     /// More evidence on one benchmark.
@@ -36,6 +40,15 @@ pub enum Observation {
         stacks: Vec<Share>,
     },
     CodeSize(CodeSize),
+}
+
+/// How work comes to run beside that which is timed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Concurrency {
+    /// It has threads or children.
+    Threads,
+    /// It is a server, whose time is that of its load.
+    Server,
 }
 
 /// What a row is of.

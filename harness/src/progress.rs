@@ -98,7 +98,7 @@ pub fn settled(row: &str) {
 }
 
 fn one_line(text: &str) -> String {
-    terminal_text(&text.replace('\n', " "))
+    terminal_text(&crate::secrets::masked(text).replace('\n', " "))
 }
 
 impl Progress {

@@ -10,6 +10,7 @@ use fastrand::Rng;
 use flagcost_reports::model::{Caveat, Extent, Metric, Side, Sides};
 
 use crate::executable::{self, COPY_MARK, Executable, level_stacks};
+use crate::fault::unless_sporadic;
 use crate::observation::{Block, Observation};
 use layout::digest;
 use layout::{Layouts, PAGE, STRATA};
@@ -54,13 +55,14 @@ impl Randomiser {
 
     /// Sets up matched layouts, if one can be made and `works`. If not, the caveats say so.
     pub fn match_layouts(&mut self, mut works: impl FnMut(&Draw) -> Result<()>) -> Result<Vec<Observation>> {
-        let mut tried = self.read_layouts().and_then(|layouts| self.try_first(layouts, &mut works));
+        let mut tried = self.try_first(self.read_layouts(), &mut works)?;
         if let (Err(error), Some(layouts)) = (&tried, self.layouts.take_if(|it| tried.is_err() && it.moves())) {
             log::info!("{} is linked for each layout after all: {error:#}", self.sides.on.name);
-            tried = self.try_first(layouts.by_linking(), &mut works);
+            tried = self.try_first(Ok(layouts.by_linking()), &mut works)?;
         }
         let Err(error) = tried else { return Ok(Vec::new()) };
         process::check_interrupt()?;
+        process::system::check_room(&self.sides.on.path)?;
         log::info!("{} gets no matched layouts: {error:#}", self.sides.on.name);
         self.layouts = None;
         // One file on both sides has the same layout on both, unless it loads something that each side built.
@@ -78,13 +80,23 @@ impl Randomiser {
         if self.layouts.is_some() { STRATA } else { 1 }
     }
 
-    /// Takes on `layouts`, and fails unless the first of them is as it was meant to be, and `works`.
-    fn try_first(&mut self, layouts: Layouts, works: impl FnOnce(&Draw) -> Result<()>) -> Result<()> {
-        let layouts = self.layouts.insert(layouts);
-        let paths = layouts.make(&[0])?.remove(0);
-        layouts.check(0, &paths)?;
-        self.ready.insert(0, paths);
-        works(&self.draw(Block(0))?).context("the relinked executable does not run")
+    /// Takes on `layouts`. Inside the result is whether the first of them is as it was meant to be, and `works`.
+    fn try_first(
+        &mut self,
+        layouts: Result<Layouts>,
+        mut works: impl FnMut(&Draw) -> Result<()>,
+    ) -> Result<Result<()>> {
+        let first = layouts.and_then(|layouts| {
+            let layouts = self.layouts.insert(layouts);
+            let paths = layouts.make(&[0])?.remove(0);
+            layouts.check(0, &paths)?;
+            self.ready.insert(0, paths);
+            self.draw(Block(0))
+        });
+        match first {
+            Ok(draw) => Ok(unless_sporadic(|| works(&draw))?.context("the relinked executable does not run")),
+            Err(error) => Ok(Err(error)),
+        }
     }
 
     fn read_layouts(&self) -> Result<Layouts> {

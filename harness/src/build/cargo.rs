@@ -40,7 +40,7 @@ pub struct Cargo<'a> {
     pub workspace: &'a Workspace,
     pub package: &'a Package,
     pub options: &'a Build,
-    variant: &'a Variant,
+    pub variant: &'a Variant,
     pub config: cargo_config2::Config,
     pub folder: PathBuf,
     pub orders: Orders,
@@ -271,7 +271,7 @@ impl Messages {
     }
 }
 
-/// Puts the workspace's lock file back as it was when dropped, and keeps for next time one that cargo had to make.
+/// Puts the workspace's lock file back as it was when dropped or killed, and keeps for next time one that cargo had to make.
 pub struct LockFile {
     path: PathBuf,
     before: Option<Vec<u8>>,
@@ -279,13 +279,19 @@ pub struct LockFile {
 }
 
 impl LockFile {
-    pub fn guard(workspace: &Workspace, kept: PathBuf) -> LockFile {
+    pub fn guard(workspace: &Workspace, kept: PathBuf) -> Result<LockFile> {
         let path = workspace.root().join("Cargo.lock");
         let before = fs::read(&path).ok();
+        #[cfg(unix)]
+        {
+            let copy = kept.with_extension("before");
+            let copy = before.as_ref().map(|bytes| flagcost_reports::write_atomically(&copy, bytes).map(|()| copy));
+            process::reaper::restore_if_killed(Some((path.clone(), copy.transpose()?)));
+        }
         if before.is_none() {
             let _ = fs::copy(&kept, &path);
         }
-        LockFile { path, before, kept }
+        Ok(LockFile { path, before, kept })
     }
 }
 
@@ -296,6 +302,8 @@ impl Drop for LockFile {
             Some(before) => drop(flagcost_reports::write_atomically(&self.path, before)),
             None => drop((fs::copy(&self.path, &self.kept), fs::remove_file(&self.path))),
         }
+        #[cfg(unix)]
+        process::reaper::restore_if_killed(None);
     }
 }
 

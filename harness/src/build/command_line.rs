@@ -53,6 +53,7 @@ mod tests {
             link: None,
             libraries: Default::default(),
             companions: Default::default(),
+            pairs: Vec::new(),
         };
         without_shell(&shell, line)
     }

@@ -1,6 +1,7 @@
 //! The user's own commands: the one that builds a side, and those that are measured.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Result;
 
@@ -37,12 +38,21 @@ pub fn build(
     let (line, mut environment) =
         (fill(line, variant, &folder), with_own_target_directory(executable::inherited(), variant, directory));
     links.iter().try_for_each(|links| native::record_in(links, &mut environment))?;
+    let began = SystemTime::now();
     let output = process::run(process::shell(&line).current_dir(directory).env_clear().envs(environment), None)?;
     if !output.exit.success() {
         return Err(Fault::new(format!("the build failed: `{line}` {}", output.exit), output.tail()).into());
     }
     let log = output.stdout.text()? + &output.stderr.text()?;
-    Ok(Built { run_time_inputs: vec![folder.clone()], folder, links, commands: vec![line], log, ..Built::default() })
+    Ok(Built {
+        built_during: Some(began..SystemTime::now()),
+        run_time_inputs: vec![folder.clone()],
+        folder,
+        links,
+        commands: vec![line],
+        log,
+        ..Built::default()
+    })
 }
 
 /// Where, and with what, one side's commands run.
@@ -98,6 +108,7 @@ impl Setting<'_> {
             link: None,
             libraries: Default::default(),
             companions: Companions::default(),
+            pairs: Vec::new(),
         };
         if !self.programs.is_empty() {
             shell.prepend("PATH", &self.built.folder);

@@ -1,6 +1,6 @@
 //! Reads which commits a history or a bisection is over.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -33,6 +33,9 @@ pub fn line(directory: &Path, [from, to]: [&str; 2]) -> Result<Vec<Commit>> {
         .lines()
         .filter_map(|line| line.split_once(' ').and_then(|(hash, rest)| Some((hash, rest.split_once('\t')?))))
         .collect();
+    if between.is_empty() {
+        revision::ensure_deep(directory, &format!("the commits from `{from}` to `{to}`"))?;
+    }
     ensure!(!between.is_empty(), "`{to}` does not come after `{from}`. Give the earlier commit first, as in OLD..NEW");
     let mut commits = vec![last];
     while let Some((parents, _)) = between.get(commits[commits.len() - 1].hash.as_str()) {
@@ -42,6 +45,34 @@ pub fn line(directory: &Path, [from, to]: [&str; 2]) -> Result<Vec<Commit>> {
     }
     commits.reverse();
     Ok(commits)
+}
+
+/// The places in `later` of the commits that may have taken back the change from `parent` to `commit`, likeliest first.
+///
+/// There are none unless one of its lines was undone. Otherwise any commit to its files may be the one.
+pub fn that_may_undo(directory: &Path, parent: &Commit, commit: &Commit, later: &[Commit]) -> Result<Vec<usize>> {
+    let top = revision::top(directory)?;
+    let diff = |options: &[&str], from: &Commit, to: &Commit| {
+        let mut git = git(&top);
+        git.args(["--literal-pathspecs", "diff-tree", "-r"]).args(options).args([&from.hash, &to.hash, "--"]);
+        git
+    };
+    let files = revision::paths(&mut diff(&["--name-only", "-z"], parent, commit))?;
+    let lines = |from, to| -> Result<HashSet<String>> {
+        let patch = process::read(&mut diff(&["--patch", "--unified=0"], from, to))?;
+        let is_changed =
+            |line: &&str| line.starts_with(['+', '-']) && !line.starts_with("+++ ") && !line.starts_with("--- ");
+        Ok(patch.lines().filter(is_changed).map(String::from).collect())
+    };
+    let (undoing, mut touching) = (lines(commit, parent)?, Vec::new());
+    for (place, (before, after)) in [commit].into_iter().chain(later).zip(later).enumerate() {
+        if revision::paths(&mut diff(&["--name-only", "-z"], before, after))?.iter().any(|file| files.contains(file)) {
+            touching.push((lines(before, after)?.intersection(&undoing).count(), place));
+        }
+    }
+    touching.sort_by_key(|(undone, place)| (std::cmp::Reverse(*undone), *place));
+    let is_undone = touching.first().is_some_and(|(undone, _)| *undone > 0);
+    Ok(touching.into_iter().filter(|_| is_undone).map(|(_, place)| place).collect())
 }
 
 /// The commits that these names and ranges stand for, each once, oldest first. A range leaves out its start.

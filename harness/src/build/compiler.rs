@@ -16,7 +16,6 @@ pub const RECORD: &str = "settings";
 const NAMING: [&str; 3] = ["metadata", "extra-filename", "incremental"];
 /// The codegen options that add up. Of any other, the last one counts.
 const ADDING: [&str; 5] = ["target-feature", "link-arg", "link-args", "llvm-args", "passes"];
-const MOST_NAMED: usize = 6;
 
 /// By crate, the settings that decide what the compiler generates.
 pub type Settings = BTreeMap<String, BTreeSet<String>>;
@@ -79,11 +78,11 @@ pub fn prove(plan: &Plan, settings: Sides<&Settings>) -> Result<Option<String>> 
         "`{}` changes nothing in the compiler's command lines, so both sides are the same. Check its spelling, and that it is not set already. Benchmarks use profile.bench, and programs profile.release",
         plan.name
     );
-    let named =
-        differences.iter().rev().take(MOST_NAMED).map(|((side, setting), crates)| {
-            format!("{setting} ({side}, {crates} of {} crates)", settings[*side].len())
-        });
-    Ok(Some(format!("The compiler's command lines differ in {}.", named.collect::<Vec<_>>().join(", "))))
+    let named = differences
+        .iter()
+        .rev()
+        .map(|((side, setting), crates)| format!("{setting} ({side}, {crates} of {} crates)", settings[*side].len()));
+    Ok(Some(format!("The compiler's command lines differ in {}.", judge::gate::few(&named.collect::<Vec<_>>()))))
 }
 
 #[cfg(test)]

@@ -2,12 +2,15 @@
 
 mod cargo;
 mod cfg_use;
+pub mod checkout;
 mod command_line;
 mod commands;
 pub mod commits;
 pub mod compiler;
+mod extract;
 mod features;
 pub mod identical;
+mod ignored;
 pub mod native;
 mod own;
 mod package;
@@ -18,30 +21,35 @@ mod shipped;
 mod sources;
 mod template;
 mod units;
+pub mod used;
 pub mod workspace;
 pub mod wrapper;
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use flagcost_reports::model::Side;
 
 use self::cargo::{Cargo, LockFile};
+use self::checkout::Checkout;
 use self::package::Features;
-use self::revision::Checkout;
+pub use self::proof::UntestedCfg;
 pub use self::shipped::{Described, Shipped};
 use self::units::Units;
 pub use self::units::differences;
 use self::workspace::Workspace;
 use self::wrapper::Orders;
 use crate::executable::{Companions, Executable, Role};
+use crate::fault::Fault;
 use crate::home::Home;
 use crate::plan::{Build, Plan, Program, Source, Variant, Work};
 use layout::digest;
+use process::strays;
 
 /// One side, built.
 #[derive(Clone, Default)]
@@ -55,6 +63,10 @@ pub struct Built {
     own_folders: Vec<PathBuf>,
     /// The root of its revision's files, unless it is the working tree.
     checkout: Option<PathBuf>,
+    /// What git ignores in the working tree, if it has a revision's files.
+    ignored: Vec<String>,
+    /// When the user's own command built it.
+    built_during: Option<std::ops::Range<SystemTime>>,
     /// The files and folders of the build that its executables may read as they run.
     run_time_inputs: Vec<PathBuf>,
     /// The names of the package's programs that a command can use.
@@ -147,13 +159,16 @@ impl<'a> Builder<'a> {
         let variant = &plan.sides[side];
         let key = (variant.at_build_time(), plan.build.clone(), plan.work.clone());
         if !self.built.contains_key(&key) {
-            let built = self.build(plan, side)?;
+            let built = self.build_with_data(plan, side)?;
             self.built.insert(key.clone(), built);
         }
         let mut built = self.built[&key].clone();
         for executable in &mut built.executables {
+            executable.set(strays::VARIABLE, &*strays::MARK);
+            executable.pairs = if side == Side::Off { plan.criteria.pairs.clone() } else { Vec::new() };
             for (name, value) in &variant.env {
                 executable.set(name, value);
+                proof::reaches_the_program(executable, name)?;
                 let Companions { prepare, load, ready } = &mut executable.companions;
                 // The flag is the server's, and not its load's.
                 let is_shared = plan.sides[side.other()].env.get(name) == Some(value);
@@ -180,36 +195,64 @@ impl<'a> Builder<'a> {
         Ok(built)
     }
 
+    /// Builds one side. A revision then gets the data that git ignores.
+    fn build_with_data(&mut self, plan: &Plan, side: Side) -> Result<Built> {
+        let Some(revision) = &plan.sides[side].revision else { return self.build(plan, side) };
+        self.checkout(plan, revision)?.ignored.take_back();
+        let built = self.build(plan, side);
+        let checkout = self.checkout(plan, revision)?;
+        let tree = checkout.tree()?;
+        checkout.ignored.lend(&tree);
+        let mut built = built.map_err(|error| match checkout.lacking.join(", ") {
+            lacking if lacking.is_empty() || error.is::<UntestedCfg>() => error,
+            lacking => {
+                let mut fault = Fault::from_error(error);
+                fault.0.reason += &format!(". This clone lacks the revision's submodule {lacking}. If it needs that, check the revision out once with `--recurse-submodules`");
+                fault.into()
+            }
+        })?;
+        built.notes.extend(checkout.note());
+        Ok(Built { checkout: Some(tree), ignored: checkout.ignored.entries.clone(), ..built })
+    }
+
     fn build(&mut self, plan: &Plan, side: Side) -> Result<Built> {
         let variant = &plan.sides[side];
         let directory = self.locate(plan, variant, &plan.build.directory)?;
-        let mut built = if let Some(command) = &plan.build.command {
-            let folder = |kind: &str| match variant.revision {
-                Some(_) => self.home.scratch(),
-                None => self.home.cache(&format!(
-                    "{kind}-{}",
-                    digest::stable(&(command, &variant.value, directory.to_string_lossy()))
-                )),
+        let mut built =
+            if let Some(command) = &plan.build.command {
+                let folder = |kind: &str| match variant.revision {
+                    Some(_) => self.home.scratch(),
+                    None => self.home.cache(&format!(
+                        "{kind}-{}",
+                        digest::stable(&(command, &variant.value, directory.to_string_lossy()))
+                    )),
+                };
+                commands::build(command, variant, &directory, folder("built")?, Some(folder("links")?))?
+            } else if uses_cargo(plan) {
+                let folder = self.home.scratch()?;
+                let lenient = plan.sides.off.revision != plan.sides.on.revision;
+                self.with_cargo(plan, side, Purpose::Measuring, |cargo| {
+                    let mut built = package::build(cargo, variant, &plan.work, &folder, lenient)?;
+                    let lacking: Vec<&str> = plan
+                        .build
+                        .features
+                        .iter()
+                        .filter(|name| !cargo.options.features.contains(name))
+                        .map(String::as_str)
+                        .collect();
+                    built.notes.extend((!lacking.is_empty()).then(|| {
+                        format!("The revision has no feature {}, and was built without it.", lacking.join(", "))
+                    }));
+                    Ok(built)
+                })?
+            } else {
+                Built::default()
             };
-            commands::build(command, variant, &directory, folder("built")?, Some(folder("links")?))?
-        } else if uses_cargo(plan) {
-            let folder = self.home.scratch()?;
-            let lenient = plan.sides.off.revision != plan.sides.on.revision;
-            self.with_cargo(plan, side, Purpose::Measuring, |cargo| {
-                package::build(cargo, variant, &plan.work, &folder, lenient)
-            })?
-        } else {
-            Built::default()
-        };
         let (programs, measured): (Vec<_>, _) =
             std::mem::take(&mut built.executables).into_iter().partition(|found| found.role == Role::Shell);
         built.executables = measured;
         built.programs = programs.iter().map(|program| program.name.clone()).collect();
         built.own_folders.extend(Some(built.folder.clone()).filter(|folder| folder.is_absolute()));
-        if let Some(checkout) = variant.revision.as_ref().map(|revision| &self.checkouts[revision]) {
-            built.checkout = Some(checkout.tree()?);
-            built.notes.extend(checkout.note());
-        }
         let mut executables = std::mem::take(&mut built.executables);
         let setting = commands::Setting { variant, directory: &directory, built: &built, programs: &programs };
         for program in &plan.work.programs {
@@ -224,24 +267,25 @@ impl<'a> Builder<'a> {
         Ok(built)
     }
 
-    /// Whether the side's revision has the package and the features that the plan switches.
-    pub fn has_flag(&mut self, plan: &Plan, side: Side) -> Result<bool> {
-        let variant = &plan.sides[side];
+    /// Whether the earlier revision has the package, and the features that the flag turns on.
+    pub fn has_flag(&mut self, plan: &Plan) -> Result<bool> {
         // A revision that cannot be had is an error, not a sign that the flag is new.
-        self.locate(plan, variant, &plan.build.directory)?;
+        self.locate(plan, &plan.sides.off, &plan.build.directory)?;
         if !uses_cargo(plan) {
             return Ok(true);
         }
-        let workspace = self.workspace(plan, variant)?;
-        let package = workspace.package(Some(&self.package_name(plan)?), &[], &plan.work);
-        let mut features = variant.features.keys().chain(&plan.build.features);
-        Ok(package.is_ok_and(|package| features.all(|name| workspace.feature(package, name).is_ok())))
+        let (workspace, current) = (self.workspace(plan, &plan.sides.off)?, self.workspace(plan, &Variant::default())?);
+        let todays = current.package(Some(&self.package_name(plan)?), &[], &plan.work)?;
+        let on = plan.sides.on.features.iter().filter(|(_, on)| **on).map(|(name, _)| name);
+        let mut needed = on.chain(&plan.own_features);
+        let package = workspace.counterpart(todays, &current)?;
+        Ok(package.is_some_and(|package| needed.all(|name| workspace.feature(package, name).is_ok())))
     }
 
     /// Builds one side as its users would, with no benchmark, and proves its flags.
     pub fn as_shipped(&mut self, plan: &Plan, side: Side) -> Result<Built> {
         self.with_cargo(plan, side, Purpose::Measuring, |cargo| {
-            let features = Features::new(cargo, &plan.sides[side])?;
+            let features = Features::new(cargo)?;
             let messages = shipped::build(cargo, &features, &[])?;
             proof::flags(cargo, &plan.sides[side], &features, &features.selection, &messages)?;
             let (units, commands, log) = (messages.units(), vec![messages.command.clone()], messages.log.clone());
@@ -258,16 +302,14 @@ impl<'a> Builder<'a> {
         let has_programs =
             self.with_cargo(plan, side, Purpose::Measuring, |cargo| Ok(!shipped::programs(cargo).is_empty()))?;
         let purpose = if has_programs { Purpose::Measuring } else { Purpose::Inspecting };
-        self.with_cargo(plan, side, purpose, |cargo| {
-            shipped::for_size(cargo, &Features::new(cargo, &plan.sides[side])?, &folder)
-        })
+        self.with_cargo(plan, side, purpose, |cargo| shipped::for_size(cargo, &Features::new(cargo)?, &folder))
     }
 
     /// The files that describe this side's types.
     pub fn described(&mut self, plan: &Plan, side: Side) -> Result<Described> {
         let folder = self.home.scratch()?;
         self.with_cargo(plan, side, Purpose::Inspecting, |cargo| {
-            shipped::for_types(cargo, &Features::new(cargo, &plan.sides[side])?, &folder)
+            shipped::for_types(cargo, &Features::new(cargo)?, &folder)
         })
     }
 
@@ -280,7 +322,7 @@ impl<'a> Builder<'a> {
             return commands::build(command, variant, &directory, folder, None).map(|_| started.elapsed());
         }
         self.with_cargo(plan, side, Purpose::Timing, |cargo| {
-            let time = shipped::clean_build_time(cargo, &Features::new(cargo, variant)?)?;
+            let time = shipped::clean_build_time(cargo, &Features::new(cargo)?)?;
             // The folder itself stays, so that the next scratch folder gets a new name.
             fs::remove_dir_all(&cargo.folder).and_then(|()| fs::create_dir(&cargo.folder))?;
             Ok(time)
@@ -297,7 +339,17 @@ impl<'a> Builder<'a> {
         ensure!(uses_cargo(plan), "it needs a build by cargo");
         let variant = &plan.sides[side];
         let workspace = self.workspace(plan, variant)?;
-        let package = workspace.package(Some(&self.package_name(plan)?), &[], &plan.work)?;
+        let (current, name) = (self.workspace(plan, &Variant::default())?, self.package_name(plan)?);
+        let todays = current.package(Some(&name), &[], &plan.work)?;
+        let package = workspace
+            .counterpart(todays, &current)?
+            .with_context(|| format!("the revision has no package `{name}`"))?;
+        // A feature that a revision does not have yet is off there. A misspelt one stays, and is refused.
+        let is_newer =
+            |name: &String| workspace.feature(package, name).is_err() && current.feature(todays, name).is_ok();
+        let mut variant = variant.clone();
+        variant.features.retain(|name, on| *on || !is_newer(name));
+        let variant = &variant;
         let cfgs: Vec<String> = variant.cfgs.iter().filter(|(_, on)| **on).map(|(cfg, _)| cfg.clone()).collect();
         let switched = (&cfgs, &variant.rustflags, &variant.cargo_config, variant.revision.is_some());
         let folder = match purpose {
@@ -308,23 +360,23 @@ impl<'a> Builder<'a> {
             Purpose::Inspecting => self.home.cache(&format!("inspect-{}", digest::stable(&switched)))?,
         };
         // A revision without a lock file gets the working tree's versions, so that only the project differs.
-        let current = self.workspace(plan, &Variant::default())?;
         let kept = self.home.cache("locks")?.join(digest::stable(&current.root().to_string_lossy()));
         if variant.revision.is_some() {
             let _ = fs::copy(current.root().join("Cargo.lock"), &kept);
         }
-        let _lock_file = (!plan.build.locked).then(|| LockFile::guard(&workspace, kept));
+        let _lock_file = (!plan.build.locked).then(|| LockFile::guard(&workspace, kept)).transpose()?;
         let orders = Orders { cfgs, keep_unused: purpose == Purpose::Inspecting, chained: None };
         let options = Build {
             directory: self
                 .locate(plan, variant, &plan.build.directory)
                 .unwrap_or_else(|_| plan.build.directory.clone()),
+            features: plan.build.features.iter().filter(|name| !is_newer(name)).cloned().collect(),
             ..plan.build.clone()
         };
         work(&Cargo::new(&workspace, package, &options, variant, folder, orders)?)
     }
 
-    /// The package is chosen in the working tree, and a revision builds the one of that name.
+    /// The package is chosen in the working tree, and a revision builds its counterpart.
     fn package_name(&mut self, plan: &Plan) -> Result<String> {
         let workspace = self.workspace(plan, &Variant::default())?;
         let features: Vec<&String> = plan.sides.on.features.keys().collect();
@@ -342,10 +394,14 @@ impl<'a> Builder<'a> {
     /// Where a path of the working tree is in the variant's revision.
     fn locate(&mut self, plan: &Plan, variant: &Variant, path: &Path) -> Result<PathBuf> {
         let Some(revision) = &variant.revision else { return Ok(path.to_owned()) };
-        if !self.checkouts.contains_key(revision) {
-            self.checkouts.insert(revision.clone(), Checkout::new(&plan.build.directory, revision)?);
-        }
-        self.checkouts[revision].locate(path)
+        self.checkout(plan, revision)?.locate(path)
+    }
+
+    fn checkout(&mut self, plan: &Plan, revision: &str) -> Result<&mut Checkout> {
+        Ok(match self.checkouts.entry(revision.to_owned()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Checkout::new(&plan.build.directory, revision)?),
+        })
     }
 }
 

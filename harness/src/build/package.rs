@@ -23,10 +23,10 @@ pub struct Features {
 }
 
 impl Features {
-    pub fn new(cargo: &Cargo<'_>, variant: &Variant) -> Result<Features> {
+    pub fn new(cargo: &Cargo<'_>) -> Result<Features> {
         let resolve = |name: &String| cargo.workspace.feature(cargo.package, name);
         let switched: Vec<_> =
-            variant.features.iter().map(|(name, on)| Ok((resolve(name)?, *on))).collect::<Result<_>>()?;
+            cargo.variant.features.iter().map(|(name, on)| Ok((resolve(name)?, *on))).collect::<Result<_>>()?;
         let features = cargo.options.features.iter().map(|name| Ok(resolve(name)?.spelling)).collect::<Result<_>>()?;
         let requested = Selection { no_default: cargo.options.no_default_features, features };
         let states = switched.iter().map(|(feature, on)| (feature.spelling.clone(), *on)).collect();
@@ -98,7 +98,7 @@ fn targets<'a>(cargo: &Cargo<'a>, work: &'a Work) -> Result<(Targets<'a>, BTreeM
 
 /// Builds `work`, and keeps the executables in `folder`. Where `lenient`, a target that is not there is left out.
 pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, lenient: bool) -> Result<Built> {
-    let features = Features::new(cargo, variant)?;
+    let features = Features::new(cargo)?;
     let (wanted, left_out) = targets(cargo, work)?;
     if let Some(missing) = left_out.values().next().filter(|_| !lenient) {
         bail!("{}", missing.reason);
@@ -197,6 +197,7 @@ fn keep(
         link: cargo.link_record(&compiled, toolchain),
         libraries: versions.map(|(name, version)| (name.into(), version.into())).collect(),
         companions: Default::default(),
+        pairs: Vec::new(),
     };
     as_under_cargo(&mut executable, cargo, messages, &compiled, toolchain)?;
     Ok(executable)

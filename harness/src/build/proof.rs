@@ -12,7 +12,7 @@ use super::package::Features;
 use super::sources::Sources;
 use super::units::Units;
 use super::workspace::Feature;
-use crate::executable::Executable;
+use crate::executable::{Executable, Role};
 use crate::fault::Fault;
 use crate::plan::Variant;
 use layout::binary::symbols::Traits;
@@ -96,6 +96,13 @@ fn cfg_is_unset(cargo: &Cargo<'_>, messages: &Messages, cfg: &str) -> Result<()>
     Ok(())
 }
 
+/// The error for a cfg that nothing tests. In an earlier revision, it means that the flag is new.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "no source file of the build mentions `{0}` in a cfg, so both sides are the same. Check its spelling and its value"
+)]
+pub struct UntestedCfg(String);
+
 /// Fails unless some source of the `builds` of one side, or some dependency's condition, tests each cfg that is on.
 pub fn cfgs_are_tested(cargo: &Cargo<'_>, variant: &Variant, builds: &[Messages]) -> Result<()> {
     for (text, _) in variant.cfgs.iter().filter(|(_, on)| **on && !builds.is_empty()) {
@@ -122,10 +129,7 @@ pub fn cfgs_are_tested(cargo: &Cargo<'_>, variant: &Variant, builds: &[Messages]
                 manifest.get("target").and_then(toml::Value::as_table).into_iter().flat_map(toml::Table::keys);
             conditions.for_each(|condition| cfg.scan(condition, &mut found));
         }
-        ensure!(
-            found.is_tested || (found.is_passed_to_a_macro && found.builds_tests),
-            "no source file of the build mentions `{text}` in a cfg, so both sides are the same. Check its spelling and its value"
-        );
+        ensure!(found.is_tested || (found.is_passed_to_a_macro && found.builds_tests), UntestedCfg(text.clone()));
     }
     Ok(())
 }
@@ -144,13 +148,37 @@ pub fn preloaded(executable: &Executable, library: &str) -> Result<()> {
         executable.command().env("LD_TRACE_LOADED_OBJECTS", "1"),
         Some(std::time::Duration::from_secs(30)),
     )?;
-    let file = Path::new(library).file_name();
     let listed = output.stdout.text()?;
-    if !listed.lines().any(|line| {
-        Path::new(line.trim().split(" =>").next().unwrap_or("").split(" (0x").next().unwrap_or("")).file_name() == file
-    }) {
+    let mut paths =
+        listed.lines().filter_map(|line| line.trim().rsplit(" => ").next()?.split(" (0x").next()).map(Path::new);
+    let Some(loaded) = paths.find(|path| path.file_name() == Path::new(library).file_name()) else {
         let reason = format!("`{library}` was not loaded. Give the path of a shared library for this machine");
         return Err(Fault::new(reason, output.stderr.tail()).into());
-    }
+    };
+    let has_its_own = |traits: Traits| {
+        traits.replaces_global_allocator || (traits.allocator.is_some() && !traits.has_default_allocator)
+    };
+    ensure!(
+        !(Traits::read(loaded).is_some_and(|traits| traits.allocator.is_some())
+            && Traits::read(&executable.path).is_some_and(has_its_own)),
+        "{} has an allocator of its own, which `{library}` does not replace. Switch that by a feature. If it passes its calls on to malloc, use --env LD_PRELOAD={library}",
+        executable.name
+    );
+    Ok(())
+}
+
+/// Fails if macOS would drop `variable` on the way to `executable`, as it does for its own programs and so for scripts.
+pub fn reaches_the_program(executable: &Executable, variable: &str) -> Result<()> {
+    let is_protected = || {
+        let is_systems = ["/System", "/bin", "/sbin", "/usr/bin", "/usr/sbin"]
+            .iter()
+            .any(|folder| executable.path.starts_with(folder));
+        executable.role != Role::Shell && (is_systems || Traits::read(&executable.path).is_none())
+    };
+    ensure!(
+        !(cfg!(target_os = "macos") && variable.starts_with("DYLD_") && is_protected()),
+        "macOS drops {variable} as it starts {}. Run the program itself, or an interpreter that is not the system's",
+        executable.path.display()
+    );
     Ok(())
 }

@@ -7,6 +7,7 @@ use flagcost_reports::model::{Side, Sides};
 
 use super::Built;
 use crate::executable::{Executable, Role};
+use crate::fault::Fault;
 use crate::plan::{Plan, Source};
 use layout::binary::{self, symbols::Traits};
 use process::watch::Watch;
@@ -45,7 +46,15 @@ pub fn left_out(built: &Sides<Built>) -> Result<Vec<String>> {
 }
 
 /// Takes out of both sides the targets that nobody named and that either could not build. Returns a warning for each.
-pub fn drop_unbuilt(built: &mut Sides<Built>) -> Vec<String> {
+///
+/// Fails if the flag is what breaks one.
+pub fn drop_unbuilt(built: &mut Sides<Built>) -> Result<Vec<String>> {
+    let builds_off =
+        |name: &String| built.off.executables.iter().any(|found| found.role == Role::Bench && found.name == *name);
+    if let Some((name, error)) = built.on.unbuilt.iter().find(|(name, _)| builds_off(name)) {
+        let reason = format!("the build failed for {name}, which builds on the other side");
+        return Err(Fault::new(reason, error.clone()).on(Side::On).into());
+    }
     let unbuilt: BTreeMap<String, String> =
         built.off.unbuilt.clone().into_iter().chain(built.on.unbuilt.clone()).collect();
     for side in Side::BOTH {
@@ -56,7 +65,7 @@ pub fn drop_unbuilt(built: &mut Sides<Built>) -> Vec<String> {
             "{name} was skipped, as `cargo bench` would skip it. With its required features it does not build: {error}"
         )
     };
-    unbuilt.into_iter().map(warn).collect()
+    Ok(unbuilt.into_iter().map(warn).collect())
 }
 
 /// Fails if the flag is a variable that only a build reads, and some of the work does no building.
@@ -131,9 +140,8 @@ impl OwnFiles {
         })
     }
 
-    /// Fails unless it did, now that it has run on both sides.
-    pub fn were_used(self) -> Result<()> {
-        ensure!(self.watch.saw_a_file_opened(), self.refusal);
-        Ok(())
+    /// What is wrong if it did not, now that it has run on both sides.
+    pub fn unused(self) -> Option<String> {
+        (!self.watch.saw_a_file_opened()).then_some(self.refusal)
     }
 }

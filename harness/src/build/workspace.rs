@@ -81,6 +81,22 @@ impl Workspace {
         self.members().iter().find(|package| package.name.as_str() == name)
     }
 
+    /// What stands in this revision for a `package` of the `current` workspace, renamed or not. `None` if that is new.
+    pub fn counterpart(&self, package: &Package, current: &Workspace) -> Result<Option<&Package>> {
+        let gone: Vec<&Package> = self.members().iter().filter(|old| current.member(&old.name).is_none()).collect();
+        let place = package.manifest_path.strip_prefix(current.root()).ok();
+        let in_its_place = gone.iter().copied().find(|old| old.manifest_path.strip_prefix(self.root()).ok() == place);
+        match (self.member(&package.name).or(in_its_place), &gone[..]) {
+            (Some(found), _) | (None, &[found]) => Ok(Some(found)),
+            (None, []) => Ok(None),
+            (None, several) => bail!(
+                "the revision has no package `{}`, which may be any of {} under a new name. Rename and move in separate changes, or leave out the revision for once",
+                package.name,
+                several.iter().map(|old| old.name.as_str()).collect::<Vec<_>>().join(", ")
+            ),
+        }
+    }
+
     /// The package that the user named. Otherwise the one that has the work and the `features`, the nearest first.
     pub fn package(&self, named: Option<&str>, features: &[&String], work: &Work) -> Result<&Package> {
         let names = || self.members().iter().map(|package| package.name.as_str());

@@ -7,6 +7,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use flagcost_reports::model::Metric;
 use regex::Regex;
 
+use crate::executable::Pair;
 use crate::plan::budget::Rule;
 use crate::plan::{Turns, options};
 use import::Decimal;
@@ -330,6 +331,9 @@ pub struct Criteria {
     /// Measure only the benchmarks whose names match
     #[arg(long, value_name = "REGEX", value_parser = options::pattern)]
     pub filter: Option<Regex>,
+    /// Join benchmarks whose names differ by side: ON replaces the expression OFF in the off side's; may be repeated
+    #[arg(long, value_name = "OFF=ON", allow_hyphen_values = true, value_parser = options::pair)]
+    pub pair: Vec<Pair>,
     /// The metrics to measure [default: all that are cheap and available]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub metrics: Vec<Metric>,

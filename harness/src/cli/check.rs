@@ -79,6 +79,9 @@ fn revision_plans(request: &Request, flags: &[&FlagEntry], base: &str) -> Result
             revision.apply(variant, side);
         })?;
         plan.may_be_new = true;
+        plan.own_features = listed.options.features.clone().filter(|_| state == Side::On).unwrap_or_default();
+        plan.own_features
+            .retain(|name| !request.config.defaults.features.iter().flatten().any(|common| common == name));
         // A flag that is off anyway leaves the plain build, which every such flag shares, and which a new flag has too.
         if state == Side::Off && crate::build::is_plain_build(&plan) {
             plan = options.plan(format!("{} with flags off", revision.name()), &revision, &request.here)?;

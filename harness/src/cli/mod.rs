@@ -24,7 +24,7 @@ use flagcost_reports::model::{Outcome, Results, RunKind};
 use flagcost_reports::{Colour, terminal_text};
 
 use self::arguments::{Arguments, Command, Format};
-use crate::commands;
+use crate::{commands, secrets};
 use judge::gate;
 
 /// The command line, without the name that cargo puts first when it runs a subcommand.
@@ -34,6 +34,9 @@ fn words() -> impl Iterator<Item = OsString> {
 
 pub fn main() -> Result<ExitCode> {
     let Arguments { command, verbose } = Arguments::parse_from(words());
+    std::env::vars_os()
+        .for_each(|(name, value)| secrets::learn_variable(&name.to_string_lossy(), &value.to_string_lossy()));
+    words().for_each(|word| secrets::learn(&word.to_string_lossy()));
     if verbose {
         log_to_stderr();
     }
@@ -79,7 +82,12 @@ fn log_to_stderr() {
     // The first name is how those of all its own crates begin.
     logger.filter_module("flagcost_", log::LevelFilter::Info);
     logger.filter_module(env!("CARGO_CRATE_NAME"), log::LevelFilter::Info).format(move |to, record| {
-        writeln!(to, "[{:7.2} s] {}", started.elapsed().as_secs_f64(), terminal_text(&record.args().to_string()))
+        writeln!(
+            to,
+            "[{:7.2} s] {}",
+            started.elapsed().as_secs_f64(),
+            terminal_text(&secrets::masked(&record.args().to_string()))
+        )
     });
     logger.init();
 }
@@ -87,10 +95,10 @@ fn log_to_stderr() {
 /// Shows a run, and turns its verdict into the exit code. A program that asked for JSON gets it even for an error.
 fn judge(run: Result<(Results, PathBuf)>, kind: RunKind, format: Format) -> Result<ExitCode> {
     if let (Err(error), Format::Json) = (&run, format) {
-        print(&flagcost_reports::json(&Results {
+        print(&flagcost_reports::json(&secrets::masked_in(Results {
             errors: vec![format!("{error:#}")],
             ..commands::begin(kind, &request::command_line(Vec::new()))
-        }))?;
+        })?))?;
     }
     let (results, folder) = run?;
     show(&results, &folder, format)?;
@@ -137,7 +145,7 @@ fn show(results: &Results, folder: &Path, format: Format) -> Result<()> {
 }
 
 fn print_text(text: Result<String>) -> Result<ExitCode> {
-    print(&(terminal_text(&text?) + "\n")).map(|()| ExitCode::SUCCESS)
+    print(&(terminal_text(&secrets::masked(&text?)) + "\n")).map(|()| ExitCode::SUCCESS)
 }
 
 /// A reader that has seen enough, such as `head`, is no error.

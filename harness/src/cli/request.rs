@@ -84,6 +84,7 @@ impl Request {
             harness: work.harness.clone(),
             turns: work.turns,
             filter: criteria.filter.clone(),
+            pairs: criteria.pair.clone(),
             metrics: (!criteria.metrics.is_empty()).then(|| criteria.metrics.clone()),
             budgets: criteria.budget.clone(),
             precision: criteria.precision,

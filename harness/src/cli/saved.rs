@@ -70,13 +70,11 @@ fn save(results: Results, output: &Output) -> Result<(Results, PathBuf)> {
             &results.run.started,
         )?,
     };
-    flagcost_reports::save(&folder, &results)?;
-    flagcost_reports::save_reports(&folder, &results)?;
-    Ok((results, folder))
+    Ok((commands::publish(&folder, results)?, folder))
 }
 
 pub fn report(arguments: &Report) -> Result<(Results, PathBuf)> {
-    let results = flagcost_reports::load(&arguments.folder)?;
+    let results = crate::secrets::masked_in(flagcost_reports::load(&arguments.folder)?)?;
     let beside = if arguments.folder.is_file() {
         arguments.folder.parent().unwrap_or(Path::new("."))
     } else {

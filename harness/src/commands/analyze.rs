@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use flagcost_reports::model::{
-    Caveat, Comparison, Expected, ExpectedRows, Failure, Metric, OneSided, Results, Row, Sides, Stage, Unit,
+    Caveat, Claim, Comparison, Expected, ExpectedRows, Failure, Metric, OneSided, Results, Row, Sides, Stage, Unit,
 };
 
 use crate::observation::Label;
@@ -51,7 +51,11 @@ pub fn analyze(imported: Vec<Imported>, analysis: &Analysis, mut results: Result
             notes,
             ..Comparison::default()
         };
-        let mut expected = Expected { stage: Stage::Finished, ..Expected::default() };
+        let mut expected = Expected { stage: Stage::Finished, claims: vec![Claim::SameWork], ..Expected::default() };
+        let alone: Vec<String> = comparison.one_sided.iter().map(|alone| format!("`{}`", alone.benchmark)).collect();
+        let missing =
+            format!("only one side has {}. Measure it on both, or take it out of the other", gate::few(&alone));
+        comparison.proofs.push(Claim::SameWork.of(&target(), Some(missing).filter(|_| !alone.is_empty())));
         if let Some((Some(metric), limit)) = analysis.budget.as_ref().filter(|_| has_metrics) {
             expected.budgets =
                 Budgets { rules: vec![Rule::new(metric.clone(), parse_limit(metric, limit)?)] }.expected();

@@ -55,7 +55,23 @@ fn question(plan: &Plan) -> Result<String> {
     (build.directory, build.manifest_path) = (inside(&build.directory), build.manifest_path.as_deref().map(inside));
     (build.locked, build.offline) = (false, false);
     let sides = plan.sides.map(|side| crate::plan::Variant { revision: None, ..side.clone() });
-    Ok(digest::stable(&(sides, build, &plan.work, &plan.criteria)))
+    let (asked, around) = ((sides, build, &plan.work, &plan.criteria), settings_around(&top));
+    Ok(if around.is_empty() { digest::stable(&asked) } else { digest::stable(&(asked, around)) })
+}
+
+/// What steers the compilers from outside the repository at `top`: variables, and cargo's configuration above it.
+fn settings_around(top: &Path) -> Vec<String> {
+    let steers = |name: &str| {
+        name.starts_with("CARGO_PROFILE_")
+            || name.ends_with("FLAGS") && name != "CARGO_MAKEFLAGS" && name != "MAKEFLAGS"
+            || ["CC", "CXX", "RUSTC", "CARGO_BUILD_TARGET"].contains(&name)
+    };
+    let variables = crate::executable::inherited()
+        .into_iter()
+        .filter(|(name, value)| name.to_str().is_some_and(steers) && !value.is_empty());
+    let config = cargo_config2::Config::load_with_cwd(top.parent().unwrap_or(top)).ok();
+    let configured = config.and_then(|config| config.rustflags(config.host_triple().ok()?).ok()?).unwrap_or_default();
+    variables.map(|(name, value)| format!("{}={}", name.display(), value.display())).chain(configured.flags).collect()
 }
 
 /// The point in `file`, if it holds one. The machine that measured it joins those of `results`.
@@ -71,7 +87,7 @@ fn save(file: &Path, results: &Results, index: usize) -> Result<()> {
         Results { comparisons: vec![results.comparisons[index].clone()], incomplete: false, ..results.clone() };
     (point.run.planned, point.run.history) = (Vec::new(), None);
     point.run.machines.truncate(1);
-    let point = judge::gate::decide(point);
+    let point = crate::secrets::masked_in(judge::gate::decide(point))?;
     if point.comparisons[0].verdict != Outcome::Error {
         flagcost_reports::write_atomically(file, flagcost_reports::json(&point).as_bytes())?;
     }

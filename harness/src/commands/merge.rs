@@ -66,6 +66,7 @@ fn join(whole: &mut Comparison, part: Comparison) {
         (Some(expected), Some(more)) => {
             expected.stage = if more.stage == Stage::Unfinished { more.stage } else { expected.stage };
             add_new(&mut expected.rows, more.rows);
+            add_new(&mut expected.claims, more.claims);
             add_new(&mut expected.budgets, more.budgets);
         }
         (None, None) => {}
@@ -95,6 +96,7 @@ fn join(whole: &mut Comparison, part: Comparison) {
             whole.failed.push(failure);
         }
     }
+    add_new(&mut whole.proofs, part.proofs);
     add_new(&mut whole.unavailable, part.unavailable);
     add_new(&mut whole.warnings, part.warnings);
     add_new(&mut whole.notes, part.notes);

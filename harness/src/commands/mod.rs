@@ -19,13 +19,13 @@ use judge::Alpha;
 pub use self::bisect::Range;
 pub use self::history::Points;
 pub use self::sweep::Combination;
-use crate::build::{Builder, revision};
+use crate::build::{Builder, checkout, revision};
 use crate::home;
 use crate::plan::Plan;
-use crate::progress;
 use crate::run::folder::Folder;
-pub use crate::run::folder::begin;
+pub use crate::run::folder::{begin, publish};
 use crate::run::{Context, comparison};
+use crate::{progress, secrets};
 
 /// Everything that one run is to do.
 #[derive(Default)]
@@ -55,9 +55,10 @@ pub enum Course {
 
 /// Makes the run, and saves it. Returns its results and their folder.
 pub fn execute(job: &Job) -> Result<(Results, PathBuf)> {
+    job.plans.iter().for_each(learn_secrets);
     let (_showing, (home, target_directory)) = (progress::show(), building::lock(&job.plans[0])?);
     home.trim()?;
-    revision::remove_abandoned_checkouts();
+    checkout::remove_abandoned_checkouts();
     let mut results = begin(job.kind, &job.command);
     (results.incomplete, results.notes) = (true, job.notes.clone());
     (results.run.seed, results.run.shard, results.run.machines) =
@@ -87,6 +88,14 @@ pub fn execute(job: &Job) -> Result<(Results, PathBuf)> {
     results.incomplete = process::interrupted();
     results.interactions = sweep::interactions(&job.combinations, &results.comparisons);
     folder.finish()
+}
+
+/// Those that flagcost.toml gives to a plan.
+fn learn_secrets(Plan { sides, build, work, .. }: &Plan) {
+    sides.off.env.iter().chain(&sides.on.env).for_each(|(name, value)| secrets::learn_variable(name, value));
+    let programs =
+        work.programs.iter().flat_map(|program| program.lines().chain(&program.ready).chain(&program.arguments));
+    programs.chain(&build.command).chain(&sides.off.value).chain(&sides.on.value).for_each(|line| secrets::learn(line));
 }
 
 fn limits_of_control(results: &Results) -> Vec<String> {

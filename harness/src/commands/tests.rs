@@ -17,7 +17,8 @@ fn shards(flags: usize, benchmarks: usize, metrics: usize, count: usize) -> Vec<
         let mut results = begin(RunKind::Check, "");
         results.run.shard = Some(Shard { index: index + 1, count, plan: "plan".into() });
         for flag in (0..flags).map(|flag| format!("f{flag}")) {
-            let (mut rows, mut expected) = (Vec::new(), Expected { stage: Stage::Finished, ..Expected::default() });
+            let (mut rows, mut expected) =
+                (Vec::new(), Expected { stage: Stage::Finished, claims: Claim::ALL.into(), ..Expected::default() });
             for (number, metric) in
                 (0..benchmarks).flat_map(|number| METRICS[..metrics].iter().map(move |metric| (number, metric)))
             {
@@ -44,7 +45,14 @@ fn shards(flags: usize, benchmarks: usize, metrics: usize, count: usize) -> Vec<
                 rows.extend((!elsewhere).then_some(row));
             }
             results.run.planned.push(flag.clone());
-            results.comparisons.push(Comparison { flag, rows, expected: Some(expected), ..Comparison::default() });
+            let proofs = Claim::ALL.map(|claim| claim.of("t", None)).into();
+            results.comparisons.push(Comparison {
+                flag,
+                rows,
+                proofs,
+                expected: Some(expected),
+                ..Comparison::default()
+            });
         }
         results
     };
@@ -67,14 +75,36 @@ enum Loss {
     Comparison,
     Ending,
     Shard,
+    /// No shard has the proof.
+    Proof(Claim),
+    /// One shard found that the claim does not hold.
+    Truth(Claim),
+    /// One of several flags has no budget.
+    Budgets,
 }
+
+const LOSSES: [Loss; 13] = [
+    Loss::Row,
+    Loss::Off,
+    Loss::On,
+    Loss::Verdict,
+    Loss::Listing,
+    Loss::Comparison,
+    Loss::Ending,
+    Loss::Shard,
+    Loss::Proof(Claim::SidesDiffered),
+    Loss::Proof(Claim::SameWork),
+    Loss::Truth(Claim::SidesDiffered),
+    Loss::Truth(Claim::SameWork),
+    Loss::Budgets,
+];
 
 proptest! {
     #[test]
-    fn losing_any_one_row_side_or_shard_never_passes(
+    fn losing_any_one_proof_row_side_or_shard_never_passes(
         (flags, benchmarks, metrics, count) in (1..4usize, 1..7usize, 1..4usize, 1..5usize),
         (flag, benchmark, metric) in any::<(prop::sample::Index, prop::sample::Index, prop::sample::Index)>(),
-        loss in prop::sample::select(&[Loss::Row, Loss::Off, Loss::On, Loss::Verdict, Loss::Listing, Loss::Comparison, Loss::Ending, Loss::Shard][..]),
+        loss in prop::sample::select(&LOSSES[..]),
     ) {
         let mut shards = shards(flags, benchmarks, metrics, count);
         prop_assert_eq!(code(shards.clone()), 0);
@@ -95,6 +125,14 @@ proptest! {
             Loss::Verdict => comparison.rows[place].verdict = None,
             Loss::Ending => comparison.expected.as_mut().unwrap().stage = Stage::Unfinished,
             Loss::Comparison => _ = shards[shard].comparisons.remove(flag),
+            Loss::Truth(claim) => comparison.proofs = Claim::ALL.map(|own| own.of("t", (own == claim).then(|| "no".into()))).into(),
+            Loss::Proof(claim) => shards.iter_mut().for_each(|shard| shard.comparisons[flag].proofs.retain(|proof| proof.claim != claim)),
+            Loss::Budgets => {
+                for comparison in shards.iter_mut().map(|shard| &mut shard.comparisons[flag]) {
+                    comparison.rows.iter_mut().for_each(|row| row.verdict = None);
+                    comparison.expected.as_mut().unwrap().rows.iter_mut().for_each(|rows| rows.gated = false);
+                }
+            }
             Loss::Shard => _ = shards.remove(shard),
         }
         prop_assert_eq!(code(shards), COULD_NOT_RUN);

@@ -127,7 +127,8 @@ impl Iai {
             output.exit.success(),
             Fault::new(format!("the runner {}", output.exit), output.stderr.tail()).on(side)
         );
-        Ok(parse(&output.stdout.text()?))
+        let counts = parse(&output.stdout.text()?).into_iter();
+        Ok(counts.map(|(name, count)| (executable::paired_name(&executable.pairs, &name), count)).collect())
     }
 }
 

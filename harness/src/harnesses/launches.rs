@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use flagcost_reports::model::{Caveat, Metric, Side, Sides};
 
 use super::{BlockRequest, Design, LAUNCH_LENGTH, Listed, Listing, Prepared, Runner, Settings, WatchRequest, is_late};
-use crate::executable::Executable;
+use crate::executable::{Executable, paired_name};
 use crate::fault::Fault;
 use crate::observation::{Block, Label, Observation};
 use crate::randomiser::{Draw, Randomiser};
@@ -51,6 +51,8 @@ pub struct Launches<C> {
     randomiser: Randomiser,
     settings: Settings,
     rough: HashMap<String, f64>,
+    /// What each side's own command line calls its benchmarks.
+    own_names: Sides<HashMap<String, String>>,
 }
 
 fn launch(executable: &Executable, timeout: Duration) -> impl Fn(&[String], &[(&str, &OsStr)]) -> Result<String> {
@@ -65,7 +67,7 @@ fn launch(executable: &Executable, timeout: Duration) -> impl Fn(&[String], &[(&
 
 impl<C: CommandLine + 'static> Launches<C> {
     pub fn open(command_line: C, randomiser: Randomiser, settings: Settings) -> Box<dyn Runner> {
-        Box::new(Launches { command_line, randomiser, settings, rough: HashMap::new() })
+        Box::new(Launches { command_line, randomiser, settings, rough: HashMap::new(), own_names: Sides::default() })
     }
 }
 
@@ -77,7 +79,8 @@ impl<C: CommandLine> Launches<C> {
         benchmark: &str,
         length: Duration,
     ) -> Result<Averages, Fault> {
-        let errand = Errand { benchmark, length, rough: self.rough.get(benchmark).copied() };
+        let errand =
+            Errand { benchmark: &self.own_names[side][benchmark], length, rough: self.rough.get(benchmark).copied() };
         let timed = self.command_line.time(&launch(&sides[side], self.settings.criteria.timeout + 2 * length), errand);
         timed.map_err(|error| Fault::from_error(error).on(side).in_benchmark(benchmark))
     }
@@ -95,8 +98,11 @@ impl<C: CommandLine> Launches<C> {
 impl<C: CommandLine> Runner for Launches<C> {
     fn list(&mut self, side: Side) -> Result<Listing> {
         let names = self.command_line.list(&launch(&self.randomiser.sides[side], self.settings.criteria.timeout))?;
+        let paired: Vec<String> =
+            names.iter().map(|name| paired_name(&self.randomiser.sides[side].pairs, name)).collect();
+        self.own_names[side] = paired.iter().cloned().zip(names).collect();
         let (names, filtered_out): (Vec<_>, _) =
-            names.into_iter().partition(|name| self.settings.criteria.selects(name));
+            paired.into_iter().partition(|name| self.settings.criteria.selects(name));
         let mut listing = Listing { filtered_out, ..Listing::default() };
         for name in &names {
             let timed = self.time(&self.randomiser.sides, side, name, LAUNCH_LENGTH);
@@ -150,6 +156,10 @@ impl<C: CommandLine> Runner for Launches<C> {
 
     fn watch_length(&self, _: &str) -> Duration {
         self.settings.watch_length(C::PLAIN_RUN)
+    }
+
+    fn sides(&mut self) -> Option<&mut Sides<Executable>> {
+        Some(&mut self.randomiser.sides)
     }
 
     fn laying_out(&self) -> Duration {

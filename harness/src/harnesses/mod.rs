@@ -66,6 +66,11 @@ pub trait Runner {
     /// Runs the selected benchmarks of one side briefly, and lists them.
     fn list(&mut self, side: Side) -> Result<Listing>;
 
+    /// The executables that the listing starts, if it starts them itself, so that a witness can go with them.
+    fn sides(&mut self) -> Option<&mut Sides<Executable>> {
+        None
+    }
+
     /// The names of one side's benchmarks, for which a harness need not run them.
     fn names(&mut self, side: Side) -> Result<Vec<String>> {
         self.list(side)?.into_names()

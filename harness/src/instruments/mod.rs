@@ -9,3 +9,4 @@ pub mod printed;
 pub mod repeat;
 pub mod sampling;
 pub mod sizes;
+pub mod witness;

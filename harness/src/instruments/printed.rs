@@ -89,6 +89,17 @@ impl Printed {
     }
 }
 
+/// Says so if the checksums of a `pair` of runs differ.
+pub fn other_work(pair: Sides<&Printed>, on_side: &Sides<String>) -> Option<Observation> {
+    let shown = pair.map(|printed| if printed.checksums.is_empty() { "missing".into() } else { printed.result() });
+    (pair.off.checksums != pair.on.checksums).then(|| {
+        Observation::OtherWork(format!(
+            "the sides compute different results: the checksum is {} {} and {} {}. Mend the flag, or print a checksum only of what must stay the same",
+            shown.off, on_side.off, shown.on, on_side.on
+        ))
+    })
+}
+
 /// One block of each of `figures`, from what pairs of runs printed.
 pub fn samples(
     block: Block,

@@ -11,6 +11,8 @@ use import::quantity;
 use judge::Limit;
 
 const DEFAULT: Limit = Limit::Relative(0.02);
+/// On the CPU time of work that can spend it without taking longer.
+pub(super) const DEFAULT_ON_CPU_TIME: Limit = Limit::Relative(0.2);
 
 /// What a criterion benchmark measures in place of time. It has the budget of time, unless it is given its own.
 pub fn own_measurement() -> Metric {

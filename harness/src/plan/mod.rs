@@ -9,11 +9,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use flagcost_reports::model::{Commit, Instrument, Metric, Side, Sides};
+use flagcost_reports::model::{Commit, Instrument, Metric, Side, Sides, change_labels};
 use regex::Regex;
 use serde::Serialize;
 
 use self::budget::Budgets;
+use crate::executable::Pair;
 
 /// What is switched.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -103,12 +104,14 @@ pub struct Work {
 pub struct Criteria {
     #[serde(serialize_with = "budget::pattern_as_text")]
     pub filter: Option<Regex>,
+    // Kept history points are found by a digest of these criteria, so what most runs lack is left out of it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pairs: Vec<Pair>,
     pub metrics: Metrics,
     pub budgets: Budgets,
     pub precision: Option<f64>,
     pub time_limit: Option<Duration>,
     /// How long an unsteady benchmark is watched, in place of the time that its harness would run it.
-    // Kept history points are found by a digest of these criteria, and most were made without it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub watch: Option<Duration>,
     /// How long one batch or one run of a program may take.
@@ -149,6 +152,8 @@ pub struct Plan {
     pub criteria: Criteria,
     /// The flag may be newer than the revision that it is compared with, and then there is nothing to compare.
     pub may_be_new: bool,
+    /// Those of the build's features without which there is no such flag.
+    pub own_features: Vec<String>,
 }
 
 impl Program {
@@ -166,10 +171,15 @@ impl Program {
         }
     }
 
-    /// Whether a placeholder is in any of the commands that can change its work.
-    pub fn mentions(&self, placeholder: &str) -> bool {
+    /// The commands that can change its work.
+    pub fn lines(&self) -> impl Iterator<Item = &String> {
         let own = if let Source::Command(line) = &self.source { Some(line) } else { None };
-        own.into_iter().chain(&self.prepare).chain(&self.load).any(|line| line.contains(placeholder))
+        own.into_iter().chain(&self.prepare).chain(&self.load)
+    }
+
+    /// Whether a placeholder is in any of those.
+    pub fn mentions(&self, placeholder: &str) -> bool {
+        self.lines().any(|line| line.contains(placeholder))
     }
 }
 
@@ -184,7 +194,7 @@ impl Plan {
     pub fn labels(&self) -> Option<Sides<String>> {
         let Sides { off, on } = &self.sides;
         if off.revision != on.revision {
-            return Some(Sides { off: "base".into(), on: "change".into() });
+            return Some(change_labels());
         }
         let variables = off.env.iter().filter_map(|(name, value)| Some((value, on.env.get(name)?)));
         let mut values =
@@ -282,6 +292,13 @@ impl Metrics {
 impl Criteria {
     pub fn is_gated(&self, metric: &Metric, benchmark: &str) -> bool {
         self.budgets.limit(metric, benchmark).is_some()
+    }
+
+    /// The budget on the CPU time of a concurrent `benchmark`, where its time is gated and no rule says otherwise.
+    pub fn default_cpu_limit(&self, benchmark: &str) -> Option<judge::Limit> {
+        let has_rule = self.budgets.rules.iter().any(|rule| rule.matches(&Metric::CpuTime, benchmark));
+        let applies = !has_rule && self.metrics.wants(&Metric::CpuTime) && self.metrics.wants(&Metric::Time);
+        (applies && self.is_gated(&Metric::Time, benchmark)).then_some(budget::DEFAULT_ON_CPU_TIME)
     }
 
     pub fn selects(&self, benchmark: &str) -> bool {

@@ -8,6 +8,7 @@ use flagcost_reports::model::{Metric, Side, Sides};
 use regex::Regex;
 
 use super::budget::{Budgets, Rule};
+use crate::executable::Pair;
 use crate::plan::{Build, Criteria, Flag, Metrics, Plan, Program, Source, Turns, Variant, Work};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -50,6 +51,7 @@ pub struct Options {
     pub harness: Option<String>,
     pub turns: Option<Turns>,
     pub filter: Option<Regex>,
+    pub pairs: Vec<Pair>,
     pub metrics: Option<Vec<Metric>>,
     pub budgets: Vec<Rule>,
     pub precision: Option<f64>,
@@ -104,6 +106,7 @@ impl Options {
             harness: self.harness.or(general.harness),
             turns: self.turns.or(general.turns),
             filter: self.filter.or(general.filter),
+            pairs: if self.pairs.is_empty() { general.pairs } else { self.pairs },
             metrics: self.metrics.or(general.metrics),
             budgets: [general.budgets, self.budgets].concat(),
             precision: self.precision.or(general.precision),
@@ -167,6 +170,7 @@ impl Options {
             self.time_limit.map_or(DEFAULT_TIMEOUT, |limit| limit.clamp(SHORTEST_DEFAULT_TIMEOUT, DEFAULT_TIMEOUT));
         let criteria = Criteria {
             filter: self.filter.clone(),
+            pairs: self.pairs.clone(),
             metrics: Metrics { named, defaults: self.metrics.is_none() },
             budgets,
             precision: self.precision,
@@ -177,7 +181,15 @@ impl Options {
             turns: self.turns.unwrap_or_default(),
         };
         let sides = Sides::new(|_| Variant { env: self.environment.iter().cloned().collect(), ..Variant::default() });
-        Plan { name: String::new(), sides, build: self.to_build(here), work: self.work(), criteria, may_be_new: false }
+        Plan {
+            name: String::new(),
+            sides,
+            build: self.to_build(here),
+            work: self.work(),
+            criteria,
+            may_be_new: false,
+            own_features: Vec::new(),
+        }
     }
 }
 
@@ -249,6 +261,17 @@ pub fn pattern(text: &str) -> Result<Regex, String> {
     Regex::new(text).map_err(|error| {
         format!("`{text}` is not a regular expression: {}", error.to_string().lines().last().unwrap_or_default())
     })
+}
+
+/// `OFF=ON`. Where names hold `=` themselves, both halves have as many, and the one in the middle parts them.
+pub fn pair(text: &str) -> Result<Pair, String> {
+    let signs: Vec<usize> = text.match_indices('=').map(|(at, _)| at).collect();
+    match signs.get(signs.len() / 2).filter(|_| signs.len() % 2 == 1) {
+        Some(&at) if at > 0 => Ok(Pair { off: pattern(&text[..at])?, on: text[at + 1..].to_owned() }),
+        _ => Err(format!(
+            "`{text}` is not a pair; write OFF=ON, such as cpu_=mkl_, with any other `=` in both or neither"
+        )),
+    }
 }
 
 /// The names in lists such as `a,b c`.

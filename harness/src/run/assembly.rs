@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use flagcost_reports::model::{
-    Caveat, Comparison, Evidence, Expected, Failure, Metric, OneSided, Row, Stage, Unavailable, Verdict,
+    Caveat, Claim, Comparison, Evidence, Expected, Failure, Metric, OneSided, Row, Stage, Unavailable, Verdict,
 };
 
 use super::advice::{Advice, Taken};
 use super::pending::owed_to;
 use super::requirements::Requirements;
-use super::rows;
 use super::target::Target;
+use super::{rows, same_work};
 use crate::observation::Label;
 use crate::plan::Criteria;
 use judge::{Alpha, Assessment, FEWEST_LAUNCHES};
@@ -49,20 +49,22 @@ pub fn assemble(base: &Comparison, criteria: &Criteria, targets: &[Target], alph
     comparison.unavailable.sort_by(|a, b| a.metric.cmp(&b.metric));
     let rows = targets.iter().flat_map(|target| target.expected.iter().cloned()).collect();
     let budgets = if stage == Stage::NewFlag { Vec::new() } else { criteria.budgets.expected() };
-    Comparison { expected: Some(Expected { stage, rows, budgets }), ..comparison }
+    same_work::prove(&mut comparison, targets);
+    Comparison { expected: Some(Expected { stage, rows, budgets, claims: Claim::ALL.into() }), ..comparison }
 }
 
 /// The rows of all targets: metric by metric within each benchmark, in the benchmarks' own order.
 pub fn all_rows(criteria: &Criteria, targets: &[Target], alpha: Alpha) -> Vec<Row> {
     let requirements = Requirements::new(targets, criteria, alpha);
-    let assess =
-        |target: &Target| target.series().map(|(label, series)| series.assess(requirements.of(label))).collect();
+    let assess = |target: &Target| {
+        target.series().map(|(label, series)| series.assess(requirements.of(target, label))).collect()
+    };
     let assessed: Vec<Vec<Assessment>> = targets.iter().map(assess).collect();
     let each = || targets.iter().zip(&assessed);
     let awaited = each().flat_map(|(target, assessed)| {
         target.series().zip(assessed).map(move |((label, _), row)| (target, label, row))
     });
-    let awaited: Vec<_> = awaited.filter(|(_, label, _)| requirements.is_awaited(label)).collect();
+    let awaited: Vec<_> = awaited.filter(|(target, label, _)| requirements.is_awaited(target, label)).collect();
     let owed = awaited.iter().map(|(target, label, row)| owed_to(target, &label.benchmark, row)).sum();
     let advice = Advice::new(awaited.iter().map(|(.., row)| *row), taken(targets, owed));
     each().flat_map(|(target, assessed)| target_rows(target, assessed, criteria, requirements, &advice)).collect()
@@ -90,23 +92,24 @@ fn target_rows(
     let finish = |label: &Label, row: Row, advice: Option<Caveat>| {
         let harness = target.harness.map(|harness| harness.name.to_owned());
         let mut row = rows::judged(Row { harness, ..row }, target.record.caveats(label));
-        let is_settled = row.verdict == Some(Verdict::Over) || row.has_caveat(&Caveat::RunsToTheClock);
+        let is_settled =
+            row.verdict == Some(Verdict::Over) || Caveat::FUTILE.iter().any(|caveat| row.has_caveat(caveat));
         advice.filter(|_| !is_settled).iter().for_each(|advice| row.add_caveat(advice));
         row
     };
     let measured = target.series().zip(assessed).map(|((label, series), assessed)| {
-        let asked = requirements.of(label);
-        let advice = advice.for_row(assessed, asked.limit).filter(|_| requirements.is_awaited(label));
+        let asked = requirements.of(target, label);
+        let advice = advice.for_row(assessed, asked.limit).filter(|_| requirements.is_awaited(target, label));
         finish(label, rows::measured(name, label, series, assessed, asked), advice)
     });
     let counted = target
         .record
         .counts()
-        .map(|count| finish(&count.label, rows::counted(name, count, requirements.of(&count.label)), None));
+        .map(|count| finish(&count.label, rows::counted(name, count, requirements.of(target, &count.label)), None));
     let untimed =
         untimed(target).into_iter().filter(|_| criteria.metrics.wants(&Metric::Time)).filter_map(|benchmark| {
             let (label, times) = (Label::new(&benchmark, Metric::Time), target.inventory.rough_times(&benchmark)?);
-            let row = rows::untimed(name, &label, times, target.is_identical, requirements.of(&label).limit);
+            let row = rows::untimed(name, &label, times, target.is_identical, requirements.of(target, &label).limit);
             Some(finish(&label, row, (!target.is_identical).then(|| advice.more_time())))
         });
     let mut rows: Vec<Row> = measured.chain(counted).chain(untimed).collect();

@@ -4,19 +4,20 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use flagcost_reports::model::{Comparison, Metric, Row, Side, Sides, Stage, on_side};
+use flagcost_reports::model::{Claim, Comparison, Metric, Row, Side, Sides, Stage, on_side};
 
 use super::assembly::{all_rows, assemble};
 use super::target::Target;
 use super::{Context, explain, settle, statics};
-use crate::build::{self, Built, reach};
-use crate::executable::{Executable, Role};
+use crate::build::used::Witnessed;
+use crate::build::{self, Built, UntestedCfg, reach};
+use crate::executable::{Executable, Role, Used};
 use crate::fault::{Fault, OnSide};
 use crate::harnesses::{Harness, Settings};
 use crate::home::Home;
-use crate::plan::Plan;
+use crate::instruments::witness::Witness;
+use crate::plan::{Plan, Source};
 use crate::progress;
-use layout::binary;
 use layout::digest;
 
 /// Results and samples are saved at most this often while rows settle, since a large run's take a while to write.
@@ -41,6 +42,11 @@ pub fn compare(context: &mut Context<'_>, plan: &Plan, index: usize) -> Result<(
         underway.base.failed.push(Fault::from_error(error).0);
         Stage::Finished
     });
+    let has_failed =
+        !underway.base.failed.is_empty() || underway.targets.iter().any(|it| !it.record.failures.is_empty());
+    if let (true, Err(full)) = (has_failed, process::system::check_room(context.home.path())) {
+        underway.base.failed.insert(0, Fault::from_error(full).0);
+    }
     underway.targets.iter_mut().try_for_each(|target| context.folder.add_samples(&plan.name, target))?;
     underway.save(context, stage)
 }
@@ -57,12 +63,11 @@ struct Underway<'a> {
 impl Underway<'_> {
     fn run(&mut self, context: &mut Context<'_>) -> Result<Stage> {
         let plan = self.plan;
-        if plan.may_be_new && !context.builder.has_flag(plan, Side::Off)? {
+        let Some(built) = self.build(context)? else {
             let note = "The flag or its package is new, so the earlier revision has nothing to compare with.";
             self.base.notes.push(note.into());
             return Ok(Stage::NewFlag);
-        }
-        let built = self.build(context)?;
+        };
         // The whole comparison has one place in the shards' rotation, and each benchmark has one after it.
         let shard = context.folder.results.run.shard.clone();
         let mut places =
@@ -77,6 +82,10 @@ impl Underway<'_> {
                 let times_one_sided = has_the_whole && plan.criteria.metrics.wants(&Metric::Time);
                 self.targets.extend(target.map(|target| Target { times_one_sided, ..target }));
             }
+            if self.base.proofs.iter().any(|proof| proof.missing.is_some()) {
+                self.targets.clear();
+                return Ok(Stage::Finished);
+            }
             self.name_what_has_no_benchmarks()?;
         }
         for target in self.targets.iter_mut().filter(|target| target.harness.is_some()) {
@@ -90,18 +99,26 @@ impl Underway<'_> {
         Ok(Stage::Finished)
     }
 
-    fn build(&mut self, context: &mut Context<'_>) -> Result<Sides<Built>> {
+    /// `None` if the flag is newer than the revision.
+    fn build(&mut self, context: &mut Context<'_>) -> Result<Option<Sides<Built>>> {
         let plan = self.plan;
-        let mut built = Sides::try_new(|side| -> Result<Built> {
+        if plan.may_be_new && !context.builder.has_flag(plan)? {
+            return Ok(None);
+        }
+        let mut built: Sides<Built> = Sides::default();
+        for side in Side::BOTH {
             progress::stage(&format!("building {}", self.base.side(side)));
             // Sizes and build times need no benchmark, so a crate without any can still be measured.
             let runs = plan.criteria.metrics.need_running() || !build::uses_cargo(plan);
-            let built = if runs { context.builder.side(plan, side) } else { context.builder.as_shipped(plan, side) }
-                .on_side(side)?;
-            context.folder.add_log(&plan.name, side, &built.log)?;
-            Ok(built)
-        })?;
-        self.base.warnings.extend(reach::drop_unbuilt(&mut built));
+            let may_be_new = plan.may_be_new && plan.sides[side].revision.is_some();
+            built[side] =
+                match if runs { context.builder.side(plan, side) } else { context.builder.as_shipped(plan, side) } {
+                    Err(error) if may_be_new && error.is::<UntestedCfg>() => return Ok(None),
+                    built => built.on_side(side)?,
+                };
+            context.folder.add_log(&plan.name, side, &built[side].log)?;
+        }
+        self.base.warnings.extend(reach::drop_unbuilt(&mut built)?);
         self.base.notes.extend(build::compiler::prove(plan, built.map(|built| &built.settings))?);
         self.base.commands = [built.off.commands.clone(), built.on.commands.clone()].concat();
         self.base.commands.dedup();
@@ -111,21 +128,12 @@ impl Underway<'_> {
         }
         self.base.notes.extend(built.off.notes.iter().cloned().chain(reach::left_out(&built)?));
         reach::variables(plan, &built.on)?;
-        if plan.build.command.as_ref().is_some_and(|command| command.contains("{flag}"))
-            && built.off.folder != built.on.folder
-        {
-            let code = built.map(|built| binary::code_digests(&built.folder));
-            if !code.off.is_empty() && code.off == code.on {
-                let warning = "The two sides' executables are identical. That usually means a misspelt option.";
-                self.base.warnings.push(warning.into());
-            }
-        }
-        Ok(built)
+        Ok(Some(built))
     }
 
     /// The target for one executable, with its benchmarks listed.
     fn list(
-        &self,
+        &mut self,
         context: &mut Context<'_>,
         built: &Sides<Built>,
         sides: Sides<Option<&Executable>>,
@@ -148,12 +156,28 @@ impl Underway<'_> {
         );
         let watch = reach::OwnFiles::watch(plan, built, &executables);
         let seed = digest::of(&(context.folder.results.run.seed, &plan.name, self.targets.len()));
-        let runner = harness.open(executables, seed, settings(plan, context.home)?);
-        let target =
-            Target::listed(&present.name, harness, runner, sides.map(Option::is_some), &plan.criteria, places)?;
-        if let Some(watch) = watch.filter(|_| target.inventory.shared() > 0 && target.record.failures.is_empty()) {
-            watch.were_used()?;
-        }
+        let runner = harness.open(executables.clone(), seed, settings(plan, context.home)?);
+        // What cargo builds from the working tree is given its own libraries, and has no revision to be mistaken for.
+        let is_command = plan.work.programs.iter().any(|program| matches!(program.source, Source::Command(_)));
+        let needs_witness = is_command || plan.sides.off.revision.is_some();
+        let witnesses =
+            Sides::try_new(|_| if needs_witness { Witness::new(&context.home.scratch()?) } else { Ok(None) })?;
+        let target = Target::listed(
+            &present.name,
+            harness,
+            runner,
+            sides.map(Option::is_some),
+            witnesses.map(Option::as_ref),
+            &plan.criteria,
+            places,
+        )?;
+        let used = Sides::try_new(|side| {
+            witnesses[side].as_ref().map_or(Ok(Used::default()), |it| it.used(&executables[side]))
+        })?;
+        let has_run = target.inventory.shared() > 0 && target.record.failures.is_empty();
+        let doubt = || Witnessed { plan, built, executables: &executables, used: &used }.doubt();
+        let doubt = has_run.then(|| watch.and_then(reach::OwnFiles::unused).or_else(doubt)).flatten();
+        self.base.proofs.push(Claim::SidesDiffered.of(&target.name, doubt));
         log::info!(
             "{} has {} benchmarks on both sides; identical: {is_identical}",
             target.name,

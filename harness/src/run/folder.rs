@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::samples::Saved;
 use super::target::Target;
+use crate::secrets;
 use judge::gate;
 
 /// A folder that a run fills, with the ending of its files.
@@ -56,6 +57,14 @@ pub fn begin(kind: RunKind, command: &str) -> Results {
     }
 }
 
+/// Saves `results` and their reports in `folder`, without secrets, and returns what it saved.
+pub fn publish(folder: &Path, results: Results) -> Result<Results> {
+    let results = secrets::masked_in(results)?;
+    flagcost_reports::save(folder, &results)?;
+    flagcost_reports::save_reports(folder, &results)?;
+    Ok(results)
+}
+
 impl Part {
     /// Whether a run wrote this file. The folder may hold the user's own too.
     pub fn holds(self, file: &Path) -> bool {
@@ -72,8 +81,7 @@ impl Folder {
                 std::fs::read_dir(path.join(part.folder)).into_iter().flatten().flatten().map(|entry| entry.path());
             files.filter(|file| part.holds(file)).for_each(|file| drop(std::fs::remove_file(file)));
         }
-        flagcost_reports::save(&path, &results)?;
-        flagcost_reports::save_reports(&path, &results)?;
+        publish(&path, results.clone())?;
         Ok(Folder { path, results, files: 0 })
     }
 
@@ -81,21 +89,30 @@ impl Folder {
     pub fn save(&mut self, index: usize, comparison: Comparison) -> Result<()> {
         self.results.comparisons.truncate(index);
         self.results.comparisons.push(comparison);
-        Ok(flagcost_reports::save(&self.path, &gate::decide(self.results.clone()))?)
+        Ok(flagcost_reports::save(&self.path, &secrets::masked_in(gate::decide(self.results.clone()))?)?)
     }
 
     fn add(&mut self, Part { folder, ending }: Part, about: &str, contents: &str) -> Result<()> {
         self.files += 1;
-        let about: String =
-            about.chars().take(100).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
+        let about: String = secrets::masked(about)
+            .chars()
+            .take(100)
+            .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })
+            .collect();
         let path = self.path.join(folder).join(format!("flagcost-{:06}-{about}.{ending}", self.files));
         Ok(write_atomically(&path, contents.as_bytes())?)
     }
 
     /// Takes the samples of `target` that are not saved yet.
     pub fn add_samples(&mut self, flag: &str, target: &mut Target) -> Result<()> {
-        let line =
-            |saved| Ok(serde_json::to_string(&Line { flag: flag.into(), target: target.name.clone(), saved })? + "\n");
+        let line = |mut saved: Saved| {
+            saved.sample.label.benchmark = secrets::masked(&saved.sample.label.benchmark);
+            Ok(serde_json::to_string(&Line {
+                flag: secrets::masked(flag),
+                target: secrets::masked(&target.name),
+                saved,
+            })? + "\n")
+        };
         let lines: String = std::mem::take(&mut target.unsaved).into_iter().map(line).collect::<Result<_>>()?;
         if lines.is_empty() { Ok(()) } else { self.add(SAMPLES, &format!("{flag}-{}", target.name), &lines) }
     }
@@ -110,14 +127,11 @@ impl Folder {
     }
 
     pub fn add_log(&mut self, flag: &str, side: Side, log: &str) -> Result<()> {
-        self.add(LOGS, &format!("{flag}-build-{side}"), log)
+        self.add(LOGS, &format!("{flag}-build-{side}"), &secrets::masked(log))
     }
 
     /// Puts the results through the gate, and saves them with their reports.
     pub fn finish(self) -> Result<(Results, PathBuf)> {
-        let results = gate::decide(self.results);
-        flagcost_reports::save(&self.path, &results)?;
-        flagcost_reports::save_reports(&self.path, &results)?;
-        Ok((results, self.path))
+        Ok((publish(&self.path, gate::decide(self.results))?, self.path))
     }
 }

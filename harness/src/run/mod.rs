@@ -11,6 +11,7 @@ mod record;
 mod requirements;
 mod round;
 pub mod rows;
+mod same_work;
 pub mod samples;
 mod settle;
 mod statics;

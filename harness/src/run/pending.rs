@@ -48,12 +48,12 @@ impl Pending {
         }
         let mut wants: HashMap<&str, Vec<(Urgency, Measure, Metric)>> = HashMap::new();
         let mut owed: HashMap<&str, Duration> = HashMap::new();
-        for (label, series) in target.series().filter(|(label, _)| requirements.is_awaited(label)) {
-            let (name, asked) = (label.benchmark.as_str(), requirements.of(label));
+        for (label, series) in target.series().filter(|(label, _)| requirements.is_awaited(target, label)) {
+            let (name, asked) = (label.benchmark.as_str(), requirements.of(target, label));
             let assessed = series.assess(asked);
-            // No number of blocks makes the time of such work mean anything.
-            let is_futile = assessed.change.bounds.is_some()
-                && target.record.caveats(label).any(|it| *it == Caveat::RunsToTheClock);
+            // No number of blocks gives such a row a pass.
+            let is_futile =
+                assessed.change.bounds.is_some() && target.record.caveats(label).any(|it| Caveat::FUTILE.contains(it));
             let is_unwatchable = target.unwatchable.contains(&(name.to_owned(), label.metric.clone()));
             let next = assessed.next.filter(|_| !is_futile).and_then(|(urgency, measure)| match (measure, urgency) {
                 (Measure::Watch, Urgency::Decide | Urgency::Refine)

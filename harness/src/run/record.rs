@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use flagcost_reports::model::{Caveat, CodeSize, Evidence, Failure, Metric, Share, Sides};
 
-use crate::observation::{Label, Observation};
+use crate::observation::{Concurrency, Label, Observation};
 
 /// A benchmark's name. `None` stands for all of them.
 type Scope = Option<String>;
@@ -20,6 +20,9 @@ pub struct Record {
     pub unavailable: BTreeMap<(Metric, String), BTreeSet<Scope>>,
     caveats: HashMap<Scope, Vec<(Option<Metric>, Caveat)>>,
     pub warnings: Vec<String>,
+    /// The first sign that the sides did not do the same work.
+    pub other_work: Option<String>,
+    pub concurrent: HashMap<String, Concurrency>,
     pub evidence: HashMap<String, Evidence>,
     /// Every call stack's instructions, by benchmark, until they are saved.
     pub stacks: Vec<(String, Vec<Share>)>,
@@ -76,6 +79,8 @@ impl Record {
                 });
                 caveats.push((metric, caveat));
             }
+            Observation::OtherWork(reason) => _ = self.other_work.get_or_insert(reason),
+            Observation::Concurrent(benchmark, how) => _ = self.concurrent.insert(benchmark, how),
             Observation::Warning(warning) => self.warnings.push(warning),
             Observation::Evidence(more) => {
                 let evidence = self.evidence.entry(more.benchmark.clone()).or_default();

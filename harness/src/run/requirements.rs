@@ -1,10 +1,10 @@
 //! What is asked of each row of a comparison: its budget, its precision and its share of alpha.
 
-use flagcost_reports::model::Metric;
-use judge::{Alpha, Alphas, Requirement};
+use flagcost_reports::model::{Direction, Metric};
+use judge::{Alpha, Alphas, Limit, Requirement};
 
 use super::target::Target;
-use crate::observation::Label;
+use crate::observation::{Concurrency, Label};
 use crate::plan::Criteria;
 
 #[derive(Clone, Copy)]
@@ -16,26 +16,47 @@ pub struct Requirements<'a> {
 impl<'a> Requirements<'a> {
     /// For the rows of `targets`, which share the comparison's `alpha`.
     pub fn new(targets: &[Target], criteria: &'a Criteria, alpha: Alpha) -> Requirements<'a> {
-        let rows = targets.iter().flat_map(Target::with_intervals);
+        let rows = targets.iter().flat_map(|target| target.with_intervals().into_iter().map(move |row| (target, row)));
         Requirements {
             criteria,
-            alphas: Alphas::new(rows.map(|(name, metric)| is_primary(criteria, name, metric)), alpha),
+            alphas: Alphas::new(rows.map(|(target, (name, metric))| is_primary(criteria, target, name, metric)), alpha),
         }
     }
 
-    pub fn of(&self, Label { benchmark, metric, .. }: &Label) -> Requirement {
-        let (budgets, is_primary) = (&self.criteria.budgets, is_primary(self.criteria, benchmark, metric));
-        let precision = budgets.precision(metric, benchmark).or(self.criteria.precision).filter(|_| is_primary);
-        Requirement { limit: budgets.limit(metric, benchmark), precision, alpha: self.alphas.of(is_primary) }
+    pub fn of(&self, target: &Target, Label { benchmark, metric, .. }: &Label) -> Requirement {
+        let (budgets, is_primary) = (&self.criteria.budgets, is_primary(self.criteria, target, benchmark, metric));
+        let asked = budgets.limit(metric, benchmark);
+        let precision = budgets.precision(metric, benchmark).or(self.criteria.precision);
+        // More CPU time is what threads pay for being quicker.
+        let by_default = default_limit(self.criteria, target, benchmark, metric).filter(|_| {
+            target.record.concurrent[benchmark] == Concurrency::Server || !self.is_quicker(target, benchmark)
+        });
+        let precision = precision.filter(|_| *metric == Metric::Time || asked.is_some());
+        Requirement { limit: asked.or(by_default), precision, alpha: self.alphas.of(is_primary) }
+    }
+
+    fn is_quicker(&self, target: &Target, benchmark: &str) -> bool {
+        let time = target.series().find(|(label, _)| label.benchmark == benchmark && label.metric == Metric::Time);
+        time.is_some_and(|(label, series)| series.assess(self.of(target, label)).change.direction() == Direction::Saves)
     }
 
     /// Whether measuring goes on for this row. Secondary rows only ride along with the time, if that is measured.
-    pub fn is_awaited(&self, Label { benchmark, metric, .. }: &Label) -> bool {
-        is_primary(self.criteria, benchmark, metric) || !self.criteria.metrics.wants(&Metric::Time)
+    pub fn is_awaited(&self, target: &Target, label: &Label) -> bool {
+        label.metric == Metric::Time
+            || self.of(target, label).limit.is_some()
+            || !self.criteria.metrics.wants(&Metric::Time)
     }
 }
 
-/// Rows of time, and those with a budget.
-fn is_primary(criteria: &Criteria, benchmark: &str, metric: &Metric) -> bool {
-    *metric == Metric::Time || criteria.is_gated(metric, benchmark)
+/// The budget that a row has for being the CPU time of concurrent work.
+fn default_limit(criteria: &Criteria, target: &Target, benchmark: &str, metric: &Metric) -> Option<Limit> {
+    (*metric == Metric::CpuTime && target.record.concurrent.contains_key(benchmark))
+        .then(|| criteria.default_cpu_limit(benchmark))?
+}
+
+/// Rows of time, and those that may have a budget.
+fn is_primary(criteria: &Criteria, target: &Target, benchmark: &str, metric: &Metric) -> bool {
+    *metric == Metric::Time
+        || criteria.is_gated(metric, benchmark)
+        || default_limit(criteria, target, benchmark, metric).is_some()
 }

@@ -11,6 +11,7 @@ use super::record::Record;
 use super::samples::{Samples, Saved};
 use crate::fault::Fault;
 use crate::harnesses::{Design, Harness, Listing, Runner};
+use crate::instruments::witness::Witness;
 use crate::observation::{Label, Observation};
 use crate::plan::Criteria;
 use judge::{FEWEST_BLOCKS, Series};
@@ -80,20 +81,29 @@ impl Target {
         }))
     }
 
-    /// The target for an executable, with the sides that are `present` listed, and the rows to expect of it.
+    /// The target for an executable, with the sides that are `present` listed before their `witnesses`, and the rows to expect of it.
     pub fn listed(
         name: &str,
         harness: &'static Harness,
         mut runner: Box<dyn Runner>,
         present: Sides<bool>,
+        witnesses: Sides<Option<&Witness>>,
         criteria: &Criteria,
         places: &mut dyn Iterator<Item = bool>,
     ) -> Result<Target> {
+        let plain = runner.sides().cloned();
+        for side in Side::BOTH {
+            witnesses[side]
+                .zip(runner.sides())
+                .into_iter()
+                .for_each(|(witness, sides)| witness.watch_files(&mut sides[side]));
+        }
         let listings = Sides::try_new(|side| {
             let listed = if present[side] { runner.list(side) } else { Ok(Listing::default()) };
             let cut_short = |error| Listing { faults: vec![Fault::from_error(error).on(side)], ..Listing::default() };
             process::check_interrupt().map(|()| listed.unwrap_or_else(cut_short))
         })?;
+        runner.sides().zip(plain).into_iter().for_each(|(sides, plain)| *sides = plain);
         let (inventory, mut record) =
             (Inventory::new(name, listings.map(|listing| listing), places), Record::default());
         for Listing { faults, observed, .. } in [listings.off, listings.on] {

@@ -6,7 +6,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
-use flagcost_reports::model::{Caveat, Comparison, Metric, Outcome, Results, RunKind, Side, Sides, Stage, Verdict};
+use flagcost_reports::model::{
+    Caveat, Claim, Comparison, Metric, Outcome, Results, RunKind, Side, Sides, Stage, Verdict,
+};
 use judge::{Alpha, Assessment, Centre, Change, FEWEST_BLOCKS, Limit, MOST_BLOCKS, Measure, Stretch, Urgency};
 use layout::STRATA;
 
@@ -65,6 +67,7 @@ impl Runner for Scripted {
                 ("restarts", Block(..5)) => (110.0, 0.0),
                 ("costly", _) => (120.0, 1.0),
                 ("gross", _) => (900.0, 1.0),
+                ("rough", _) => (100.0, 3.0),
                 ("noisy", _) => (100.0, 30.0),
                 ("at the budget", Block(number)) => (if number % 8 < 4 { 101.0 } else { 103.0 }, 0.1),
                 _ => (100.0, 1.0),
@@ -108,21 +111,26 @@ pub fn run(benchmarks: &[&str]) -> Ran {
 
 fn run_with(benchmarks: &[&str], options: Options) -> Ran {
     let (calls, folder) = (Rc::<RefCell<Calls>>::default(), tempfile::tempdir().unwrap());
-    let options = Options {
-        time_limit: Some(Duration::from_secs(100_000)),
-        metrics: Some(vec![Metric::Time]),
-        ..options
-    };
+    let options =
+        Options { time_limit: Some(Duration::from_secs(100_000)), metrics: Some(vec![Metric::Time]), ..options };
     let criteria = options.plan_one_side(Path::new("/")).criteria;
     let names = benchmarks.iter().map(|name| name.to_string()).collect();
     let runner = Box::new(Scripted { names, rng: fastrand::Rng::with_seed(1), calls: Rc::clone(&calls) });
-    let listed =
-        Target::listed("t", &program::HARNESS, runner, Sides::new(|_| true), &criteria, &mut std::iter::repeat(true));
+    let listed = Target::listed(
+        "t",
+        &program::HARNESS,
+        runner,
+        Sides::new(|_| true),
+        Sides::default(),
+        &criteria,
+        &mut std::iter::repeat(true),
+    );
     let mut targets = [Target { times_one_sided: true, ..listed.unwrap() }];
     targets[0].prepare().unwrap();
     settle(&mut targets, &criteria, Alpha::RUN, |_, _| Ok(())).unwrap();
     let mut saved = Folder::new(folder.path().to_owned(), folder::begin(RunKind::Compare, "")).unwrap();
-    saved.save(0, assemble(&Comparison::default(), &criteria, &targets, Alpha::RUN, Stage::Finished)).unwrap();
+    let base = Comparison { proofs: vec![Claim::SidesDiffered.of("t", None)], ..Comparison::default() };
+    saved.save(0, assemble(&base, &criteria, &targets, Alpha::RUN, Stage::Finished)).unwrap();
     saved.add_samples("", &mut targets[0]).unwrap();
     Ran { results: saved.finish().unwrap().0, calls: calls.take(), folder }
 }
@@ -137,11 +145,11 @@ fn a_settled_row_is_measured_no_further() {
 
 #[test]
 fn a_row_that_lacks_only_precision_waits_for_those_that_lack_a_verdict() {
-    let ran = run_with(&["at the budget", "steady"], Options { precision: Some(0.0), ..Options::default() });
+    let ran = run_with(&["at the budget", "rough"], Options { precision: Some(0.0), ..Options::default() });
     let undecided = ran.calls.iter().rposition(|(_, name)| name == "at the budget").unwrap();
-    let meanwhile = ran.calls[..undecided].iter().filter(|(_, name)| name == "steady").map(|(block, _)| block);
+    let meanwhile = ran.calls[..undecided].iter().filter(|(_, name)| name == "rough").map(|(block, _)| block);
     assert_eq!(meanwhile.collect::<std::collections::HashSet<_>>().len(), FEWEST_BLOCKS);
-    assert!(ran.blocks("steady") > FEWEST_BLOCKS);
+    assert!(ran.blocks("rough") > FEWEST_BLOCKS);
 }
 
 #[test]

@@ -77,6 +77,11 @@ fn a_target_that_cargo_would_skip_is_skipped_if_it_does_not_build_unless_it_is_n
     assert_eq!(project.glance("").exits(3).says("unstable was skipped").says("needs nightly").times("a"), [1000.0; 2]);
     project.glance("--bench unstable").exits(2).says("needs nightly");
 
+    let broken = "#[cfg(feature = \"x\")] compile_error!(\"broken by x\"); fn main() {}";
+    let project = project.file("src/lib.rs", "").file("benches/unstable.rs", broken);
+    project.glance("").exits(2).says("builds on the other side").says("broken by x");
+
+    let project = project.file("src/lib.rs", "#[cfg(feature = \"nightly\")] compile_error!(\"needs nightly\");");
     project.commit();
     project.run("init").exits(0).says("1 of 2 features cannot be compared");
     let written = project.read("flagcost.toml");

@@ -20,7 +20,7 @@ fn a_programs_usage_and_its_own_figures_become_rows() {
     assert_eq!((accuracy.off, accuracy.on, accuracy.verdict), (0.75, 0.5, Some(Verdict::Over)));
     assert!(
         (accuracy.change.unwrap() - 0.5).abs() < 1e-9
-            && ran.comparison().warnings.iter().all(|warning| !warning.contains("different results"))
+            && ran.comparison().warnings.iter().all(|warning| !warning.contains("differ"))
     );
 }
 
@@ -56,9 +56,9 @@ fn different_results_do_not_pass_unnoticed() {
     let project = Project::with_program("results", "println!(\"{ON}\");")
         .file("examples/sum.rs", "fn main() { println!(\"{:?}\\nflagcost: checksum={}\", std::time::Instant::now(), cfg!(feature = \"x\")); }")
         .file("examples/clock.rs", "fn main() { println!(\"{:?}\", std::time::Instant::now()); }");
-    project.glance("--bin fixture").says("their standard output differs");
-    project.glance("--run '{dir}/fixture | cat'").says("their standard output differs");
-    project.glance("--example sum").says("the checksum is false off and true on");
+    project.glance("--bin fixture").says("standard output differs");
+    project.glance("--run '{dir}/fixture | cat'").says("standard output differs");
+    project.glance("--example sum").says("the checksum is false with the flag off and true with the flag on");
     assert!(project.glance("--example clock").says("differs from run to run").comparison().warnings.is_empty());
     project.glance("--run 'echo unrelated'").exits(2).says("runs none of the programs");
 }

@@ -1,6 +1,6 @@
 //! `history` and `bisect`, on repositories whose program prints its own cost.
 
-use flagcost_reports::model::FindingKind;
+use flagcost_reports::model::{FindingKind, Verdict};
 
 use crate::project::*;
 
@@ -62,6 +62,39 @@ fn history_measures_each_revision_once_oldest_first_and_marks_the_step() {
     assert_eq!(results.run.history.unwrap().steps.iter().map(|step| &step.at).collect::<Vec<_>>(), [&hashes[2]]);
     let again = history("v1..HEAD v1 --verbose").exits(1);
     assert!(!again.stderr.contains("launching") && again.results().comparisons.len() == 3);
+}
+
+#[test]
+fn bisect_passes_over_a_slowdown_that_was_taken_back_and_names_a_shallow_clone() {
+    let (project, hashes) = with_commits("reverted", &[(100, 100), (300, 300), (300, 300), (100, 100), (300, 300)]);
+    assert_eq!(culprit(&project.run(&format!("bisect HEAD~4..HEAD {WORK}")).exits(1)), hashes[4]);
+    project.write(".git/shallow", &format!("{}\n", hashes[3]));
+    project.run(&format!("bisect {}..HEAD {WORK}", hashes[0])).exits(2).says("shallow clone");
+}
+
+#[test]
+fn history_reuses_no_point_from_under_other_compiler_flags() {
+    let (project, _) = with_commits("history-flags", &[(100, 100)]);
+    let line = format!("history --env FLAG=1 HEAD --points out-points {WORK}");
+    project.run(&line).says("0 of 1 points");
+    let project = project.variable("RUSTFLAGS", "-Copt-level=1");
+    ["0 of 1 points", "1 of 1 points"].into_iter().for_each(|kept| drop(project.run(&line).says(kept)));
+}
+
+#[test]
+fn the_base_is_compared_across_a_new_name_a_new_common_feature_and_a_new_cfg() {
+    let project = Project::with_program("check-renamed", "println!(\"flagcost: n=100\");");
+    project.commit();
+    let manifest =
+        package("renamed", "[features]\nx = []\ny = []\n[[bin]]\nname = 'fixture'\npath = 'src/main.rs'\n[workspace]");
+    let gate = "[defaults]\nfeatures = 'y'\nprograms = 'fixture'\nmetrics = 'figure:n'\nbudget = 'figure:n=2%'\n";
+    let project = project
+        .file("Cargo.toml", &manifest)
+        .file("src/main.rs", "#[cfg(fancy)] fn _unused() {}\nfn main() { println!(\"flagcost: n=300\"); }")
+        .file("flagcost.toml", &format!("{gate}[[program]]\nbin = 'fixture'\n[[flag]]\ncfg = 'fancy'"));
+    let results = project.run("check --base HEAD --format json --out out").exits(1).says("has no feature y").results();
+    let verdicts: Vec<_> = results.comparisons.iter().map(|it| it.rows.first().and_then(|row| row.verdict)).collect();
+    assert_eq!(verdicts, [Some(Verdict::Within), Some(Verdict::Over), None]);
 }
 
 #[test]

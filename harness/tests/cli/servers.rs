@@ -54,6 +54,13 @@ fn the_loads_figures_and_the_servers_own_use_become_rows() {
 }
 
 #[test]
+fn a_load_that_keeps_its_own_pace_gives_no_pass_on_time() {
+    let (ran, _) = compare("server-paced", "--env OTHER=1 --time-limit 1ms --timeout 60s");
+    assert!(ran.row("./server {port}", "time").caveats.contains(&"paced-load".into()));
+    assert!(!cfg!(target_os = "linux") || ran.row("./server {port}", "cpu-time").budget == Some(0.2));
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_leak_is_warned_of_on_its_own_side() {
     let (ran, _) = compare("server-leak", "--env LEAK=1 --metrics max-rss --time-limit 2s");

@@ -34,6 +34,8 @@ pub enum Caveat {
     TooNoisy,
     /// The work ends by the clock, not when it is done.
     RunsToTheClock,
+    /// The load sends its requests at its own pace, whatever the server's.
+    PacedLoad,
     /// Both sides are one program, so it was not timed.
     IdenticalSides,
     /// A count varied over this many launches.
@@ -112,6 +114,9 @@ pub enum NoTurns {
 }
 
 impl Caveat {
+    /// Those under which no amount of measuring gives a pass.
+    pub const FUTILE: [Caveat; 3] = [Caveat::RunsToTheClock, Caveat::PacedLoad, Caveat::Partial];
+
     /// The code in `results.json`.
     pub fn code(&self) -> &'static str {
         self.into()
@@ -163,6 +168,9 @@ impl fmt::Display for Caveat {
             Caveat::RunsToTheClock => {
                 "It does less work when it is stopped half of the time, so it runs to the clock, and this says nothing of the flag. Give it a fixed amount of work, or gate on a figure that it prints."
             }
+            Caveat::PacedLoad => {
+                "The load sends as much when the server is stopped half of the time, so this is the load's pace. Let it send as fast as it can, or use `--budget none` with a budget on cpu-time or figure:p99."
+            }
             Caveat::IdenticalSides => {
                 "Both sides are the same executable, started the same way, so it needed no timing."
             }
@@ -178,7 +186,7 @@ impl fmt::Display for Caveat {
             Caveat::UserMode => "Only user mode was counted. `sysctl kernel.perf_event_paranoid=1` adds the kernel.",
             Caveat::UserAndKernelMode => "User mode and kernel mode were counted.",
             Caveat::Partial => {
-                "The count is partial: it leaves out what child processes did, so it cannot decide. Gate on time or cpu-time."
+                "The count is partial: it leaves out what child processes did, so it cannot decide. Gate on time, or on cpu-time once the work waits for its children."
             }
             Caveat::PerRequest => "It is for one request, since the load may send more or fewer of them.",
             Caveat::OwnMeasurement => {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Metric;
+use super::{Claim, Metric};
 
 /// The rows that a comparison should end with, and the budgets that should each match one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,6 +15,8 @@ pub struct Expected {
     pub rows: Vec<ExpectedRows>,
     /// The budgets that the user gave.
     pub budgets: Vec<ExpectedBudget>,
+    /// What must be proved of each executable that is run.
+    pub claims: Vec<Claim>,
 }
 
 /// How far a comparison got.

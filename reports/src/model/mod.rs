@@ -4,6 +4,7 @@ mod caveat;
 mod evidence;
 mod expected;
 mod metric;
+mod proof;
 mod revisions;
 mod row;
 
@@ -14,6 +15,7 @@ pub use caveat::{Caveat, NoTurns};
 pub use evidence::{CodeSize, Evidence, MemoryOverTime, Share};
 pub use expected::{Expected, ExpectedBudget, ExpectedRows, Stage};
 pub use metric::{Better, Description, Extent, Instrument, Metric, Noise, Unit};
+pub use proof::{Claim, Proof};
 pub use revisions::{Bisection, Commit, Finding, FindingKind, History, Skipped, Step};
 pub use row::{Direction, Row, Verdict};
 
@@ -76,7 +78,7 @@ pub struct Comparison {
     pub failed: Vec<Failure>,
     /// Metrics that could not be had.
     pub unavailable: Vec<Unavailable>,
-    /// Findings to read whatever the verdict, such as sides that compute different results.
+    /// Findings to read whatever the verdict, such as sides whose output differs.
     #[serde(default)]
     pub warnings: Vec<String>,
     /// Remarks on how the comparison was made.
@@ -109,6 +111,9 @@ pub struct Comparison {
     /// What it set out to measure. Null in results from before this was recorded.
     #[serde(default)]
     pub expected: Option<Expected>,
+    /// The evidence for each executable that was run.
+    #[serde(default)]
+    pub proofs: Vec<Proof>,
 }
 
 /// The project with the flag off, or on.
@@ -282,6 +287,11 @@ pub struct Shard {
 }
 
 impl Comparison {
+    /// Whether its sides are two revisions.
+    pub fn is_of_a_change(&self) -> bool {
+        self.labels == Some(change_labels())
+    }
+
     /// One of its sides, as a sentence names it.
     pub fn side(&self, side: Side) -> String {
         self.labels.as_ref().map_or_else(|| format!("flag {side}"), |labels| labels[side].clone())
@@ -291,6 +301,11 @@ impl Comparison {
     pub fn on_side(&self, side: Side) -> String {
         on_side(self.labels.as_ref(), side)
     }
+}
+
+/// What the sides are called where they are two revisions.
+pub fn change_labels() -> Sides<String> {
+    Sides { off: "base".into(), on: "change".into() }
 }
 
 /// [`Comparison::on_side`], for a comparison with these `labels`.

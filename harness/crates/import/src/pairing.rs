@@ -1,11 +1,11 @@
 //! Pairs what a tool measured into off and on: by name across two files, or by a word in the name within one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail, ensure};
 use flagcost_reports::model::{Failure, Metric, OneSided, Side, Sides, Unit};
 
-use super::{Hints, Imported, MOST_BENCHMARKS, Measured, Recording};
+use super::{FEWEST_VALUES, Hints, Imported, MOST_BENCHMARKS, Measured, Recording};
 use judge::{mean, unpaired::Runs};
 
 /// What people call the sides.
@@ -75,6 +75,17 @@ pub fn by_name(mut recordings: Sides<Recording>, names: Sides<String>) -> Result
         imported.sides.off,
         imported.sides.on
     );
+    // Counts can repeat exactly, and so can a few coarse times, but no others. A benchmark that did not run leaves its earlier values in place.
+    let is_stale = |found: &Measured<Sides<Runs>>| {
+        let distinct: HashSet<u64> = found.values.off.iter().flatten().map(|value| value.to_bits()).collect();
+        found.unit == Unit::Nanoseconds && found.values.off == found.values.on && distinct.len() > FEWEST_VALUES
+    };
+    let stale = imported.benchmarks.extract_if(.., |found| is_stale(found)).map(|found| Failure {
+        benchmark: Some(found.name),
+        reason: "both sides hold the very same times, so one is a copy of the other. Measure it on each side".into(),
+        ..Failure::default()
+    });
+    imported.failed.extend(stale);
     Ok(imported)
 }
 

@@ -249,6 +249,16 @@ fn criterions_baselines_are_paired_and_a_copy_is_refused() {
 }
 
 #[test]
+fn one_benchmark_whose_times_are_a_copy_is_a_failure() {
+    let table = |own: u32| {
+        let lines = (1..=5).map(|time| format!("stale,{time}\nfresh,{}\n", time + own));
+        format!("name,time (ms)\n{}", lines.collect::<String>())
+    };
+    let imported = both(&table(0), &table(1)).unwrap();
+    assert_eq!((imported.benchmarks.len(), imported.failed[0].benchmark.as_deref()), (1, Some("stale")));
+}
+
+#[test]
 fn a_table_for_each_side_is_paired_by_name() {
     let imported =
         both("name,time (ms)\na,1\na,1\na,1\ngone,2\ngone,2\ngone,2\n", "name;value;unit\na;2;s\na;2;s\na;2;s\n")

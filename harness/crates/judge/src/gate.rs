@@ -1,12 +1,13 @@
 //! The gate: the one function from what was expected, and what arrived, to a verdict and an exit code.
 //!
-//! Every command that judges ends here. It does no I/O and reads no clock, and it passes only what it is shown: each
-//! expected row must be there, or have a named reason not to be.
+//! Every command that judges ends here. It does no I/O and reads no clock, and it passes only what it is shown: that the
+//! sides differed, that they did the same work, and that each expected row is there or has a named reason not to be.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use flagcost_reports::model::{
-    Comparison, Expected, ExpectedBudget, ExpectedRows, Failure, Metric, Outcome, Results, Row, RunKind, Stage,
+    Claim, Comparison, Expected, ExpectedBudget, ExpectedRows, Failure, Instrument, Metric, Outcome, Results, Row,
+    RunKind, Stage, Verdict,
 };
 
 /// The exit code of a run that could not be made, or was not completed.
@@ -39,11 +40,8 @@ pub fn decide(mut results: Results) -> Results {
         let (errors, notes) = stale_budgets(&results.comparisons);
         add_new(&mut results.errors, errors);
         add_new(&mut results.notes, notes);
-        let gates = results.comparisons.iter().flat_map(|comparison| &comparison.rows).any(|row| row.verdict.is_some());
-        if results.run.kind == RunKind::Check && !gates {
-            let error = "nothing is gated: no metric that was measured has a budget. Add a [[budget]] to flagcost.toml";
-            add_new(&mut results.errors, vec![error.into()]);
-        }
+        let ungated = ungated(&results);
+        add_new(&mut results.errors, ungated);
         let is_over_revisions = matches!(results.run.kind, RunKind::History | RunKind::Bisect);
         if is_over_revisions && results.comparisons.iter().all(|comparison| comparison.rows.is_empty()) {
             let error =
@@ -63,6 +61,14 @@ pub fn decide_one(mut comparison: Comparison) -> Comparison {
 }
 
 fn judge(comparison: &mut Comparison, is_whole: bool) {
+    let unproved = unproved(comparison, is_whole);
+    add_new(&mut comparison.failed, unproved);
+    // What stands in the way of no pass is still worth reading.
+    let doubts = comparison.proofs.iter().filter_map(|proof| Some((&proof.target, proof.missing.as_ref()?)));
+    let doubts =
+        doubts.filter(|(_, doubt)| is_whole && comparison.failed.iter().all(|failure| failure.reason != **doubt));
+    let doubts = doubts.map(|(target, doubt)| format!("{target}: {doubt}.")).collect();
+    add_new(&mut comparison.warnings, doubts);
     let missing = missing(comparison, is_whole);
     add_new(&mut comparison.failed, missing);
     comparison.verdict = outcome(comparison);
@@ -88,6 +94,46 @@ fn outcome(comparison: &Comparison) -> Outcome {
         return Outcome::Error;
     }
     comparison.rows.iter().filter_map(|row| row.verdict).max().map_or(Outcome::Within, Outcome::from)
+}
+
+/// A failure for each claim that a finished comparison makes and has not proved.
+fn unproved(comparison: &Comparison, is_whole: bool) -> Vec<Failure> {
+    let Some(Expected { stage: Stage::Finished, rows, claims, .. }) = &comparison.expected else { return Vec::new() };
+    let run = rows.iter().filter(|rows| rows.metric.instrument() != Instrument::Build).map(|rows| &rows.target);
+    let targets: BTreeSet<&String> = run.chain(comparison.proofs.iter().map(|proof| &proof.target)).collect();
+    // Sides that did not differ void every row. Other work stands only in the way of a pass.
+    let worst = comparison.rows.iter().filter_map(|row| row.verdict).max();
+    let may_pass = is_whole && worst.is_some_and(|verdict| verdict != Verdict::Over);
+    let mut failures = Vec::new();
+    for &claim in claims.iter().filter(|claim| **claim == Claim::SidesDiffered || may_pass) {
+        for &target in &targets {
+            let proofs = comparison.proofs.iter().filter(|proof| proof.claim == claim && proof.target == *target);
+            let mut reasons: Vec<String> = proofs.clone().filter_map(|proof| proof.missing.clone()).collect();
+            let is_lost = proofs.count() == 0 && comparison.failed.is_empty();
+            reasons.extend(is_lost.then(|| format!("nothing shows that {claim}. Run it again")));
+            let failure = |reason| Failure { target: Some(target.clone()), reason, ..Failure::default() };
+            failures.extend(reasons.into_iter().map(failure));
+        }
+    }
+    failures
+}
+
+/// An error for each flag that has no row with a budget, in a run that is meant to gate.
+fn ungated(Results { comparisons, run, .. }: &Results) -> Vec<String> {
+    let gates = |comparison: &Comparison| comparison.rows.iter().any(|row| row.verdict.is_some());
+    if !comparisons.iter().any(gates) {
+        let error = "nothing is gated: no metric that was measured has a budget. Add a [[budget]] to flagcost.toml";
+        return Vec::from_iter((run.kind == RunKind::Check).then(|| error.into()));
+    }
+    let measured = comparisons.iter().filter(|comparison| !comparison.rows.is_empty());
+    // A change is compared once for each state of each flag, and is one question all the same.
+    let (changes, flags): (Vec<_>, Vec<_>) = measured.partition(|comparison| comparison.is_of_a_change());
+    let change = changes.first().filter(|_| !changes.iter().copied().any(gates));
+    let ungated = flags.iter().filter(|flag| !gates(flag)).chain(change);
+    let error = |comparison: &&Comparison| {
+        format!("`{}` is not gated: no metric that was measured for it has a budget. Give it one", comparison.flag)
+    };
+    ungated.filter(|_| run.kind == RunKind::Check).map(error).collect()
 }
 
 /// A failure for all that a finished comparison should have and does not, unless one already covers it.
@@ -145,7 +191,7 @@ fn why_unavailable<'a>(comparison: &'a Comparison, metric: &Metric, benchmark: O
 }
 
 /// The first few of `names`, and how many more there are.
-fn few(names: &[String]) -> String {
+pub fn few(names: &[String]) -> String {
     const SHOWN: usize = 3;
     match names.split_at_checked(SHOWN) {
         Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),

@@ -28,7 +28,7 @@ impl Limit {
 /// The verdict on a row with this `change`. `has` tells which kinds of caveat the row has.
 pub fn verdict(change: &Change, limit: Limit, has: impl Fn(&Caveat) -> bool) -> Verdict {
     let allowed = limit.allowed(change.off) + change.off.abs() * ROUNDING;
-    let lacks_evidence = [Caveat::FewRuns(0), Caveat::Unwatched, Caveat::RunsToTheClock].iter().any(&has);
+    let lacks_evidence = [Caveat::FewRuns(0), Caveat::Unwatched].iter().chain(&Caveat::FUTILE).any(&has);
     match change.bounds {
         // The rest of a count could outweigh the part, either way.
         _ if has(&Caveat::Partial) => Verdict::Unclear,
@@ -67,7 +67,7 @@ mod tests {
         let both = |caveat: Caveat| {
             [0.0, 9.0].map(|at| with(100.0, Some([at; 2]), Limit::Relative(0.02), std::slice::from_ref(&caveat)))
         };
-        for caveat in [Caveat::FewRuns(0), Caveat::Unwatched, Caveat::RunsToTheClock] {
+        for caveat in [Caveat::FewRuns(0), Caveat::Unwatched, Caveat::RunsToTheClock, Caveat::PacedLoad] {
             assert_eq!(both(caveat), [Verdict::Unclear, Verdict::Over]);
         }
         assert_eq!(both(Caveat::Partial), [Verdict::Unclear; 2]);

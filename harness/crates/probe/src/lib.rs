@@ -25,6 +25,8 @@ pub enum Library {
     Heap,
     /// Makes Google Benchmark's sides take turns.
     Turns,
+    /// Tells which files are opened, and how often a clock is read.
+    Witness,
 }
 
 impl Library {
@@ -34,6 +36,7 @@ impl Library {
             Library::Stir => ("stir.so", include_bytes!(concat!(env!("OUT_DIR"), "/libstir.so"))),
             Library::Heap => ("heap.so", include_bytes!(concat!(env!("OUT_DIR"), "/libheap.so"))),
             Library::Turns => ("turns.so", include_bytes!(concat!(env!("OUT_DIR"), "/libturns.so"))),
+            Library::Witness => ("witness.so", include_bytes!(concat!(env!("OUT_DIR"), "/libwitness.so"))),
         };
         if bytes.is_empty() {
             bail!("it needs Linux with glibc");

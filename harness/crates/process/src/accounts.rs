@@ -10,7 +10,7 @@ use super::os;
 use platform::children;
 pub use platform::{
     bytes_written, forget_touches, is_undisturbed, is_waiting, main_thread, mappings, own_cpu_time, resident_bytes,
-    so_far, threads, touched_bytes,
+    so_far, threads, touched_bytes, with_variable,
 };
 
 /// What a process used, with the children that it waited for. Times are nanoseconds.
@@ -26,6 +26,19 @@ pub struct Resources {
     pub preemptions: f64,
     /// Its peak memory, in bytes.
     pub max_rss: f64,
+}
+
+impl Resources {
+    /// With what a process used beside it. Their peaks need not have been at one time, so the larger stands.
+    pub fn with(self, more: Resources) -> Resources {
+        Resources {
+            cpu: self.cpu + more.cpu,
+            page_faults: self.page_faults + more.page_faults,
+            yields: self.yields + more.yields,
+            preemptions: self.preemptions + more.preemptions,
+            max_rss: self.max_rss.max(more.max_rss),
+        }
+    }
 }
 
 /// The scheduler's account of one thread, in nanoseconds.
@@ -54,12 +67,10 @@ pub fn family(pid: i32) -> Vec<i32> {
 
 /// What a living process and all its descendants have used.
 pub fn family_so_far(pid: i32) -> Option<Resources> {
-    family(pid).into_iter().filter_map(so_far).reduce(|sum, more| Resources {
-        cpu: sum.cpu + more.cpu,
-        page_faults: sum.page_faults + more.page_faults,
-        max_rss: sum.max_rss + more.max_rss,
-        ..sum
-    })
+    family(pid)
+        .into_iter()
+        .filter_map(so_far)
+        .reduce(|sum, more| Resources { max_rss: sum.max_rss + more.max_rss, ..sum.with(more) })
 }
 
 /// Processes that are stopped until this is dropped.
@@ -98,6 +109,14 @@ mod platform {
 
     pub fn children(pid: i32) -> Vec<i32> {
         tasks(pid).flat_map(|task| task.children().unwrap_or_default()).map(|child| child as i32).collect()
+    }
+
+    /// The processes that were started with this variable, wherever they have gone since.
+    pub fn with_variable(name: &str, value: &str) -> Vec<i32> {
+        let has_it = |process: &Process| {
+            process.environ().is_ok_and(|all| all.get(std::ffi::OsStr::new(name)).is_some_and(|own| own == value))
+        };
+        procfs::process::all_processes().into_iter().flatten().flatten().filter(has_it).map(|it| it.pid).collect()
     }
 
     /// The account of a process's first thread.
@@ -204,6 +223,10 @@ mod platform {
 
     #[cfg(unix)]
     pub fn children(_: i32) -> Vec<i32> {
+        Vec::new()
+    }
+
+    pub fn with_variable(_: &str, _: &str) -> Vec<i32> {
         Vec::new()
     }
 

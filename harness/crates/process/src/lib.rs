@@ -4,9 +4,11 @@ pub mod accounts;
 #[cfg(windows)]
 #[allow(missing_docs)] // Its items are the twins of those for Linux.
 mod affinity;
+pub mod orphans;
 pub mod os;
 #[cfg(unix)]
 pub mod reaper;
+pub mod strays;
 pub mod system;
 pub mod watch;
 
@@ -211,7 +213,9 @@ impl Log {
         let start = self.bytes_written().saturating_sub(TAIL_BYTES);
         let mut bytes = Vec::new();
         let _ = file.seek(SeekFrom::Start(start)).and_then(|_| file.take(TAIL_BYTES).read_to_end(&mut bytes));
-        String::from_utf8_lossy(&bytes).trim().to_owned()
+        let text = String::from_utf8_lossy(&bytes);
+        // The rest of a word that was cut may be the end of a secret, which would no longer be known as one.
+        text.split_once(char::is_whitespace).filter(|_| start > 0).map_or(&*text, |(_, rest)| rest).trim().to_owned()
     }
 }
 

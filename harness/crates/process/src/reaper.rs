@@ -1,16 +1,19 @@
-//! The reaper: a small process that outlives flagcost and kills its children, even after SIGKILL.
+//! The reaper: a small process that outlives flagcost, even after SIGKILL, kills its children and puts a file back.
 //!
-//! It reads process groups from a pipe, positive as they start and negative as they end. When the pipe
-//! closes, flagcost is gone.
+//! It reads process groups from a pipe, positive as they start and negative as they end. After a 1 comes a line of JSON
+//! that names the file. When the pipe closes, flagcost is gone.
 
 use std::collections::HashSet;
 use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{ChildStdin, Command, Stdio};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
+
+use crate::{accounts, os, strays};
 
 /// The first argument that makes this program the reaper.
 pub const ARGUMENT: &str = "__reap";
@@ -20,7 +23,12 @@ static PIPE: OnceLock<ChildStdin> = OnceLock::new();
 /// Starts the reaper, in a group of its own so that Ctrl-C does not reach it.
 pub fn start() -> Result<()> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.arg(ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+    command
+        .args([ARGUMENT, &strays::MARK])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0);
     let pipe = command.spawn().context("cannot start a helper process")?.stdin.context("the helper has no input")?;
     PIPE.get_or_init(|| pipe);
     Ok(())
@@ -50,18 +58,37 @@ pub(super) fn release_the_gone() {
     release(0);
 }
 
-/// The reaper's whole life.
-pub fn main() {
-    let mut groups = HashSet::new();
+/// A file that is to be replaced by a copy of how it was, or removed if it was not there.
+pub type Restore = (PathBuf, Option<PathBuf>);
+
+/// Says what to put back if flagcost is killed, in place of what was said before.
+pub fn restore_if_killed(restore: Option<Restore>) {
+    if let (Some(mut pipe), Ok(line)) = (PIPE.get(), serde_json::to_vec(&restore)) {
+        let _ = pipe.write_all(&[&1i32.to_ne_bytes()[..], &line, b"\n"].concat());
+    }
+}
+
+/// The reaper's whole life, for the run with this `mark`.
+pub fn main(mark: &str) {
+    let (mut groups, mut restore) = (HashSet::new(), None::<Restore>);
     let mut bytes = [0; 4];
     while std::io::stdin().read_exact(&mut bytes).is_ok() {
         match i32::from_ne_bytes(bytes) {
-            0 => groups.retain(|group| super::os::has_group(*group)),
+            0 => groups.retain(|group| os::has_group(*group)),
+            1 => restore = std::io::stdin().lines().next().and_then(|line| serde_json::from_str(&line.ok()?).ok()?),
             group @ 2.. => _ = groups.insert(group),
             ended => _ = groups.remove(&ended.wrapping_neg()),
         }
     }
     for group in groups {
-        super::os::signal_group(group, rustix::process::Signal::KILL);
+        // A family is found through its living members, so it comes first.
+        accounts::family(group).into_iter().skip(1).for_each(os::kill);
+        os::signal_group(group, rustix::process::Signal::KILL);
     }
+    strays::kill_marked(mark);
+    let _ = match restore {
+        Some((file, Some(copy))) => std::fs::copy(copy, file).map(drop),
+        Some((file, None)) => std::fs::remove_file(file),
+        None => Ok(()),
+    };
 }

@@ -11,6 +11,32 @@ pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// A compiler that runs out of room removes what it had begun, so a full disk is seldom found with nothing left.
+const LEAST_ROOM_MIB: u64 = 16;
+
+/// Fails if the disk that holds `path`, or that of temporary files, is full. It explains failures that name no cause.
+pub fn check_room(path: &std::path::Path) -> anyhow::Result<()> {
+    #[cfg(unix)]
+    let room = |path: &std::path::Path| {
+        rustix::fs::statvfs(path)
+            .ok()
+            .filter(|disk| disk.f_blocks > 0 && !disk.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY))
+            .map(|disk| disk.f_bavail * disk.f_frsize)
+    };
+    // Windows names a full disk in every error that it causes.
+    #[cfg(windows)]
+    let room = |_: &std::path::Path| None::<u64>;
+    for path in [path, &std::env::temp_dir()] {
+        let is_full = room(path).is_some_and(|bytes| bytes >> 20 < LEAST_ROOM_MIB);
+        anyhow::ensure!(
+            !is_full,
+            "the disk that holds {} is full. Free some space, such as with `cargo flagcost clean`",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
 /// Makes all threads reuse each other's freed memory, where glibc would keep a heap for each.
 ///
 /// Starting a child copies the page tables of all that this process holds, and a run starts thousands.

@@ -11,6 +11,7 @@ use flagcost_reports::model::{Bisection, Commit, Comparison, Finding, Metric, Si
 use regex::Regex;
 
 use self::search::{Followed, Purpose, Search, Subject};
+use crate::build::commits::that_may_undo;
 use crate::plan::budget::{Budgets, Rule};
 use crate::plan::{Metrics, Plan};
 use crate::run::{Context, comparison};
@@ -50,8 +51,12 @@ pub fn run(context: &mut Context<'_>, template: &Plan, Range { commits, has_flag
         process::check_interrupt()?;
         Ok(gate::decide_one(made))
     };
-    let mut search = Search::new(&mut measure);
-    let ended = if *has_flag { search.crossing(last) } else { search.slowdown(last) };
+    let undoing = |at: usize| {
+        let places = that_may_undo(&template.build.directory, &commits[at - 1], &commits[at], &commits[at + 1..])?;
+        Ok(places.into_iter().map(|place| at + 1 + place).collect())
+    };
+    let mut search = Search::new(&mut measure, &undoing, last);
+    let ended = if *has_flag { search.crossing() } else { search.slowdown() };
     let Search { mut found, skipped, .. } = search;
     found.sort_by_key(|found| found.range);
     let finding = |found: search::Found| Finding {

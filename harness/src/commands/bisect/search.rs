@@ -55,8 +55,14 @@ pub struct Found {
     pub benchmarks: Vec<String>,
 }
 
+/// The later commits that may have taken back the change of this one, the likeliest first.
+pub type Undoing<'a> = &'a dyn Fn(usize) -> Result<Vec<usize>>;
+
 pub struct Search<'a> {
     measure: Measure<'a>,
+    undoing: Undoing<'a>,
+    /// The bad commit.
+    last: usize,
     /// The rows that a culprit must put over their budgets. Counts may be followed in their place.
     changed: Vec<Followed>,
     pub found: Vec<Found>,
@@ -111,19 +117,21 @@ fn gated(comparison: &Comparison) -> Vec<Followed> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(measure: Measure<'a>) -> Search<'a> {
-        Search { measure, changed: Vec::new(), found: Vec::new(), skipped: BTreeMap::new() }
+    pub fn new(measure: Measure<'a>, undoing: Undoing<'a>, last: usize) -> Search<'a> {
+        Search { measure, undoing, last, changed: Vec::new(), found: Vec::new(), skipped: BTreeMap::new() }
     }
 
-    /// Finds where benchmarks got slower, from commit 0 to the `last`.
-    pub fn slowdown(&mut self, last: usize) -> Result<()> {
+    /// Finds where benchmarks got slower, from commit 0 to the last.
+    pub fn slowdown(&mut self) -> Result<()> {
+        let last = self.last;
         let ends = self.end(Subject::Change(0, last))?;
         self.changed = with(Verdict::Over, &gated(&ends), &ends);
         self.follow(None, &ends, |search, rows| search.narrow_change([0, last], rows))
     }
 
-    /// Finds where the flag's cost passed its budget, from commit 0 to the `last`.
-    pub fn crossing(&mut self, last: usize) -> Result<()> {
+    /// Finds where the flag's cost passed its budget, from commit 0 to the last.
+    pub fn crossing(&mut self) -> Result<()> {
+        let last = self.last;
         let bad = self.end(Subject::Cost(last))?;
         let over = with(Verdict::Over, &gated(&bad), &bad);
         if over.is_empty() {
@@ -204,6 +212,10 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         if to == from + 1 {
+            let rows = &self.lasting(to, rows, |later| Subject::Change(from, later), Self::narrow_change)?;
+            if rows.is_empty() {
+                return Ok(());
+            }
             let changed = self.changed_among(rows);
             let confirmation =
                 self.until_clear(Subject::Change(from, to), Purpose::Confirmation(&changed), &changed)?;
@@ -246,6 +258,10 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         if to == from + 1 {
+            let rows = &self.lasting(to, rows, Subject::Cost, Self::narrow_cost)?;
+            if rows.is_empty() {
+                return Ok(());
+            }
             let changed = self.changed_among(rows);
             let parent = self.until_clear(Subject::Cost(from), Purpose::Confirmation(&changed), &changed)?;
             let own = self.until_clear(Subject::Cost(to), Purpose::Confirmation(&changed), &changed)?;
@@ -263,6 +279,26 @@ impl<'a> Search<'a> {
         with(Verdict::Unclear, rows, &cost).iter().for_each(|row| self.add(FindingKind::Undecided, range, row));
         self.narrow_cost([from, middle], &with(Verdict::Over, rows, &cost))?;
         self.narrow_cost([middle, to], &with(Verdict::Within, rows, &cost))
+    }
+
+    /// Those of `rows` whose cost from the `suspect` no later commit takes back. `narrow` goes on from there for the others.
+    fn lasting(
+        &mut self,
+        suspect: usize,
+        rows: &[Followed],
+        subject: impl Fn(usize) -> Subject,
+        narrow: fn(&mut Self, [usize; 2], &[Followed]) -> Result<()>,
+    ) -> Result<Vec<Followed>> {
+        let (mut rows, last) = (rows.to_vec(), self.last);
+        // As many are tried as the search has steps, so that this at most doubles it.
+        for later in (self.undoing)(suspect)?.into_iter().filter(|later| *later < last).take(last.ilog2() as usize) {
+            if !rows.is_empty() {
+                let gone = with(Verdict::Within, &rows, &(self.measure)(subject(later), Purpose::Step(&rows), 0)?);
+                rows.retain(|row| !gone.contains(row));
+                narrow(self, [later, last], &gone)?;
+            }
+        }
+        Ok(rows)
     }
 
     fn first_measured(&mut self, range: [usize; 2], rows: &[Followed]) -> Result<Option<(usize, Comparison)>> {

@@ -47,8 +47,9 @@ fn search(script: Script, with_flag: bool) -> (Vec<(FindingKind, [usize; 2])>, V
         };
         Ok(Comparison { rows, ..Comparison::default() })
     };
-    let mut search = Search::new(&mut measure);
-    if with_flag { search.crossing(LAST) } else { search.slowdown(LAST) }.unwrap();
+    let undoing = |at| Ok((at + 1..LAST).filter(|later| (script.time)(*later) < (script.time)(later - 1)).collect());
+    let mut search = Search::new(&mut measure, &undoing, LAST);
+    if with_flag { search.crossing() } else { search.slowdown() }.unwrap();
     (search.found.into_iter().map(|found| (found.kind, found.range)).collect(), stepped)
 }
 
@@ -61,6 +62,14 @@ fn one_step_is_found_past_a_broken_commit_and_through_noise() {
     for (with_flag, noise) in [(false, 0.005), (true, 0.005), (false, 0.06), (true, 0.06)] {
         let script = Script { time: step_at_21, broken: vec![16, 24], noise, ..QUIET };
         assert_eq!(search(script, with_flag), (vec![(FindingKind::Culprit, [20, 21])], vec![Metric::Time]));
+    }
+}
+
+#[test]
+fn a_slowdown_that_was_taken_back_is_not_the_culprit() {
+    for with_flag in [false, true] {
+        let script = Script { time: |commit| if matches!(commit, 5..20 | 27..) { 1.5 } else { 1.0 }, ..QUIET };
+        assert_eq!(search(script, with_flag).0, [(FindingKind::Culprit, [26, 27])]);
     }
 }
 

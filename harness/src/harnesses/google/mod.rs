@@ -16,8 +16,8 @@ use super::{
     BlockRequest, Design, Harness, LAUNCH_LENGTH, Listed, Listing, Prepared, Runner, SET_UP_ALLOWANCE, Settings,
     WatchRequest, in_order, is_late, paired,
 };
-use crate::executable::{Executable, Role};
-use crate::fault::{Fault, OnSide};
+use crate::executable::{Executable, Role, paired_name};
+use crate::fault::{Fault, OnSide, unless_sporadic};
 use crate::observation::{Block, Label, Observation};
 use crate::randomiser::{Draw, Randomiser};
 use judge::ladder::{self, Misreading, Rung, Trial};
@@ -120,10 +120,12 @@ impl Google {
         let typical = |pace| self.launch(draw, name, pace).map(|both| both.map(|side| median(&side.times)));
         // Each repetition sets up afresh, and a short one can overstate what that leaves to its first iterations.
         for (pace, control) in turns.into_iter().chain([alone]).map(|pace| (pace, longest)).chain([(longest, plain)]) {
-            let trial = || anyhow::Ok(Trial { control: typical(control)?, rung: typical(pace)? });
-            // Two copies may fail to run at once. Any other failure comes again in the block.
+            // Two copies may always fail to run at once, which is the error `None`.
+            let trial =
+                || Ok(Trial { control: typical(control)?, rung: unless_sporadic(|| typical(pace))?.or(Err(None))? });
             if pace.repetition >= control.repetition
-                || ladder::reads_alike(&Misreading::BY_CACHES, trial).unwrap_or(false)
+                || ladder::reads_alike(&Misreading::BY_CACHES, trial)
+                    .or_else(|error: Option<_>| error.map_or(Ok(false), Err))?
             {
                 return Ok(pace);
             }
@@ -177,7 +179,7 @@ impl Runner for Google {
     fn list(&mut self, side: Side) -> Result<Listing> {
         let mut listing = Listing::default();
         for benchmark in self.launcher.list(&self.randomiser.sides[side])? {
-            let name = benchmark.title();
+            let name = paired_name(&self.randomiser.sides[side].pairs, &benchmark.title());
             if !self.settings.criteria.selects(&name) {
                 listing.filtered_out.push(name);
                 continue;
@@ -238,6 +240,10 @@ impl Runner for Google {
 
     fn watch_length(&self, name: &str) -> Duration {
         self.settings.watch_length(self.surveyed.on.get(name).map_or(Duration::ZERO, |it| it.benchmark.plain_run()))
+    }
+
+    fn sides(&mut self) -> Option<&mut Sides<Executable>> {
+        Some(&mut self.randomiser.sides)
     }
 
     fn laying_out(&self) -> Duration {

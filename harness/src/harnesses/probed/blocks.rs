@@ -12,7 +12,7 @@ use super::session::{Sessions, Start};
 use crate::fault::Fault;
 use crate::harnesses::BlockRequest;
 use crate::instruments::counters;
-use crate::observation::{Block, Label, Observation};
+use crate::observation::{Block, Concurrency, Label, Observation};
 use crate::plan::budget::own_measurement;
 use crate::randomiser::Draw;
 
@@ -86,6 +86,7 @@ impl Probed {
             log::info!("{name} gets {pace:?}");
             observed
                 .extend(pace.threaded.then(|| Observation::caveat(Some(&name), Some(Metric::Time), Caveat::Threads)));
+            observed.extend(pace.threaded.then(|| Observation::Concurrent(name.clone(), Concurrency::Threads)));
             self.paces.insert(name, pace);
         }
         self.paces.retain(|name, _| faults.iter().all(|fault| fault.0.benchmark.as_ref() != Some(name)));
@@ -105,7 +106,10 @@ impl Probed {
         let hardware = self.counters.iter().filter(|metric| metric.instrument() == Instrument::Counters).cloned();
         let counted: Vec<Metric> = Instrument::Usage.metrics().chain(hardware).filter(is_wanted).collect();
         for metrics in sets(&counted) {
-            let is_gated = metrics.iter().any(|metric| self.settings.criteria.budgets.gates(metric));
+            let by_default = pace.threaded && self.settings.criteria.default_cpu_limit(name).is_some();
+            let is_gated = metrics.iter().any(|metric| {
+                self.settings.criteria.budgets.gates(metric) || (by_default && *metric == Metric::CpuTime)
+            });
             let pairs = if is_gated { pace.pairs() } else { UNGATED_PAIRS.min(pace.pairs().div_ceil(2)) };
             for (metric, counts) in metrics.iter().zip(batches.count(&metrics, pairs)?) {
                 observed.extend(counters::observe(block, Label::new(name, metric.clone()), &counts));

@@ -15,9 +15,6 @@ use crate::plan::budget::own_measurement;
 use crate::randomiser::Draw;
 use probe::protocol::Mode;
 
-/// How many more launches of both sides must fail for a fault to count as a clash.
-const CONFIRMATIONS: usize = 3;
-
 impl Probed {
     /// Takes from `faults` those of benchmarks that can never begin beside the other side, although each side's listing
     /// ran them. From now on their sides run apart. If that fails too, it is a failure.
@@ -25,12 +22,10 @@ impl Probed {
         let mut names: Vec<String> = faults.iter().filter_map(|fault| fault.0.benchmark.clone()).collect();
         // A crash that comes only now and then is no clash, and stays a failure.
         let route = Route { sides: &draw.sides, order: &Side::BOTH, start: self.start(draw.heap_seed), deadline: None };
-        for _ in 0..CONFIRMATIONS {
-            let (ran, _) = self.registry.walk(route, &names, |pair, name| {
-                Sides::try_new(|side| pair[side].batch(Mode::Time, 1)).map(|_| vec![name.to_owned()])
-            })?;
-            names.retain(|name| !ran.contains(name));
-        }
+        let (ran, _) = self.registry.walk(route, &names, |pair, name| {
+            Sides::try_new(|side| pair[side].batch(Mode::Time, 1)).map(|_| vec![name.to_owned()])
+        })?;
+        names.retain(|name| !ran.contains(name));
         faults.retain(|fault| !fault.0.benchmark.as_ref().is_some_and(|name| names.contains(name)));
         let mut observed = Vec::new();
         for name in &names {

@@ -89,7 +89,7 @@ impl Probed {
             let route = Route { sides: &sides, order: &Side::BOTH, start, deadline: None };
             observed.extend(repeat::until_settled(&benchmarks, &self.settings.criteria, |launch, open| {
                 let (mut observed, faults) =
-                    self.registry.walk(route, open, |pair, name| {
+                    self.registry.walk_unless_sporadic(route, open, |pair, name| {
                         // Under Valgrind even one iteration can take a second, so both sides run at once.
                         Sides::try_new(|side| pair[side].begin_batch(Mode::Time, 1))?;
                         Sides::try_new(|side| pair[side].end_batch())?;
@@ -139,7 +139,7 @@ impl Probed {
         crate::executable::level_stacks(&mut sides, 0);
         let route = Route { sides: &sides, order: &Side::BOTH, start: self.start(0), deadline: None };
         repeat::until_settled(benchmarks, &self.settings.criteria, |launch, open| {
-            let (mut observed, faults) = self.registry.walk(route, open, |pair, name| {
+            let (mut observed, faults) = self.registry.walk_unless_sporadic(route, open, |pair, name| {
                 Sides::try_new(|side| pair[side].batch(Mode::Time, 1))?;
                 let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::now(pair));
                 let iterations = round_down(longest_batch(&surveyed));
@@ -170,7 +170,7 @@ impl Probed {
     pub(super) fn sample_time(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {
         let draw = self.randomiser.draw(Block(0))?;
         let route = Route { sides: &draw.sides, order: &Side::BOTH, start: self.start(draw.heap_seed), deadline: None };
-        let (mut observed, faults) = self.registry.walk(route, benchmarks, |pair, name| {
+        let (mut observed, faults) = self.registry.walk_unless_sporadic(route, benchmarks, |pair, name| {
             let iterations = longest_batch(&self.registry.get(name)).max(1.0) as u64;
             let mut samplers =
                 Sides::try_new(|side| pair[side].batch(Mode::Time, 1).and_then(|_| Sampler::attach(pair[side].pid())))?;

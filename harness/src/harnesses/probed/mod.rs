@@ -95,7 +95,7 @@ fn starts(sides: &Sides<Executable>, timeout: Duration) -> Result<()> {
     for side in Side::BOTH {
         let mut session = Session::start(&sides[side], side, Start::plain(timeout))?;
         session.next()?;
-        session.finish();
+        session.finish()?;
     }
     Ok(())
 }
@@ -163,6 +163,10 @@ impl Runner for Probed {
         let on = self.registry.get(benchmark).on;
         let by_iterations = on.plain_run.iterations as f64 * on.rough.wall.max(on.rough.timed);
         self.settings.watch_length(Duration::from_nanos(on.plain_run.nanoseconds.max(by_iterations as u64)))
+    }
+
+    fn sides(&mut self) -> Option<&mut Sides<Executable>> {
+        Some(&mut self.randomiser.sides)
     }
 
     fn laying_out(&self) -> Duration {

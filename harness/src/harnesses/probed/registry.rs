@@ -12,6 +12,7 @@ use super::survey::{self, Surveyed};
 use crate::executable::Executable;
 use crate::fault::Fault;
 use crate::harnesses::{Listed, Listing, is_late};
+use crate::observation::Observation;
 use crate::plan::Criteria;
 use crate::plan::budget::own_measurement;
 
@@ -130,7 +131,11 @@ impl Registry {
                     }
                     waiting.pop_front();
                 }
-                sessions.each().for_each(Session::finish);
+                let crashes: Vec<_> = sessions.each().filter_map(|session| session.finish().err()).collect();
+                // Such a crash lies in no one benchmark, and so in all that have run.
+                for fault in crashes.into_iter().map(Fault::from_error) {
+                    faults.extend(benchmarks.iter().map(|name| Fault(fault.0.clone()).in_benchmark(name)));
+                }
                 Ok(())
             };
             let ended = launch();
@@ -152,6 +157,27 @@ impl Registry {
             faults.push(fault);
         }
         Ok((found, faults))
+    }
+
+    /// A walk under a condition of flagcost's own making. Only the faults that come again are returned, as its doing.
+    /// The others are failures, as under [`crate::fault::unless_sporadic`].
+    pub fn walk_unless_sporadic(
+        &self,
+        route: Route<'_>,
+        benchmarks: &[String],
+        mut visit: impl FnMut(&mut Sessions, &str) -> Result<Vec<Observation>>,
+    ) -> Result<(Vec<Observation>, Vec<Fault>)> {
+        let (mut observed, faults) = self.walk(route, benchmarks, &mut visit)?;
+        let is_among =
+            |faults: &[Fault], name: Option<&String>| faults.iter().any(|it| it.0.benchmark.as_ref() == name);
+        let faulty: Vec<String> = benchmarks.iter().filter(|name| is_among(&faults, Some(name))).cloned().collect();
+        let (_, again) = self.walk(route, &faulty, visit)?;
+        let is_sporadic = |fault: &Fault| {
+            fault.0.benchmark.as_ref().is_some_and(|name| faulty.contains(name) && !is_among(&again, Some(name)))
+        };
+        let (sporadic, repeated): (Vec<Fault>, _) = faults.into_iter().partition(is_sporadic);
+        observed.extend(sporadic.into_iter().map(Observation::Failure));
+        Ok((observed, repeated))
     }
 
     /// Keeps the benchmarks of these faults from running again.

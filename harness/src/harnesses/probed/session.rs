@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use flagcost_reports::model::{Metric, Side, Sides};
 
-use crate::executable::Executable;
+use crate::executable::{Executable, Pair, paired_name};
 use crate::fault::Fault;
 use crate::instruments::counters::{Counted, Tally};
 use probe::protocol::{Batch, Mode, PlainRun, Reply, Request, Style, VARIABLE};
@@ -39,6 +39,7 @@ pub struct Session {
     socket: BufReader<Channel>,
     log: Log,
     timeout: Duration,
+    pairs: Vec<Pair>,
     /// How often each id has arrived.
     seen: HashMap<String, usize>,
     /// The benchmark that the process is at, or was at last.
@@ -89,6 +90,7 @@ impl Session {
             socket: BufReader::new(socket),
             log,
             timeout: start.timeout,
+            pairs: executable.pairs.clone(),
             seen: HashMap::new(),
             current: None,
             is_at_benchmark: false,
@@ -121,6 +123,7 @@ impl Session {
         match self.receive() {
             Ok(Reply::Arrived { id, wall_time, process, plain_run }) => {
                 self.process = process as i32;
+                let id = paired_name(&self.pairs, &id);
                 let times = self.seen.entry(id.clone()).and_modify(|times| *times += 1).or_insert(1);
                 let name = if *times == 1 { id } else { format!("{id} #{times}") };
                 (self.current, self.is_at_benchmark) = (Some(name.clone()), true);
@@ -149,9 +152,14 @@ impl Session {
         }
     }
 
-    /// Lets the process end by itself, so that it cleans up. What it does after its last measurement is of no concern.
-    pub fn finish(&mut self) {
+    /// Lets the process end by itself, so that it cleans up. It may complain of the benchmarks that were skipped, but it
+    /// may not crash.
+    pub fn finish(&mut self) -> Result<()> {
         while let Ok(Some(_)) = self.next() {}
+        match self.started.child.poll(Duration::ZERO)? {
+            Some(exit @ Exit::Signal(_)) => Err(self.fault(exit)),
+            _ => Ok(()),
+        }
     }
 
     /// Runs one iteration, and returns the number of calls of `iter` with the style of the last.

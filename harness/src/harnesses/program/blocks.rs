@@ -11,6 +11,7 @@ use super::launcher::Cores;
 use super::schedule::{Schedule, Scheduler};
 use super::supervise::{Mode, Usage};
 use super::{Program, Run};
+use crate::fault::unless_sporadic;
 use crate::instruments::{counters, printed};
 use crate::observation::{Block, Label, Observation};
 use crate::randomiser::Draw;
@@ -43,7 +44,8 @@ impl Program {
                 }
                 let control =
                     self.one_after_the_other(&draw, Schedule::Pinned(None), &[]).map_err(Unchecked::Failed)?;
-                let rung = self.in_turns(&draw, turn).map_err(|_| Unchecked::NoTurns(NoTurns::Clash))?;
+                let rung = unless_sporadic(|| self.in_turns(&draw, turn)).map_err(Unchecked::Failed)?;
+                let rung = rung.map_err(|_| Unchecked::NoTurns(NoTurns::Clash))?;
                 let [control, rung] = [control, rung].map(|pair| pair.map(|run| run.usage.resources.cpu));
                 log::info!("{} takes {control:.0?} ns alone, and {rung:.0?} in turns of {turn:?}", self.name);
                 Ok(Trial { rung, control })
@@ -71,12 +73,11 @@ impl Program {
                 Schedule::Turns(turn) => self.in_turns(&draw, turn)?,
                 _ => self.one_after_the_other(&draw, schedule, &[])?,
             };
+            observed.extend(self.same_work(pair.map(|run| run)));
             if scheduler.review(pair.map(|run| &run.usage)) {
                 log::info!("{} changes to {:?}", self.name, scheduler.schedule);
-                return Ok([Observation::Restart(self.name.clone())]
-                    .into_iter()
-                    .chain(self.caveat(scheduler))
-                    .collect());
+                observed.extend([Observation::Restart(self.name.clone())].into_iter().chain(self.caveat(scheduler)));
+                return Ok(observed);
             }
             observed.extend(self.samples(block, &draw, schedule, pair)?);
         }

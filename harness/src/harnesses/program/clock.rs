@@ -1,6 +1,7 @@
 //! Finds work that runs to the clock: it ends after a set time, however much is done by then.
 //!
-//! Such a program does less when it gets half as much of its core, where any other only takes longer.
+//! Such a program does less when it gets half as much of its core, where any other only takes longer. Its reads
+//! of the clock show that exactly, however long a set-up comes before them.
 
 use std::time::Duration;
 
@@ -11,87 +12,96 @@ use super::supervise::{Mode, Usage};
 
 /// Work has shrunk if it is under this share of what it is otherwise. It would be half if all of it ran to the clock.
 const SHRUNK: f64 = 0.8;
-/// A program that mostly sleeps shows its work in how often it does, if that is at least this often.
-const FEWEST_SLEEPS: f64 = 50.0;
+/// A program also shows its work in how often it sleeps or reads the clock, if that is at least this often.
+const FEWEST_EVENTS: f64 = 50.0;
 /// The machine's speed varies too, so work must shrink in this many runs out of as many.
 const TRIES: usize = 5;
 /// A program is held to half of the share of a core that it got, but that share counts as at least this.
 const LEAST_SHARE: f64 = 0.1;
 
-/// Whether the program that made the `earlier` runs ends by the clock. `run` gives `None` if it fails.
-pub fn runs_to_the_clock(earlier: &[&Usage], mut run: impl FnMut(Mode) -> Result<Option<Usage>>) -> Result<bool> {
-    let least = |value: fn(&Usage) -> f64| earlier.iter().map(|usage| value(usage)).fold(f64::INFINITY, f64::min);
-    let (wall, mut cpu, mut sleeps) =
-        (least(|usage| usage.wall), least(|usage| usage.resources.cpu), least(own_sleeps));
+/// The signs of how much one run did. Times are nanoseconds.
+#[derive(Clone, Copy)]
+pub struct Work {
+    wall: f64,
+    cpu: f64,
+    sleeps: f64,
+    clock_reads: f64,
+}
+
+impl Work {
+    pub fn of(usage: &Usage, clock_reads: u64) -> Work {
+        // Each stop makes a process give up its core once more.
+        let sleeps = usage.resources.yields - usage.watched.stops as f64;
+        Work { wall: usage.wall, cpu: usage.resources.cpu, sleeps, clock_reads: clock_reads as f64 }
+    }
+
+    /// The less of each sign.
+    pub fn least(self, other: Work) -> Work {
+        Work {
+            wall: self.wall.min(other.wall),
+            cpu: self.cpu.min(other.cpu),
+            sleeps: self.sleeps.min(other.sleeps),
+            clock_reads: self.clock_reads.min(other.clock_reads),
+        }
+    }
+
+    fn has_shrunk_from(self, plain: Work) -> bool {
+        let events = [(self.sleeps, plain.sleeps), (self.clock_reads, plain.clock_reads)];
+        let events = events.into_iter().filter(|(_, plain)| *plain >= FEWEST_EVENTS);
+        events.chain([(self.cpu, plain.cpu)]).any(|(throttled, plain)| has_shrunk(throttled / plain))
+    }
+}
+
+/// Whether a program ends by the clock, given the least that its `plain` runs did. `run` gives `None` if it fails.
+pub fn runs_to_the_clock(mut plain: Work, mut run: impl FnMut(Mode) -> Result<Option<Work>>) -> Result<bool> {
     // A shorter run is over before it can be stopped a few times.
-    if wall < 2.0 * Rung::Long.length().as_nanos() as f64 {
+    if plain.wall < 2.0 * Rung::Long.length().as_nanos() as f64 {
         return Ok(false);
     }
-    let stop = Rung::Long.length().min(Duration::from_nanos((wall / 8.0) as u64));
-    always_shrinks(|attempt| {
+    let stop = Rung::Long.length().min(Duration::from_nanos((plain.wall / 8.0) as u64));
+    always(|attempt| {
         if attempt > 0 {
-            let Some(plain) = run(Mode::Alone(Vec::new()))? else { return Ok(None) };
-            (cpu, sleeps) = (cpu.min(plain.resources.cpu), sleeps.min(own_sleeps(&plain)));
+            let Some(another) = run(Mode::Alone(Vec::new()))? else { return Ok(false) };
+            plain = plain.least(another);
         }
-        let often_sleeps = sleeps >= FEWEST_SLEEPS;
         // On a busy machine the program already waits for its core, and stops would only take the place of that wait.
-        let share = if often_sleeps { 1.0 } else { (cpu / wall).clamp(LEAST_SHARE, 1.0) };
+        let share = if plain.sleeps >= FEWEST_EVENTS { 1.0 } else { (plain.cpu / plain.wall).clamp(LEAST_SHARE, 1.0) };
         let turn = stop.mul_f64(share / (2.0 - share));
-        let kept = |throttled: Usage| {
-            (throttled.resources.cpu / cpu).min(if often_sleeps { own_sleeps(&throttled) / sleeps } else { 1.0 })
-        };
-        Ok(run(Mode::Throttled { turn, stop })?.map(kept))
+        Ok(run(Mode::Throttled { turn, stop })?.is_some_and(|throttled| throttled.has_shrunk_from(plain)))
     })
 }
 
-/// The one test, for programs and servers. `attempt` gives the share of its work that a throttled run kept, if it ran.
-pub fn always_shrinks(mut attempt: impl FnMut(usize) -> Result<Option<f64>>) -> Result<bool> {
-    for number in 0..TRIES {
-        if !attempt(number)?.is_some_and(|kept| kept < SHRUNK) {
-            return Ok(false);
-        }
-    }
-    Ok(true)
+/// Whether work that `kept` this share of itself, with half of its core, has shrunk.
+pub fn has_shrunk(kept: f64) -> bool {
+    kept < SHRUNK
 }
 
-/// Each stop makes a process give up its core once more.
-fn own_sleeps(usage: &Usage) -> f64 {
-    usage.resources.yields - usage.watched.stops as f64
+/// Whether every `attempt` shows something that one alone could show by chance.
+pub fn always(mut attempt: impl FnMut(usize) -> Result<bool>) -> Result<bool> {
+    (0..TRIES).try_fold(true, |so_far, number| Ok(so_far && attempt(number)?))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::harnesses::program::supervise::Watched;
-    use process::Exit;
-    use process::accounts::Resources;
 
-    /// A run on a machine that gives it `share` of a core. It ends after 200 ms, or else after 200 ms of work.
-    fn run_with(share: f64, to_the_clock: bool, mode: &Mode) -> Usage {
+    /// A run on a machine that gives it `share` of a core: this much fixed work, then a loop until `clocked` has passed.
+    fn run_with(share: f64, [fixed, clocked]: [f64; 2], mode: &Mode) -> Work {
         let share = match mode {
             Mode::Throttled { turn, stop } => share.min(turn.div_duration_f64(*turn + *stop)),
             _ => share,
         };
-        let (wall, cpu) = if to_the_clock { (2e8, 2e8 * share) } else { (2e8 / share, 2e8) };
-        let resources = Resources { cpu, ..Resources::default() };
-        Usage {
-            exit: Exit::Code(0),
-            wall,
-            resources,
-            main_thread: None,
-            written: None,
-            watched: Watched::default(),
-            tallies: Vec::new(),
-        }
+        let clock_reads = 1000.0 + clocked * share / 1e3;
+        Work { wall: fixed / share + clocked, cpu: fixed + clocked * share, sleeps: 0.0, clock_reads }
     }
 
     #[test]
-    fn work_to_the_clock_is_found_however_busy_the_machine_is() {
+    fn work_to_the_clock_is_found_however_busy_the_machine_is_and_after_any_set_up() {
         for share in [1.0, 0.5, 0.25, 0.1] {
-            for to_the_clock in [false, true] {
-                let first = run_with(share, to_the_clock, &Mode::Alone(Vec::new()));
-                let found = runs_to_the_clock(&[&first], |mode| Ok(Some(run_with(share, to_the_clock, &mode))));
-                assert_eq!(found.unwrap(), to_the_clock, "with {share} of a core");
+            for parts @ [_, clocked] in [[2e8, 0.0], [0.0, 2e8], [2e9, 2e8]] {
+                let first = run_with(share, parts, &Mode::Alone(Vec::new()));
+                let found = runs_to_the_clock(first, |mode| Ok(Some(run_with(share, parts, &mode))));
+                assert_eq!(found.unwrap(), clocked > 0.0, "{parts:?} with {share} of a core");
             }
         }
     }

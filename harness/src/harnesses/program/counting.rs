@@ -8,7 +8,7 @@ use flagcost_reports::model::{Instrument, Metric, Side, Sides};
 
 use super::Program;
 use crate::executable::{Executable, Role};
-use crate::fault::Fault;
+use crate::fault::{Fault, unless_sporadic};
 use crate::instruments::callgrind::{self, Callgrind, Reach};
 use crate::instruments::heap::{self, Heap};
 use crate::instruments::sampling::{self, Sampler};
@@ -34,16 +34,18 @@ fn run_both<T>(
     mut read: impl FnMut(Side) -> Result<T>,
 ) -> Result<Result<Sides<T>, (Fault, Exit)>> {
     let mut exit = Exit::Code(0);
-    let done = Sides::try_new(|side| {
+    let mut run = |side: Side| {
+        // A tool that is too slow would only be so again.
+        ensure!(!matches!(exit, Exit::TimedOut(_)), "the program {exit}");
         sides[side].prepare(timeout)?;
         let mut command = sides[side].command();
         process::system::without_aslr(&mut command);
         let output = process::run(&mut command, Some(limit))?;
         exit = output.exit;
-        ensure!(exit.success(), Fault::new(format!("the program {exit}"), output.tail()));
+        ensure!(exit.success(), Fault::new(format!("the program {exit}"), output.tail()).on(side));
         read(side)
-    });
-    process::check_interrupt()?;
+    };
+    let done = unless_sporadic(|| Sides::try_new(&mut run))?;
     Ok(done.map_err(|error| (Fault::from_error(error), exit)))
 }
 
@@ -158,13 +160,12 @@ impl Program {
             return Ok(Vec::new());
         }
         let mut wall = Sides::new(|_| 0.0);
-        let samplers = Sides::try_new(|side| -> Result<Sampler> {
+        let mut sample = |side| -> Result<Sampler> {
             let sampler;
             (sampler, wall[side]) = self.sampled_run(&self.randomiser.sides[side])?;
             Ok(sampler)
-        });
-        process::check_interrupt()?;
-        Ok(Vec::from_iter(match samplers {
+        };
+        Ok(Vec::from_iter(match unless_sporadic(|| Sides::try_new(&mut sample))? {
             Ok(samplers) => sampling::changes(&self.name, &samplers, wall, 1.0),
             Err(error) => sampling::failure(self.fault(error)),
         }))

@@ -17,13 +17,9 @@ pub fn results(
     let (results, mut observed) = (first.map(|printed| printed.result()), Vec::new());
     if results != second.map(|printed| printed.result()) {
         observed.push(Observation::caveat(Some(name), Some(Metric::Time), Caveat::UnstableOutput));
-    } else if results.off != results.on {
-        let what = match first.off.checksums.is_empty() && first.on.checksums.is_empty() {
-            true => "their standard output differs".into(),
-            false => format!("the checksum is {} off and {} on", results.off, results.on),
-        };
+    } else if results.off != results.on && first.off.checksums == first.on.checksums {
         observed.push(Observation::Warning(format!(
-            "{name}: the two sides compute different results ({what}), so they may not be doing the same work."
+            "{name}: the sides' standard output differs, so they may not be doing the same work."
         )));
     }
     for side in Side::BOTH {

@@ -15,17 +15,19 @@ use std::time::Duration;
 use anyhow::Result;
 use flagcost_reports::model::{Caveat, Extent, Instrument, Metric, NoTurns, Side, Sides};
 
+use self::clock::Work;
 use self::launcher::{Cores, Finished};
 use self::schedule::{Schedule, Scheduler};
 use self::supervise::{Mode, Usage};
 use self::working_set::{MOST_WINDOWS, WINDOW, WorkingSets};
 use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, in_order};
 use crate::executable::{Executable, Role};
-use crate::fault::{Fault, OnSide};
+use crate::fault::{Fault, OnSide, unless_sporadic};
 use crate::instruments::counters;
 use crate::instruments::memory::{self, Growth};
-use crate::instruments::printed::Printed;
-use crate::observation::Observation;
+use crate::instruments::printed::{self, Printed};
+use crate::instruments::witness::Witness;
+use crate::observation::{Concurrency, Observation};
 use crate::plan::Turns;
 use crate::randomiser::{Draw, Randomiser};
 use judge::{Centre, mean};
@@ -66,6 +68,8 @@ struct Run {
     printed: Printed,
     /// Whether it wrote to anything but its standard streams.
     writes: bool,
+    /// 0 unless they were counted.
+    clock_reads: u64,
 }
 
 impl Program {
@@ -85,7 +89,12 @@ impl Program {
             let own_path = executable.path.parent().filter(|_| differs).map(|folder| folder.display().to_string());
             let writes =
                 usage.written.is_none_or(|bytes| bytes > output.stdout.bytes_written() + output.stderr.bytes_written());
-            Ok(Run { usage, printed: Printed::read(output.stdout.reader()?, own_path.as_deref())?, writes })
+            Ok(Run {
+                usage,
+                printed: Printed::read(output.stdout.reader()?, own_path.as_deref())?,
+                writes,
+                clock_reads: 0,
+            })
         };
         programs
             .iter()
@@ -96,6 +105,27 @@ impl Program {
 
     fn run(&self, executable: &Executable, side: Side, mode: Mode, cores: Cores) -> Result<Run> {
         Ok(self.launch(&[(side, executable)], mode, cores)?.remove(0))
+    }
+
+    /// A run of the side as it was built, on all cores, with its reads of the clock counted.
+    fn run_witnessed(&self, side: Side, mode: Mode) -> Result<Run> {
+        let (witness, mut executable) = (Witness::new(&self.settings.scratch)?, self.randomiser.sides[side].clone());
+        witness.iter().for_each(|witness| witness.watch_clock(&mut executable));
+        let run = self.run(&executable, side, mode, Cores::All)?;
+        Ok(Run { clock_reads: witness.map_or(Ok(0), |witness| witness.clock_reads())?, ..run })
+    }
+
+    /// What a `pair` of runs shows of whether the sides do the same work, and of what their times leave out.
+    fn same_work(&self, pair: Sides<&Run>) -> Vec<Observation> {
+        let usages = [&pair.off.usage, &pair.on.usage];
+        let mut observed = Vec::from_iter(printed::other_work(pair.map(|run| &run.printed), &self.settings.on_side));
+        let is_concurrent = usages.iter().any(|usage| usage.main_thread.is_some() && schedule::uses_threads(usage));
+        observed.extend(is_concurrent.then(|| Observation::Concurrent(self.name.clone(), Concurrency::Threads)));
+        let partial = Instrument::Usage.metrics().chain([Metric::MaxRss]).chain(Instrument::Counters.metrics());
+        let partial = partial.chain([Metric::Instructions]).chain(Instrument::Heap.metrics());
+        let partial = partial.filter(|_| usages.iter().any(|usage| usage.leaves_children));
+        observed.extend(partial.map(|metric| Observation::caveat(Some(&self.name), Some(metric), Caveat::Partial)));
+        observed
     }
 
     fn one_after_the_other(&self, draw: &Draw, schedule: Schedule, counters: &[Metric]) -> Result<Sides<Run>> {
@@ -138,10 +168,11 @@ impl Program {
     /// Runs each side again, and learns from both runs what the sides compute and how they may be scheduled.
     fn study(&self, first: Sides<&Run>) -> Result<(Scheduler, Vec<Observation>)> {
         let (sides, name) = (&self.randomiser.sides, self.name.as_str());
-        let second = Sides::try_new(|side| self.run(&sides[side], side, Mode::Alone(Vec::new()), Cores::All))?;
+        let second = Sides::try_new(|side| self.run_witnessed(side, Mode::Alone(Vec::new())))?;
         let on_side = &self.settings.on_side;
         let mut observed =
             first_runs::results(name, first.map(|run| &run.printed), second.map(|run| &run.printed), on_side);
+        observed.extend(self.same_work(first).into_iter().chain(self.same_work(second.map(|run| run))));
         observed.extend(memory::observe(
             name,
             first.map(|run| run.usage.watched.memory.clone()),
@@ -157,12 +188,12 @@ impl Program {
         let amounts: Vec<Metric> = amounts.filter(|metric| self.settings.wants(metric)).collect();
         let mut ends_by_the_clock = false;
         for side in Side::BOTH.into_iter().filter(|_| !amounts.is_empty()) {
-            let run = |mode| {
-                let run = self.run(&sides[side], side, mode, Cores::All);
-                process::check_interrupt().map(|()| run.ok().map(|run| run.usage))
+            let run = |mode: Mode| {
+                let run = unless_sporadic(|| self.run_witnessed(side, mode.clone()))?;
+                Ok(run.ok().map(|run| Work::of(&run.usage, run.clock_reads)))
             };
-            ends_by_the_clock =
-                ends_by_the_clock || clock::runs_to_the_clock(&[&first[side].usage, &second[side].usage], run)?;
+            let earlier = [first[side], &second[side]].map(|run| Work::of(&run.usage, second[side].clock_reads));
+            ends_by_the_clock = ends_by_the_clock || clock::runs_to_the_clock(earlier[0].least(earlier[1]), run)?;
         }
         let void = amounts.into_iter().filter(|_| ends_by_the_clock);
         observed.extend(void.map(|metric| Observation::caveat(Some(name), Some(metric), Caveat::RunsToTheClock)));
@@ -264,6 +295,10 @@ impl Runner for Program {
         };
         self.scheduler = scheduler;
         Ok(measured.unwrap_or_else(|error| vec![Observation::Failure(self.fault(error))]))
+    }
+
+    fn sides(&mut self) -> Option<&mut Sides<Executable>> {
+        Some(&mut self.randomiser.sides)
     }
 
     fn laying_out(&self) -> Duration {

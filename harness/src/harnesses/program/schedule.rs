@@ -45,8 +45,9 @@ struct Waits {
 }
 
 /// Where the system does not tell, it must be assumed.
-fn uses_threads(usage: &Usage) -> bool {
-    usage.main_thread.is_none_or(|main| ladder::uses_threads(main.running, usage.resources.cpu - main.running))
+pub fn uses_threads(usage: &Usage) -> bool {
+    usage.leaves_children
+        || usage.main_thread.is_none_or(|main| ladder::uses_threads(main.running, usage.resources.cpu - main.running))
 }
 
 fn waits(usage: &Usage) -> bool {
@@ -153,6 +154,7 @@ mod tests {
             resources: Resources { cpu: (main + others) * 1e6, yields: 5.0, ..Resources::default() },
             main_thread: Some(Scheduled { running: main * 1e6, queued: 0.0 }),
             written: None,
+            leaves_children: false,
             watched: Watched::default(),
             tallies: Vec::new(),
         }

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::working_set::WINDOW;
 use crate::instruments::counters::{Counters, Tally};
 use crate::instruments::memory::Watcher;
-use process::Exit;
 use process::accounts::{self, Resources, Scheduled, Stopped};
 use process::os::Accounted;
+use process::{Exit, orphans};
 
 /// A turn that took more than this many times as long as was meant was a stall of the whole machine.
 const MOST_OVERRUN: f64 = 20.0;
@@ -43,6 +43,8 @@ pub struct Usage {
     pub main_thread: Option<Scheduled>,
     /// The bytes that it wrote, to anything.
     pub written: Option<u64>,
+    /// Whether processes that it started were still there when it had ended. What they use is not in `resources`.
+    pub leaves_children: bool,
     pub watched: Watched,
     pub tallies: Vec<Tally>,
 }
@@ -73,6 +75,7 @@ struct Running {
 /// Runs the commands to their ends.
 pub fn run(mut commands: Vec<Command>, mode: Mode) -> Result<Vec<Usage>> {
     let counters = Counters::open(if let Mode::Alone(counters) = &mode { counters } else { &[] }, true)?;
+    orphans::adopt();
     let mut first = Running::start(&mut commands[0])?;
     match mode {
         Mode::Alone(_) => {}
@@ -89,8 +92,9 @@ pub fn run(mut commands: Vec<Command>, mode: Mode) -> Result<Vec<Usage>> {
         }
         Mode::Turns(turn) => return take_turns(first, &mut commands[1], turn),
     }
-    let usage = first.finish()?;
-    Ok(vec![Usage { tallies: counters.read()?, ..usage }])
+    let (usage, orphans) = (first.finish()?, orphans::collect()?);
+    let (resources, leaves_children) = (usage.resources.with(orphans.used), orphans.outlasted);
+    Ok(vec![Usage { resources, leaves_children, tallies: counters.read()?, ..usage }])
 }
 
 fn take_turns(mut first: Running, second: &mut Command, turn: Duration) -> Result<Vec<Usage>> {
@@ -113,7 +117,11 @@ fn take_turns(mut first: Running, second: &mut Command, turn: Duration) -> Resul
     while !last.ends_within(turn)? {
         last.look();
     }
-    programs.into_iter().map(Running::finish).collect()
+    let usages: Vec<Usage> = programs.into_iter().map(Running::finish).collect::<Result<_>>()?;
+    // Nothing tells whose the orphans were.
+    let orphans = orphans::collect()?;
+    let leaves_children = orphans.outlasted || orphans.used.cpu > 0.0;
+    Ok(usages.into_iter().map(|usage| Usage { leaves_children, ..usage }).collect())
 }
 
 /// Whether a side that has had this many turns `in_a_row` gets another, given its `own` progress and the `other` side's.
@@ -188,7 +196,16 @@ impl Running {
         let (main_thread, before) = (accounts::main_thread(self.child.pid()), accounts::bytes_written());
         let (exit, resources) = self.child.reap()?;
         let written = accounts::bytes_written().zip(before).map(|(after, before)| after - before);
-        Ok(Usage { exit, wall, resources, main_thread, written, watched: self.watched, tallies: Vec::new() })
+        Ok(Usage {
+            exit,
+            wall,
+            resources,
+            main_thread,
+            written,
+            leaves_children: false,
+            watched: self.watched,
+            tallies: Vec::new(),
+        })
     }
 }
 

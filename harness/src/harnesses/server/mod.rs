@@ -16,7 +16,7 @@ use crate::executable::Executable;
 use crate::fault::{Fault, OnSide};
 use crate::instruments::memory::{self, Growth, Watcher};
 use crate::instruments::{counters, printed};
-use crate::observation::{Block, Label, Observation};
+use crate::observation::{Block, Concurrency, Label, Observation};
 use crate::randomiser::Randomiser;
 use judge::Centre;
 use judge::ladder::Rung;
@@ -65,6 +65,11 @@ fn undisturbed(_: &Child) -> Duration {
     process::HEARTBEAT
 }
 
+/// The metrics that grow with the work that is done.
+fn amounts() -> impl Iterator<Item = Metric> {
+    Metric::built_in().filter(|metric| metric.description().extent != Extent::Level)
+}
+
 impl Server {
     fn first_loads(&self) -> impl Iterator<Item = &Loaded> {
         self.listed.off.iter().chain(&self.listed.on).flat_map(|(loads, _)| loads)
@@ -104,10 +109,14 @@ impl Server {
         Ok((loads, watcher.memory))
     }
 
-    /// Whether the server gets less work when it is stopped half of the time. Where that is not known, it must be assumed.
-    fn load_runs_to_the_clock(&self) -> Result<bool> {
+    /// Whether every pair of loads `shows` something, of which the first meets a server that is stopped half of the time.
+    fn when_throttled(&self, shows: impl Fn(&Loaded, &Loaded) -> bool) -> Result<bool> {
+        // A request that mostly waits goes on during a stop, so each is several requests long.
+        let latencies = self.first_loads().filter_map(|load| load.report.as_ref()?.latencies.values().next());
+        let stop =
+            latencies.map(|time| Duration::from_nanos(*time as u64) * 4).fold(Rung::Long.length(), Duration::max);
         let mut running = self.warm(&self.randomiser.sides.off, &[])?;
-        clock::always_shrinks(|_| {
+        clock::always(|_| {
             let mut is_stopped = false;
             let throttled = running.load(|server| {
                 is_stopped = !is_stopped;
@@ -116,13 +125,30 @@ impl Server {
                 } else {
                     server.resume()
                 }
-                Rung::Long.length()
+                stop.min(process::HEARTBEAT)
             })?;
-            let plain = running.load(undisturbed)?;
+            Ok(shows(&throttled, &running.load(undisturbed)?))
+        })
+    }
+
+    /// The caveats on the rows of a load that counts its requests. Its time says nothing if it keeps its own pace.
+    fn of_counted_load(&self) -> Result<Vec<(Metric, Caveat)>> {
+        let rate = |load: &Loaded| load.report.as_ref().map_or(0.0, |report| report.throughput);
+        let rates = [Metric::Time, Metric::Figure("throughput".into())];
+        let is_paced = rates.iter().any(|metric| self.settings.criteria.is_gated(metric, &self.name))
+            && self.when_throttled(|throttled, plain| !clock::has_shrunk(rate(throttled) / rate(plain)))?;
+        let paced = rates.into_iter().filter(|_| is_paced).map(|metric| (metric, Caveat::PacedLoad));
+        Ok(amounts().map(|metric| (metric, Caveat::PerRequest)).chain(paced).collect())
+    }
+
+    /// The caveats on the rows of any other load. They say nothing if it gives a slower server less to do.
+    fn of_whole_load(&self) -> Result<Vec<(Metric, Caveat)>> {
+        let shrinks = self.when_throttled(|throttled, plain| {
             // With half of its core, work that keeps its size takes twice as long.
             let by_time = throttled.wall / plain.wall / 2.0;
-            Ok(Some(throttled.used.zip(plain.used).map_or(by_time, |(throttled, plain)| throttled.cpu / plain.cpu)))
-        })
+            clock::has_shrunk(throttled.used.zip(plain.used).map_or(by_time, |(less, plain)| less.cpu / plain.cpu))
+        })?;
+        Ok(amounts().filter(|_| shrinks).map(|metric| (metric, Caveat::RunsToTheClock)).collect())
     }
 
     fn measure(&mut self, block: Block) -> Result<Vec<Observation>> {
@@ -161,6 +187,7 @@ impl Server {
             });
         }
         observed.extend(printed::samples(block, &self.name, self.figures(), &[pair.map(|load| &load.printed)]));
+        observed.extend(printed::other_work(pair.map(|load| &load.printed), &self.settings.on_side));
         for (pair, metrics) in &counted {
             for (at, metric) in metrics.iter().enumerate() {
                 let counts = pair.map(|load| {
@@ -206,15 +233,10 @@ impl Runner for Server {
         let memory = self.listed.map(|listed| listed.as_ref().map(|(_, memory)| memory.clone()).unwrap_or_default());
         observed.extend(memory::observe(&self.name, memory, Growth::OF_A_SERVER, &self.settings.on_side));
 
-        let caveat = match self.counts_requests() {
-            true => Some(Caveat::PerRequest),
-            false => {
-                self.load_runs_to_the_clock().map_err(|error| self.fault(error))?.then_some(Caveat::RunsToTheClock)
-            }
-        };
-        for metric in Metric::built_in().filter(|metric| metric.description().extent != Extent::Level) {
-            observed.extend(caveat.clone().map(|caveat| Observation::caveat(name, Some(metric), caveat)));
-        }
+        let caveats = if self.counts_requests() { self.of_counted_load() } else { self.of_whole_load() };
+        let caveats = caveats.map_err(|error| self.fault(error))?;
+        observed.extend(caveats.into_iter().map(|(metric, caveat)| Observation::caveat(name, Some(metric), caveat)));
+        observed.push(Observation::Concurrent(self.name.clone(), Concurrency::Server));
         let timeout = self.settings.criteria.timeout;
         let starts =
             |sides: &Sides<Executable>| Sides::try_new(|side| Running::start(&sides[side], &[], timeout).map(drop));
@@ -224,6 +246,10 @@ impl Runner for Server {
 
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
         Ok(self.measure(request.block).unwrap_or_else(|error| vec![Observation::Failure(self.fault(error))]))
+    }
+
+    fn sides(&mut self) -> Option<&mut Sides<Executable>> {
+        Some(&mut self.randomiser.sides)
     }
 
     fn laying_out(&self) -> Duration {

@@ -130,5 +130,6 @@ impl Drop for Running {
         if let Ok(None) | Err(_) = self.started.child.poll(Duration::ZERO) {
             accounts::family(self.child().pid()).into_iter().for_each(os::kill);
         }
+        process::strays::kill();
     }
 }

@@ -58,6 +58,8 @@ pub struct Entry {
     pub benches: Option<List<String>>,
     pub programs: Option<Spanned<List<String>>>,
     pub filter: Option<Value>,
+    #[serde(alias = "pairs")]
+    pub pair: Option<Spanned<List<String>>>,
     pub harness: Option<Value>,
     pub turns: Option<crate::plan::Turns>,
 

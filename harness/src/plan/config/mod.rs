@@ -210,6 +210,7 @@ impl Reader<'_> {
             let texts: Vec<String> = rules.get_ref().0.iter().map(|rule| rule.0.clone()).collect();
             self.each(rules.span(), &texts, |text| Ok(Rule { required: false, ..text.parse()? }))
         });
+        let pairs = entry.pair.as_ref().map(|pairs| self.each(pairs.span(), &pairs.get_ref().0, options::pair));
         let commands = entry.run.clone().map(Source::Command).map(Program::new).into_iter();
         let commands: Vec<Program> = commands.chain(self.server([&entry.serve, &entry.load, &entry.ready])?).collect();
         Ok(Options {
@@ -231,6 +232,7 @@ impl Reader<'_> {
             harness: self.checked(&entry.harness, options::harness)?,
             turns: entry.turns,
             filter: self.checked(&entry.filter, options::pattern)?,
+            pairs: pairs.transpose()?.unwrap_or_default(),
             metrics: metrics.transpose()?,
             budgets: budgets.transpose()?.unwrap_or_default(),
             precision: self.checked(&entry.precision, quantity::percentage)?,

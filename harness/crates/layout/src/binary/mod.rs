@@ -4,7 +4,6 @@ pub mod sizes;
 pub mod symbols;
 pub mod types;
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -32,17 +31,26 @@ pub fn digest(path: &Path) -> Result<u64> {
     read.map(|_| hasher.digest()).with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// A digest of the code and data of every executable and shared library under `folder`, wherever it was built.
-pub fn code_digests(folder: &Path) -> BTreeSet<u64> {
-    let code = |path: &Path| {
-        let bytes = bytes(path).ok()?;
-        let file = object::File::parse(&*bytes).ok().filter(|file| file.kind() != ObjectKind::Relocatable)?;
-        let counts = |section: &object::Section<'_, '_>| {
-            matches!(section.name(), Ok(".text" | ".rodata" | ".data" | "__text" | "__const" | "__data"))
-        };
-        Some(crate::digest::of(&file.sections().filter(counts).map(|section| section.data().ok()).collect::<Vec<_>>()))
-    };
-    files(folder).filter_map(|path| code(&path)).collect()
+/// A digest of all that decides how an executable or a shared library runs. `None` for any other file.
+///
+/// The name of the `folder` that it was built in is left out, as are symbols and debug information.
+pub fn code_digest(path: &Path, folder: &Path) -> Option<u64> {
+    let bytes = bytes(path).ok()?;
+    let file = object::File::parse(&*bytes).ok().filter(|file| file.kind() != ObjectKind::Relocatable)?;
+    let describes =
+        |name: &str| ["debug", ".note", ".comment", ".symtab", "strtab"].iter().any(|word| name.contains(word));
+    let own_name = folder.file_name().unwrap_or(folder.as_os_str()).as_encoded_bytes();
+    let mut hasher = Xxh3Default::new();
+    for section in file.sections().filter(|section| !section.name().is_ok_and(describes)) {
+        let (data, mut from) = (section.data().unwrap_or_default(), 0);
+        for start in memchr::memmem::find_iter(data, own_name) {
+            hasher.update(&data[from..start]);
+            from = start + own_name.len();
+        }
+        hasher.update(&data[from..]);
+        hasher.update(&[section.address(), section.size()].map(u64::to_ne_bytes).concat());
+    }
+    Some(hasher.digest())
 }
 
 /// A digest of the name and the contents of every file under `folder`.

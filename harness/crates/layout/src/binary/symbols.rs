@@ -81,6 +81,8 @@ pub struct Traits {
     pub allocator: Option<&'static str>,
     /// A Rust program whose global allocator is not the default one.
     pub replaces_global_allocator: bool,
+    /// A Rust program that is seen to have the default one.
+    pub has_default_allocator: bool,
     /// It calls the C library to start other programs.
     pub starts_programs: bool,
 }
@@ -115,6 +117,7 @@ impl Traits {
         let starts =
             |name: &str| ["exec", "posix_spawn", "system", "popen"].iter().any(|start| name.starts_with(start));
         traits.starts_programs = file.dynamic_symbols().any(|symbol| symbol.name().is_ok_and(starts));
+        traits.has_default_allocator = default_allocator;
         traits.replaces_global_allocator = rust_allocator && !default_allocator;
         Some(traits)
     }

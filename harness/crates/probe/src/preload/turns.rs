@@ -5,19 +5,20 @@
 
 #![no_std]
 
-use core::ffi::{CStr, c_char, c_int, c_long, c_void};
+mod next;
+
+use core::ffi::{c_char, c_int, c_long, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicI64, AtomicPtr};
 
+use next::{original, variable};
+
 const CLOCK_THREAD: c_int = 3;
-const NEXT_LIBRARY: *mut c_void = usize::MAX as *mut c_void;
 const NANOSECONDS: c_long = 1_000_000_000;
 
 #[link(name = "c")]
 unsafe extern "C" {
-    fn getenv(name: *const c_char) -> *const c_char;
     fn atol(digits: *const c_char) -> c_long;
-    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     fn mkdir(path: *const c_char, mode: u32) -> c_int;
     safe fn sched_yield() -> c_int;
     safe fn abort() -> !;
@@ -32,24 +33,10 @@ static IS_TIMING: AtomicBool = AtomicBool::new(false);
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = before_main;
 
-fn variable(name: &CStr) -> Option<*const c_char> {
-    // SAFETY: the name is a C string.
-    Some(unsafe { getenv(name.as_ptr()) }).filter(|value| !value.is_null())
-}
-
 extern "C" fn before_main() {
     TAKES_TURNS.store(variable(c"FLAGCOST_TURNS").is_some(), Relaxed);
     // SAFETY: getenv returned a C string.
     HASTE.store(variable(c"FLAGCOST_HASTE").map_or(1, |digits| unsafe { atol(digits) }), Relaxed);
-}
-
-/// The C library's own function of this name.
-fn original(name: &CStr, found: &AtomicPtr<c_void>) -> *mut c_void {
-    if found.load(Relaxed).is_null() {
-        // SAFETY: the name is a C string, and the handle is the one for the next library in the search order.
-        found.store(unsafe { dlsym(NEXT_LIBRARY, name.as_ptr()) }, Relaxed);
-    }
-    found.load(Relaxed)
 }
 
 /// # Safety

@@ -103,23 +103,30 @@ impl Accounted {
 
     /// Waits for it, and closes its accounts.
     pub fn reap(self) -> io::Result<(Exit, Resources)> {
-        let mut status = 0;
-        // SAFETY: a rusage is all integers.
-        let mut used: libc::rusage = unsafe { std::mem::zeroed() };
-        // SAFETY: both pointers are to locals of the right types.
-        if unsafe { libc::wait4(self.pid(), &mut status, 0, &mut used) } == -1 {
-            return Err(io::Error::last_os_error());
-        }
-        let nanoseconds = |time: libc::timeval| time.tv_sec as f64 * 1e9 + time.tv_usec as f64 * 1e3;
-        let resources = Resources {
-            cpu: nanoseconds(used.ru_utime) + nanoseconds(used.ru_stime),
-            page_faults: (used.ru_minflt + used.ru_majflt) as f64,
-            yields: used.ru_nvcsw as f64,
-            preemptions: used.ru_nivcsw as f64,
-            max_rss: used.ru_maxrss as f64 * if cfg!(target_os = "macos") { 1.0 } else { 1024.0 },
-        };
-        Ok((exit(ExitStatus::from_raw(status)), resources))
+        reap(self.pid(), 0)?.ok_or_else(|| io::Error::other("a wait ended before its child"))
     }
+}
+
+/// Closes the accounts of the child `pid`, or of any for -1. `None` if the `options` say not to wait for one to end.
+pub(crate) fn reap(pid: i32, options: i32) -> io::Result<Option<(Exit, Resources)>> {
+    let mut status = 0;
+    // SAFETY: a rusage is all integers.
+    let mut used: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: both pointers are to locals of the right types.
+    match unsafe { libc::wait4(pid, &mut status, options, &mut used) } {
+        -1 => return Err(io::Error::last_os_error()),
+        0 => return Ok(None),
+        _ => {}
+    }
+    let nanoseconds = |time: libc::timeval| time.tv_sec as f64 * 1e9 + time.tv_usec as f64 * 1e3;
+    let resources = Resources {
+        cpu: nanoseconds(used.ru_utime) + nanoseconds(used.ru_stime),
+        page_faults: (used.ru_minflt + used.ru_majflt) as f64,
+        yields: used.ru_nvcsw as f64,
+        preemptions: used.ru_nivcsw as f64,
+        max_rss: used.ru_maxrss as f64 * if cfg!(target_os = "macos") { 1.0 } else { 1024.0 },
+    };
+    Ok(Some((exit(ExitStatus::from_raw(status)), resources)))
 }
 
 /// The command for a program that sees `own_name` as its name.
