@@ -85,6 +85,8 @@ pub struct Companions {
 /// What the processes of a launch were seen to use.
 #[derive(Default)]
 pub struct Used {
+    /// The names that the programs were started by, but for static ones.
+    pub programs: BTreeSet<PathBuf>,
     /// The shared libraries that they loaded.
     pub libraries: BTreeSet<PathBuf>,
     /// The files and folders that they opened.
@@ -195,6 +197,14 @@ impl Executable {
         Executable { launcher: Vec::new(), ..kept.under(Path::new(tool), options.iter().cloned()) }
     }
 
+    /// The line that it runs, if it is a Unix shell.
+    pub fn shell_line(&self) -> Option<&OsStr> {
+        match &self.arguments[..] {
+            [option, line] if self.role == Role::Shell && option == "-c" => Some(line),
+            _ => None,
+        }
+    }
+
     /// macOS drops every `DYLD_*` variable as it starts a shell or another of its own programs. So that one sets them again.
     fn keeping_loader_variables(&self) -> Executable {
         let dropped = self.environment.iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"DYLD_"));
@@ -203,7 +213,7 @@ impl Executable {
         let mut kept = self.clone();
         match kept.arguments.last_mut() {
             _ if settings.is_empty() => {}
-            Some(line) if self.path == os::shell("").0 && self.role == Role::Shell => {
+            Some(line) if self.shell_line().is_some() => {
                 *line = format!("export {}; {}", process::shell_line(settings), line.display()).into();
             }
             _ if !self.launcher.is_empty() => kept.launcher.extend(["/usr/bin/env".into()].into_iter().chain(settings)),

@@ -26,10 +26,18 @@ static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i)(token|secret|passw(or)?d|passphrase|apikey|credentials?)([^a-z]|$)|([^a-z]|^)(key|pass|auth|pat)([^a-z]|$)|_pwd$",
     )
 });
-static IN_URL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(://[^/\s:'"]*:)([^/\s"]+)@"#));
-/// A variable in a command, or a parameter in a URL, with its value in quotes or bare.
-static SETTING: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?:\b([A-Z][A-Z0-9_]*)|[?&]([A-Za-z_-]+))=(?:'([^']*)'|"([^"]*)"|([^\s'"&;]+))"#));
+/// A password may hold a slash, unless what comes before that could be a port.
+static IN_URL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(://[^/\s:'"]*:)([^/\s"]+|\d*[^\d/\s"][^\s"@]*)@"#));
+/// A password in other places: as the long user of a URL, in Go's form of address, or in a header.
+static ELSEWHERE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"://([\w-]{20,})@|\w:([^\s"]+)@(?:tcp|unix)\(|\b(?:Bearer|Basic) ([^\s'"]+)"#));
+/// A variable, a parameter of a URL or an option, with its value in quotes or bare.
+static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    let words = "(?:password|passwd|token|secret|api[_-]?key)";
+    pattern(&format!(
+        r#"(?:\b([A-Z][A-Z0-9_]*)=|[?&]([A-Za-z_-]+)=|({words})=|--[a-z-]*?({words}) )(?:'([^']*)'|"([^"]*)"|([^\s'"&;]+))"#
+    ))
+});
 
 /// Each secret, with what stands for it.
 static KNOWN: RwLock<Vec<(String, String)>> = RwLock::new(Vec::new());
@@ -46,6 +54,9 @@ pub fn learn_variable(name: &str, value: &str) {
 /// Learns the secrets in a command, or in one of its words.
 pub fn learn(text: &str) {
     IN_URL.captures_iter(text).for_each(|url| add("password", &url[2]));
+    ELSEWHERE
+        .captures_iter(text)
+        .for_each(|found| found.iter().skip(1).flatten().for_each(|it| add("password", it.as_str())));
     for setting in SETTING.captures_iter(text) {
         if let [name, value] = setting.iter().skip(1).flatten().collect::<Vec<_>>()[..] {
             // A shell will put the value of another variable there.
@@ -56,7 +67,7 @@ pub fn learn(text: &str) {
 
 fn add(name: &str, secret: &str) {
     let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
-    if secret.len() >= SHORTEST && !secret.starts_with('$') && known.iter().all(|(other, _)| other != secret) {
+    if secret.len() >= SHORTEST && !secret.starts_with(['$', '{']) && known.iter().all(|(other, _)| other != secret) {
         let masks =
             (1..).map(|number| if number == 1 { format!("{{{name}}}") } else { format!("{{{name}-{number}}}") });
         let mask = masks.into_iter().find(|mask| known.iter().all(|(_, other)| other != mask)).unwrap_or_default();
@@ -123,6 +134,23 @@ mod tests {
         }
         learn("ONE_KEY='made up 1' ONE_KEY=made-up-2 USE_TOKEN=true ./p 'https://h/?a=1&api_key=made-up-3'");
         assert_eq!(masked("made up 1, made-up-2, made-up-3, true"), "{ONE_KEY}, {ONE_KEY-2}, {api_key}, true");
+    }
+
+    #[test]
+    fn a_password_is_found_in_each_usual_form() {
+        let forms = [
+            "db://me:#/a@host",
+            "https://#_aaaaaaaaaaaaaaaa@host",
+            "me:#@tcp(host)/db",
+            "./p --password=#",
+            "./p --api-key #",
+            "-H 'Authorization: Bearer #'",
+        ];
+        for (form, number) in forms.into_iter().zip(0..) {
+            let text = form.replace('#', &format!("invented{number}"));
+            learn(&text);
+            assert!(!masked(&text).contains("invented"), "{}", masked(&text));
+        }
     }
 
     #[test]

@@ -31,7 +31,8 @@ const LOCK: &str = "flagcost.lock";
 /// What cargo and rustup read in a folder or above it.
 const BUILD_CONFIGURATION: [&str; 4] = [".cargo/config.toml", ".cargo/config", "rust-toolchain.toml", "rust-toolchain"];
 /// The endings of other configuration files. One that git ignores is local, and no part of any change.
-const CONFIGURATION: [&str; 9] = [".toml", ".json", ".yaml", ".yml", ".ini", ".cfg", ".conf", ".config", ".env"];
+const CONFIGURATION: [&str; 11] =
+    [".mk", ".bazelrc", ".toml", ".json", ".yaml", ".yml", ".ini", ".cfg", ".conf", ".config", ".env"];
 
 /// Removes the checkouts of runs that were killed. Nothing holds their locks.
 pub fn remove_abandoned_checkouts() {
@@ -72,7 +73,7 @@ impl Checkout {
 
     /// What a reader should know about how it was made.
     pub fn note(&self) -> Option<String> {
-        let names = judge::gate::few(&[&self.borrowed[..], &self.ignored.lent()].concat());
+        let names = judge::gate::few(&[&self.borrowed[..], &self.ignored.copied].concat());
         (!names.is_empty()).then(|| format!("Git does not track {names}, so both sides have the working tree's."))
     }
 

@@ -37,6 +37,18 @@ pub fn without_shell(shell: &Executable, line: &str) -> Option<Executable> {
     Some(found)
 }
 
+/// The programs that `executable` is, or that its shell line starts by a path.
+pub fn programs(executable: &Executable) -> Vec<PathBuf> {
+    let Some(line) = executable.shell_line() else { return vec![executable.path.clone()] };
+    let is_program = |word: &&str| !LAUNCHERS.contains(word) && !word.starts_with('-') && !word.contains('=');
+    let line = line.to_string_lossy();
+    let firsts = line.split(['|', ';', '&', '\n']).filter_map(|command| command.split_whitespace().find(is_program));
+    firsts
+        .filter(|word| word.contains('/'))
+        .filter_map(|word| executable::find(word, &executable.directory, &executable.environment))
+        .collect()
+}
+
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;

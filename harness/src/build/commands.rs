@@ -27,6 +27,19 @@ fn with_own_target_directory(mut environment: Environment, variant: &Variant, di
     environment
 }
 
+/// A shell gives a pipeline the status of its last command, which hides a crash in any other. Only bash tells of those.
+fn checking_its_pipeline(mut shell: Executable) -> Executable {
+    // 1 is how grep and diff give an answer, and 141 is a reader that has seen enough.
+    const CHECK: &str =
+        "\nset -- $? ${PIPESTATUS[@]}; for s; do case $s in 0|1|141) ;; *) exit $s;; esac; done; exit $1";
+    let has_pipe = shell.shell_line().is_some_and(|line| line.to_string_lossy().replace("||", "").contains('|'));
+    if let Some(bash) = executable::on_path("bash").filter(|_| has_pipe) {
+        shell.path = bash;
+        shell.arguments[1].push(CHECK);
+    }
+    shell
+}
+
 /// Builds one side into `folder` with the command `line`. Its links are recorded in `links`, if that is given.
 pub fn build(
     line: &str,
@@ -38,6 +51,8 @@ pub fn build(
     let (line, mut environment) =
         (fill(line, variant, &folder), with_own_target_directory(executable::inherited(), variant, directory));
     links.iter().try_for_each(|links| native::record_in(links, &mut environment))?;
+    // With the time of its build in it, code would always differ. This date is the first that a zip file can hold.
+    environment.entry("SOURCE_DATE_EPOCH".into()).or_insert("315532800".into());
     let began = SystemTime::now();
     let output = process::run(process::shell(&line).current_dir(directory).env_clear().envs(environment), None)?;
     if !output.exit.success() {
@@ -69,7 +84,7 @@ impl Setting<'_> {
     pub fn executable(&self, program: &Program, line: &str) -> Executable {
         let filled = fill(line, self.variant, &self.built.folder);
         let shell = self.shell(&program.name, &format!("{filled} {}", process::shell_line(&program.arguments)));
-        let Some(mut found) = command_line::without_shell(&shell, &filled) else { return shell };
+        let Some(mut found) = command_line::without_shell(&shell, &filled) else { return checking_its_pipeline(shell) };
         found.arguments.extend(program.arguments.iter().map(Into::into));
         found.link = match &self.built.links {
             Some(links) => native::link_record(links, &found.path),

@@ -195,15 +195,16 @@ impl<'a> Builder<'a> {
         Ok(built)
     }
 
-    /// Builds one side. A revision then gets the data that git ignores.
+    /// Builds one side. A revision that fails without the data that git ignores is tried with it.
     fn build_with_data(&mut self, plan: &Plan, side: Side) -> Result<Built> {
-        let Some(revision) = &plan.sides[side].revision else { return self.build(plan, side) };
-        self.checkout(plan, revision)?.ignored.take_back();
-        let built = self.build(plan, side);
+        let mut built = self.build(plan, side);
+        let Some(revision) = &plan.sides[side].revision else { return built };
+        if built.as_ref().is_err_and(|error| error.is::<Fault>()) && self.lacks_data(plan, side)? {
+            self.give_data(plan, side)?;
+            built = self.build(plan, side);
+        }
         let checkout = self.checkout(plan, revision)?;
-        let tree = checkout.tree()?;
-        checkout.ignored.lend(&tree);
-        let mut built = built.map_err(|error| match checkout.lacking.join(", ") {
+        let built = built.map_err(|error| match checkout.lacking.join(", ") {
             lacking if lacking.is_empty() || error.is::<UntestedCfg>() => error,
             lacking => {
                 let mut fault = Fault::from_error(error);
@@ -211,8 +212,22 @@ impl<'a> Builder<'a> {
                 fault.into()
             }
         })?;
-        built.notes.extend(checkout.note());
-        Ok(Built { checkout: Some(tree), ignored: checkout.ignored.entries.clone(), ..built })
+        Ok(Built { checkout: Some(checkout.tree()?), ignored: checkout.ignored.entries.clone(), ..built })
+    }
+
+    /// Whether the side is a revision, and git ignores data that it does not have.
+    pub fn lacks_data(&mut self, plan: &Plan, side: Side) -> Result<bool> {
+        let Some(revision) = &plan.sides[side].revision else { return Ok(false) };
+        let checkout = self.checkout(plan, revision)?;
+        Ok(checkout.ignored.has_more_for(&checkout.tree()?))
+    }
+
+    /// Gives it that data, and returns a note on all that it has from the working tree.
+    pub fn give_data(&mut self, plan: &Plan, side: Side) -> Result<Option<String>> {
+        let Some(revision) = &plan.sides[side].revision else { return Ok(None) };
+        let checkout = self.checkout(plan, revision)?;
+        checkout.ignored.copy_to(&checkout.tree()?)?;
+        Ok(checkout.note())
     }
 
     fn build(&mut self, plan: &Plan, side: Side) -> Result<Built> {

@@ -94,7 +94,7 @@ fn could_read(executable: &Executable, variable: &str) -> bool {
     (variable.len() > 3 && binary::holds(&executable.path, variable)) || (executable.role != Role::Bench && may_build())
 }
 
-/// Watches whether a command opens any file that its side alone has.
+/// Watches whether a command reads any file that its side alone has.
 pub struct OwnFiles {
     watch: Watch,
     refusal: String,
@@ -114,7 +114,7 @@ impl OwnFiles {
         if has_value || off.env != on.env || off.preload != on.preload {
             return None;
         }
-        // The working tree is everyone's. A command that depends on the revision opens something of the base's.
+        // The working tree is everyone's. A command that depends on the revision reads something of the base's.
         let is_revision = off.revision != on.revision;
         let sides = if is_revision { &Side::BOTH[..1] } else { &Side::BOTH };
         let folders: BTreeSet<_> = sides
@@ -142,6 +142,6 @@ impl OwnFiles {
 
     /// What is wrong if it did not, now that it has run on both sides.
     pub fn unused(self) -> Option<String> {
-        (!self.watch.saw_a_file_opened()).then_some(self.refusal)
+        (!self.watch.saw_a_file_read()).then_some(self.refusal)
     }
 }

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use flagcost_reports::model::{Side, Sides, on_side};
 
-use super::{Built, revision};
+use super::{Built, command_line, revision};
 use crate::executable::{Executable, Used};
 use crate::plan::Plan;
-use layout::binary::{self, code_digest};
+use layout::binary::{self, code_digest, symbols::Traits};
 
 /// Where a project keeps the packages that Python's installers copy from it.
 const SOURCE_FOLDERS: [&str; 4] = ["", "src", "python", "lib"];
@@ -34,7 +34,11 @@ impl Witnessed<'_> {
             let doubt = doubt.or_else(|| self.foreign_source(side, working.as_ref()?))?;
             Some(format!("{}, {doubt}", on_side(self.plan.labels().as_ref(), side)))
         };
-        let doubt = Side::BOTH.into_iter().find_map(of_side).or_else(|| self.shared_product());
+        let doubt = Side::BOTH
+            .into_iter()
+            .find_map(of_side)
+            .or_else(|| self.shared_product())
+            .or_else(|| self.lost_environment());
         doubt.or_else(|| self.unshared_data(working.as_ref()?)).or_else(|| self.unswitched())
     }
 
@@ -72,31 +76,68 @@ impl Witnessed<'_> {
 
     /// A revision's side read the working tree's version of a file, or either side an installed one.
     fn foreign_source(&self, side: Side, working: &Path) -> Option<String> {
-        let (built, used) = (&self.built[side], &self.used[side]);
-        let root = built.checkout.as_deref().unwrap_or(working);
-        let project = root.join(real(&self.plan.build.directory).strip_prefix(working).ok()?);
+        let used = &self.used[side];
+        let roots = self.built.map(|built| built.checkout.as_deref().unwrap_or(working));
+        let project = real(&self.plan.build.directory).strip_prefix(working).ok()?.to_owned();
+        let files: BTreeSet<PathBuf> =
+            used.opened.iter().map(|file| source_of(file)).chain(used.libraries.iter().cloned()).collect();
+        let differ = |one: &Path, other: &Path| binary::digest(one).ok() != binary::digest(other).ok();
+        // An installed copy of a file has the same end to its path. Chance gives that too, so the file must have changed.
+        let installed_from = |file: &Path| {
+            let starts = file.ancestors().skip(1).filter(|start| !start.join("__init__.py").exists());
+            let mut places = starts.flat_map(|start| SOURCE_FOLDERS.map(|folder| (start, project.join(folder))));
+            places.find_map(|(start, folder)| {
+                let (end, is_of_python) =
+                    (file.strip_prefix(start).ok()?, start.to_string_lossy().ends_with("-packages"));
+                let own = roots.map(|root| root.join(&folder).join(end));
+                let is_telling = end.components().count() > 1 || file.extension().is_some_and(|ending| ending == "py");
+                let is_unused = is_telling && own[side].is_file() && !files.contains(&own[side]);
+                (is_unused && (is_of_python || differ(&own.off, &own.on))).then(|| own[side].clone())
+            })
+        };
+        let is_of_the_project = |inside: &Path, file: &PathBuf| {
+            // An extension that was built in place lies among the sources, and is ignored by itself.
+            let is_extension = |entry: &String| inside == Path::new(entry) && used.libraries.contains(file);
+            !inside.starts_with(".git")
+                && self.built.off.ignored.iter().all(|entry| !inside.starts_with(entry) || is_extension(entry))
+        };
         // A file that the command names is an input that both sides are meant to share.
-        let words = self.executables[side].arguments.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>();
-        let is_named = |file: &Path| words.iter().any(|word| word.contains(&*file.to_string_lossy()));
-        let is_ignored = |inside: &Path| self.built.off.ignored.iter().any(|entry| inside.starts_with(entry));
-        let mut files = used.opened.iter().map(|file| source_of(file)).chain(used.libraries.iter().cloned());
-        files.find_map(|file| {
-            let text = file.to_string_lossy();
-            let (own, remedy) = match (text.rsplit_once("-packages/"), file.strip_prefix(working)) {
-                (Some((_, inside)), _) => {
-                    let mut places = SOURCE_FOLDERS.iter().map(|folder| project.join(folder).join(inside));
-                    (places.find(|own| own.is_file())?, "Put the sources first, by a relative path such as PYTHONPATH=src")
-                }
-                // An extension that was built in place lies among the sources, and is ignored by itself.
-                (None, Ok(inside)) if !is_ignored(inside) || built.ignored.iter().any(|entry| inside == Path::new(entry) && used.libraries.contains(&file)) => (
-                    root.join(inside),
+        let is_named = |file: &Path| {
+            self.executables[side]
+                .arguments
+                .iter()
+                .any(|word| word.to_string_lossy().contains(&*file.to_string_lossy()))
+        };
+        files.iter().filter(|file| file.is_file() && !is_named(file)).find_map(|file| {
+            let (own, remedy) = match file.strip_prefix(working) {
+                Ok(inside) if is_of_the_project(inside, file) => (
+                    roots[side].join(inside),
                     "An editable install or an absolute path leads there. Use a relative one, such as PYTHONPATH=src, and build with --build",
                 ),
-                _ => return None,
+                // What a side has built or installed for itself is its own, whatever it is made of.
+                _ if self.built[side].own_folders.iter().chain(&self.built[side].checkout).any(|own| file.starts_with(real(own))) => return None,
+                _ => (installed_from(file)?, "Put the sources first, by a relative path such as PYTHONPATH=src"),
             };
-            let differs = file.is_file() && !file.starts_with(working.join(".git")) && !is_named(&file) && own != file && binary::digest(&own).ok() != binary::digest(&file).ok();
-            differs.then(|| format!("{text} was used in place of the side's own version. {remedy}"))
+            (own != *file && differ(&own, file)).then(|| format!("{} was used in place of the side's own version. {remedy}", file.display()))
         })
+    }
+
+    /// A program that the command names did not get the environment, and so not the flag that is in it.
+    fn lost_environment(&self) -> Option<String> {
+        let (Sides { off, on }, used, executable) = (&self.plan.sides, &self.used.on, &self.executables.on);
+        let is_preload = off.preload != on.preload || off.env.get("LD_PRELOAD") != on.env.get("LD_PRELOAD");
+        let is_unseen = |program: &PathBuf| {
+            let is_seen = used.programs.iter().any(|seen| seen.file_name() == program.file_name());
+            // A static program gets the variables, and has no loader to tell of that.
+            !is_seen && Traits::read(program).is_some_and(|traits| traits.dynamic || is_preload)
+        };
+        let is_told =
+            !used.programs.is_empty() && (is_preload || (off.env != on.env && !executable.launcher.is_empty()));
+        let program = command_line::programs(executable).into_iter().find(is_unseen).filter(|_| is_told)?;
+        Some(format!(
+            "the flag does not reach {}. It is linked statically, or its environment is cleared",
+            program.display()
+        ))
     }
 
     /// Both builds wrote one library, so the later replaced the earlier.
@@ -130,7 +171,7 @@ impl Witnessed<'_> {
         };
         let entry = self.built.off.ignored.iter().find(is_unshared)?;
         Some(format!(
-            "the change reads {entry}, which git ignores and the base lacks, since it may have been built. Make it with --build, or name it by an absolute path"
+            "the change reads {entry}, which git ignores and the base lacks, since it is large or may have been built. Make it with --build, or name it by an absolute path"
         ))
     }
 
@@ -138,7 +179,13 @@ impl Witnessed<'_> {
     fn unswitched(&self) -> Option<String> {
         let Plan { sides, work, .. } = self.plan;
         let only_values = sides.off == crate::plan::Variant { value: sides.off.value.clone(), ..sides.on.clone() };
-        let reaches_command = work.programs.iter().any(|program| program.mentions("{flag}"));
+        // The name of a file that the output goes to changes no work.
+        let is_passed = |line: &String| {
+            line.split('>')
+                .enumerate()
+                .any(|(at, part)| part.split_whitespace().skip(at.min(1)).any(|word| word.contains("{flag}")))
+        };
+        let reaches_command = work.programs.iter().flat_map(|program| program.lines()).any(is_passed);
         if !only_values || reaches_command {
             return None;
         }

@@ -11,7 +11,7 @@ use crate::harnesses::Harness;
 use crate::home::Home;
 use crate::plan::Plan;
 use crate::progress;
-use crate::run::comparison::settings;
+use crate::run::listing::settings;
 
 /// flagcost's folder for the project of `plan`, once no other run has it.
 pub(super) fn lock(plan: &Plan) -> Result<(Home, PathBuf)> {

@@ -64,7 +64,10 @@ impl Witness {
         // The loader writes a file for each process.
         let is_loaders = |path: &PathBuf| path.file_stem().is_some_and(|stem| stem == LOADER);
         for log in layout::binary::files(self.folder.path()).filter(is_loaders) {
-            let (loaded, ignored) = read_loader(&text(&log)?);
+            let log = text(&log)?;
+            used.programs
+                .extend(log.lines().filter_map(|line| Some(line.split_once("initialize program: ")?.1.into())));
+            let (loaded, ignored) = read_loader(&log);
             used.libraries.extend(loaded.iter().filter_map(|path| executable.directory.join(path).canonicalize().ok()));
             used.ignored_preloads.extend(ignored);
         }

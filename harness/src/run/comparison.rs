@@ -3,22 +3,17 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
-use flagcost_reports::model::{Claim, Comparison, Metric, Row, Side, Sides, Stage, on_side};
+use anyhow::Result;
+use flagcost_reports::model::{Comparison, Metric, Row, Side, Sides, Stage};
 
 use super::assembly::{all_rows, assemble};
+use super::listing::pairs;
 use super::target::Target;
 use super::{Context, explain, settle, statics};
-use crate::build::used::Witnessed;
 use crate::build::{self, Built, UntestedCfg, reach};
-use crate::executable::{Executable, Role, Used};
 use crate::fault::{Fault, OnSide};
-use crate::harnesses::{Harness, Settings};
-use crate::home::Home;
-use crate::instruments::witness::Witness;
-use crate::plan::{Plan, Source};
+use crate::plan::Plan;
 use crate::progress;
-use layout::digest;
 
 /// Results and samples are saved at most this often while rows settle, since a large run's take a while to write.
 const SAVE_EVERY: Duration = Duration::from_secs(3);
@@ -52,12 +47,12 @@ pub fn compare(context: &mut Context<'_>, plan: &Plan, index: usize) -> Result<(
 }
 
 /// A comparison that is being made.
-struct Underway<'a> {
-    plan: &'a Plan,
+pub(super) struct Underway<'a> {
+    pub plan: &'a Plan,
     index: usize,
     /// The comparison without what its targets hold.
-    base: Comparison,
-    targets: Vec<Target>,
+    pub base: Comparison,
+    pub targets: Vec<Target>,
 }
 
 impl Underway<'_> {
@@ -77,6 +72,7 @@ impl Underway<'_> {
 
         let started = Instant::now();
         if plan.criteria.metrics.need_running() {
+            self.complete_revisions(context, &built)?;
             for sides in pairs(&built) {
                 let target = self.list(context, &built, sides, &mut places)?;
                 let times_one_sided = has_the_whole && plan.criteria.metrics.wants(&Metric::Time);
@@ -131,110 +127,6 @@ impl Underway<'_> {
         Ok(Some(built))
     }
 
-    /// The target for one executable, with its benchmarks listed.
-    fn list(
-        &mut self,
-        context: &mut Context<'_>,
-        built: &Sides<Built>,
-        sides: Sides<Option<&Executable>>,
-        places: &mut dyn Iterator<Item = bool>,
-    ) -> Result<Option<Target>> {
-        let (plan, Some(present)) = (self.plan, sides.on.or(sides.off)) else { return Ok(None) };
-        progress::stage(&format!("listing {}", present.name));
-        // An executable that one side lacks stands in for it, so that the other side gets layouts too. It is never run.
-        let executables = sides.map(|side| side.unwrap_or(present).clone());
-        let is_identical = sides.off.is_some()
-            && sides.on.is_some()
-            && self.may_skip_timing()
-            && build::identical::are(plan, built, &executables);
-        let harness = Harness::choose(&executables, plan.criteria.harness.as_deref());
-        ensure!(
-            present.companions.prepare.is_none() || harness.is_whole_runs(),
-            "--prepare is for whole programs and servers, and {} is run as {}. Leave it out, or add --harness program",
-            present.name,
-            harness.name
-        );
-        let watch = reach::OwnFiles::watch(plan, built, &executables);
-        let seed = digest::of(&(context.folder.results.run.seed, &plan.name, self.targets.len()));
-        let runner = harness.open(executables.clone(), seed, settings(plan, context.home)?);
-        // What cargo builds from the working tree is given its own libraries, and has no revision to be mistaken for.
-        let is_command = plan.work.programs.iter().any(|program| matches!(program.source, Source::Command(_)));
-        let needs_witness = is_command || plan.sides.off.revision.is_some();
-        let witnesses =
-            Sides::try_new(|_| if needs_witness { Witness::new(&context.home.scratch()?) } else { Ok(None) })?;
-        let target = Target::listed(
-            &present.name,
-            harness,
-            runner,
-            sides.map(Option::is_some),
-            witnesses.map(Option::as_ref),
-            &plan.criteria,
-            places,
-        )?;
-        let used = Sides::try_new(|side| {
-            witnesses[side].as_ref().map_or(Ok(Used::default()), |it| it.used(&executables[side]))
-        })?;
-        let has_run = target.inventory.shared() > 0 && target.record.failures.is_empty();
-        let doubt = || Witnessed { plan, built, executables: &executables, used: &used }.doubt();
-        let doubt = has_run.then(|| watch.and_then(reach::OwnFiles::unused).or_else(doubt)).flatten();
-        self.base.proofs.push(Claim::SidesDiffered.of(&target.name, doubt));
-        log::info!(
-            "{} has {} benchmarks on both sides; identical: {is_identical}",
-            target.name,
-            target.inventory.shared()
-        );
-        Ok(Some(Target { is_identical, ..target }))
-    }
-
-    /// The listing gives identical sides a time, and nothing else that comes from blocks.
-    fn may_skip_timing(&self) -> bool {
-        let metrics = &self.plan.criteria.metrics;
-        metrics.wants(&Metric::Time)
-            && metrics.named.iter().all(|metric| *metric == Metric::Time || !super::is_in_blocks(metric))
-    }
-
-    /// Says which targets give no row, and fails if none gives any.
-    fn name_what_has_no_benchmarks(&mut self) -> Result<()> {
-        let criteria = &self.plan.criteria;
-        let listed = || self.targets.iter().filter_map(|target| Some((target, target.harness?)));
-        let has_reason = |target: &Target| !target.record.failures.is_empty() || !target.record.unavailable.is_empty();
-        if listed().all(|(target, _)| target.inventory.shared() == 0 && !has_reason(target)) {
-            bail!(match &criteria.filter {
-                _ if listed().any(|(target, _)| !target.inventory.one_sided.is_empty()) => {
-                    "no benchmark exists on both sides: do all require the flag? Add one that builds with it off and on".into()
-                }
-                Some(filter) => {
-                    let names = listed().flat_map(|(target, _)| &target.inventory.filtered_out);
-                    let examples = names.take(3).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-                    let examples = if examples.is_empty() { examples } else { format!(". Names look like {examples}") };
-                    format!("no benchmark matches `{filter}`{examples}. See all names with `cargo flagcost list`")
-                }
-                None => "there are no benchmarks to measure. Check that the bench targets register some, and that --metrics suits them".to_owned(),
-            });
-        }
-        let mut filtered = Vec::new();
-        for (target, harness) in listed() {
-            let is_wanted =
-                harness.instruments.iter().any(|instrument| !criteria.metrics.read_by(*instrument).is_empty());
-            match &criteria.filter {
-                _ if target.inventory.shared() + target.inventory.one_sided.len() > 0 || has_reason(target) => {}
-                _ if !is_wanted => self.base.warnings.push(format!(
-                    "{} was not measured: {} gives none of the metrics that were asked for.",
-                    target.name, harness.name
-                )),
-                Some(_) => filtered.push(target.name.as_str()),
-                None => self
-                    .base
-                    .warnings
-                    .push(format!("{} was not measured: it registers no benchmark on either side.", target.name)),
-            }
-        }
-        self.base
-            .notes
-            .extend((!filtered.is_empty()).then(|| format!("The filter leaves nothing of {}.", filtered.join(", "))));
-        Ok(())
-    }
-
     fn time(&mut self, context: &mut Context<'_>) -> Result<()> {
         let Underway { plan, index, base, targets } = self;
         let (mut saved, mut shown) = (Instant::now(), BTreeSet::new());
@@ -284,29 +176,4 @@ impl Underway<'_> {
     fn save(&self, context: &mut Context<'_>, stage: Stage) -> Result<()> {
         context.folder.save(self.index, assemble(&self.base, &self.plan.criteria, &self.targets, context.alpha, stage))
     }
-}
-
-pub fn settings(plan: &Plan, home: &Home) -> Result<Settings> {
-    Ok(Settings {
-        criteria: plan.criteria.clone(),
-        instruments: &[],
-        has_one_build: plan.sides.off.at_build_time() == plan.sides.on.at_build_time()
-            || (plan.build.command.is_none() && !crate::build::uses_cargo(plan)),
-        scratch: home.scratch()?,
-        tools: home.cache("tools")?,
-        offline: plan.build.offline,
-        one_codegen_unit: plan.build.codegen_units == Some(1),
-        preloaded: [plan.sides.off.preload.clone(), plan.sides.on.preload.clone()].concat(),
-        on_side: Sides::new(|side| on_side(plan.labels().as_ref(), side)),
-    })
-}
-
-/// The sides' executables, matched by name.
-fn pairs(built: &Sides<Built>) -> Vec<Sides<Option<&Executable>>> {
-    let key = |executable: &Executable| (executable.role == Role::Bench, executable.name.clone());
-    let mut seen = BTreeSet::new();
-    let keys =
-        built.on.executables.iter().chain(&built.off.executables).map(key).filter(|key| seen.insert(key.clone()));
-    keys.map(|wanted| built.map(|built| built.executables.iter().find(|executable| key(executable) == wanted)))
-        .collect()
 }

@@ -6,6 +6,7 @@ pub mod comparison;
 mod explain;
 pub mod folder;
 mod inventory;
+pub mod listing;
 mod pending;
 mod record;
 mod requirements;

@@ -74,6 +74,15 @@ fn a_child_that_outlives_the_program_counts_or_makes_the_row_partial() {
 }
 
 #[test]
+fn a_crash_is_a_failure_anywhere_in_a_pipeline() {
+    let project = with_main("pipeline", "if (ON) abort(); for (;;) puts(\"flagcost: n=1\");");
+    let compare = |flag: &str| project.compare(&format!("--env {flag}=1 --run './p | head -1' --metrics figure:n"));
+    if has("bash") {
+        assert_eq!([compare("OTHER").code, compare("COST").code], [0, 2]);
+    }
+}
+
+#[test]
 fn a_crash_is_a_failure_whichever_launch_it_hits() {
     let body = r#"FILE *runs = fopen("runs", "a"); if (ON && fputc(0, runs) + ftell(runs) == atoi(getenv("COST"))) { fclose(runs); abort(); }
         usleep(5000);"#;

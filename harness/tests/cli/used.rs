@@ -39,6 +39,10 @@ fn values_may_differ_in_a_file_that_the_program_reads_or_in_how_it_is_linked() {
     compare("100,300", "cc p.c -o {dir}/p && echo {flag} > {dir}/n").exits(1);
     compare("lazy,now", "cc p.c -Wl,-z,{flag} -o {dir}/p && echo 1 > {dir}/n").exits(0);
     compare("a,b", "echo {flag} > {dir}/unread && echo 1 > {dir}/n").exits(2).says("not switched");
+    let redirected =
+        |run: &str| project.compare(&format!("--values a,b --build 'cc p.c -o {{dir}}/p # {{flag}}' --run '{run}'"));
+    redirected("{dir}/p > out-{flag}").exits(2).says("not switched");
+    redirected("true > {dir}/log").exits(2).says("uses nothing that was built");
 }
 
 #[test]
@@ -48,6 +52,10 @@ fn a_preload_that_is_ignored_or_that_an_own_allocator_bypasses_is_refused() {
         .compare(&format!("--env LD_PRELOAD=/no/such.so --run ./work {FIGURE}"))
         .exits(2)
         .says("ignored the preload");
+    let project = project.c_program("plain", "int main() { puts(\"flagcost: n=1\"); }");
+    for (command, code) in [("./plain | cat", 0), ("env -i ./plain", 2), ("env -i ./plain | cat", 2)] {
+        project.compare(&format!("--preload libm.so.6 --run '{command}' {FIGURE}")).exits(code);
+    }
     let malloc = "void *__libc_malloc(size_t); void *malloc(size_t size) { return __libc_malloc(size); }";
     let project = project.c_program("p", &format!("{malloc} int main() {{ puts(\"flagcost: n=1\"); }}"));
     assert!(project.command("cc", "-shared -fPIC p.c -o libother.so").status().unwrap().success());
@@ -64,26 +72,37 @@ fn a_revision_must_not_run_the_working_trees_sources_or_installed_ones() {
         .file("main.py", "import speedy\nprint(f'flagcost: n={speedy.N}')");
     project.commit();
     let project = project.file("src/speedy.py", "N = 3000").file("out-env/site-packages/speedy.py", "N = 7");
+    let project = project.file("out-elsewhere/speedy.py", "N = 7");
     let compare = |path: &str| {
         let path = path.replace("{root}", project.root.to_str().unwrap());
         project.compare(&format!("--base HEAD --run \"PYTHONPATH='{path}' python3 -S main.py\" {FIGURE}"))
     };
     compare("src").exits(1);
+    compare("{root}/out-elsewhere").exits(2).says("elsewhere/speedy.py was used in place");
     compare("{root}/src").exits(2).says("src/speedy.py was used in place of the side's own");
     compare("{root}/out-env/site-packages").exits(2).says("site-packages/speedy.py was used in place");
 }
 
 #[test]
-fn a_revision_gets_ignored_data_and_never_what_was_built() {
-    let project = Project::empty("ignored").script("work", "echo flagcost: n=$(cat $1/* | wc -c)");
+fn a_revision_gets_its_own_copy_of_ignored_data_and_never_what_was_built() {
+    let project =
+        Project::empty("ignored").script("work", "echo flagcost: n=$(cat $(find $1 -type f) /dev/null | wc -c)");
     project.commit();
     let project = project.file("out-data/a", "12345").file("out-built/a", "12345").file("out-built/a.o", "");
-    let compare = |folder: &str| project.compare(&format!("--base HEAD --run './work {folder}' {FIGURE}"));
-    assert_eq!(compare("out-data").exits(0).values("./work out-data", "figure:n"), [5.0, 5.0]);
-    compare("out-built").exits(2).says("reads out-built/, which git ignores");
-    let build = "--build 'mkdir -p out-data && echo $PWD > out-data/where'";
-    project.compare(&format!("--base HEAD {build} --run './work out-data' --metrics figure:n"));
-    assert_eq!(project.read("out-data/where").trim(), project.root.to_str().unwrap());
+    let compare = |options: &str| project.compare(&format!("--base HEAD {options} {FIGURE}"));
+    assert_eq!(compare("--run './work out-data'").exits(0).values("./work out-data", "figure:n"), [5.0, 5.0]);
+    compare("--run './work out-built'").exits(2).says("reads out-built/, which git ignores");
+    compare("--build 'cat out-data/a' --run './work out-data' --prepare 'pwd >> out-log'").exits(0);
+    assert!(project.read("out-log").lines().all(|line| line == project.root.to_str().unwrap()));
+}
+
+#[test]
+fn a_revision_derives_its_own_cache() {
+    let project = Project::empty("cache")
+        .script("work", "[ -f out-cache ] || cp n out-cache\necho flagcost: n=$(cat out-cache)")
+        .file("n", "100");
+    project.commit();
+    project.file("n", "300").file("out-cache", "300").compare(&format!("--base HEAD --run ./work {FIGURE}")).exits(1);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Tells whether any process opens a file in some folders.
+//! Tells whether any process reads a file in some folders.
 
 pub use platform::Watch;
 
@@ -18,13 +18,13 @@ mod platform {
             let entries = folders.iter().flat_map(walkdir::WalkDir::new).flatten();
             let all: Vec<_> = entries.filter(|entry| entry.file_type().is_dir()).collect();
             for folder in all {
-                inotify.watches().add(folder.path(), WatchMask::OPEN).ok()?;
+                inotify.watches().add(folder.path(), WatchMask::ACCESS | WatchMask::CLOSE_NOWRITE).ok()?;
             }
             Some(Watch(inotify))
         }
 
-        /// Starting a program opens it too. Listing a folder does not count, as interpreters do that wherever they are.
-        pub fn saw_a_file_opened(mut self) -> bool {
+        /// Starting a program reads it too. Listing a folder does not count, as interpreters do that wherever they are.
+        pub fn saw_a_file_read(mut self) -> bool {
             let mut buffer = [0; 4096];
             while let Ok(mut events) = self.0.read_events(&mut buffer) {
                 if events.any(|event| !event.mask.contains(EventMask::ISDIR)) {
@@ -46,7 +46,7 @@ mod platform {
             None
         }
 
-        pub fn saw_a_file_opened(self) -> bool {
+        pub fn saw_a_file_read(self) -> bool {
             true
         }
     }
