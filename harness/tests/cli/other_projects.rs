@@ -28,7 +28,8 @@ fn a_cmake_option_is_measured_as_a_program_and_under_google_benchmark() {
     assert!((0.16..0.21).contains(&ran.comparison().rows[0].change.unwrap()) && ran.comparison().warnings.is_empty());
     project
         .compare(&format!("{} --run '{{dir}}/checksum 1' {GLANCE}", cmake("VERIFI")))
-        .says("executables are identical");
+        .exits(2)
+        .says("the option is not switched");
     // One command compiles and links, from objects that are gone when it ends.
     project.write("main.c", "#include <stdio.h>\nint main(void) { printf(\"%d\", N); printf(\"%f\", 0.5); }\n");
     project.write("part.c", "int part(void) { return N; }\n");
