@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use judge::ladder::Rung;
+use judge::mean;
 
 use super::supervise::{Mode, Usage};
 
@@ -45,10 +46,9 @@ impl Work {
         }
     }
 
-    fn has_shrunk_from(self, plain: Work) -> bool {
-        let events = [(self.sleeps, plain.sleeps), (self.clock_reads, plain.clock_reads)];
-        let events = events.into_iter().filter(|(_, plain)| *plain >= FEWEST_EVENTS);
-        events.chain([(self.cpu, plain.cpu)]).any(|(throttled, plain)| has_shrunk(throttled / plain))
+    /// By the signs that a busy machine can only raise.
+    fn has_shrunk_from(self, least: Work) -> bool {
+        has_shrunk(self.cpu / least.cpu) || (least.sleeps >= FEWEST_EVENTS && has_shrunk(self.sleeps / least.sleeps))
     }
 }
 
@@ -59,16 +59,25 @@ pub fn runs_to_the_clock(mut plain: Work, mut run: impl FnMut(Mode) -> Result<Op
         return Ok(false);
     }
     let stop = Rung::Long.length().min(Duration::from_nanos((plain.wall / 8.0) as u64));
-    always(|attempt| {
+    let (mut reads, mut throttled_reads, mut always_less) = (vec![plain.clock_reads], Vec::new(), true);
+    let may_have_shrunk = always(|attempt| {
         if attempt > 0 {
             let Some(another) = run(Mode::Alone(Vec::new()))? else { return Ok(false) };
             plain = plain.least(another);
+            reads.push(another.clock_reads);
         }
         // On a busy machine the program already waits for its core, and stops would only take the place of that wait.
         let share = if plain.sleeps >= FEWEST_EVENTS { 1.0 } else { (plain.cpu / plain.wall).clamp(LEAST_SHARE, 1.0) };
         let turn = stop.mul_f64(share / (2.0 - share));
-        Ok(run(Mode::Throttled { turn, stop })?.is_some_and(|throttled| throttled.has_shrunk_from(plain)))
-    })
+        let Some(throttled) = run(Mode::Throttled { turn, stop })? else { return Ok(false) };
+        always_less &= throttled.has_shrunk_from(plain);
+        throttled_reads.push(throttled.clock_reads);
+        // Fixed work reads the clock equally often in every run. Other reads go with the machine's speed, so means decide.
+        let all = || reads.iter().chain(&throttled_reads).copied();
+        let (fewest, most) = (all().fold(f64::MAX, f64::min), all().fold(0.0, f64::max));
+        Ok(always_less || (most - fewest >= FEWEST_EVENTS && has_shrunk(fewest / most)))
+    })?;
+    Ok(may_have_shrunk && (always_less || has_shrunk(mean(&throttled_reads) / mean(&reads))))
 }
 
 /// Whether work that `kept` this share of itself, with half of its core, has shrunk.
@@ -93,6 +102,13 @@ mod tests {
         };
         let clock_reads = 1000.0 + clocked * share / 1e3;
         Work { wall: fixed / share + clocked, cpu: fixed + clocked * share, sleeps: 0.0, clock_reads }
+    }
+
+    #[test]
+    fn a_few_plain_runs_on_a_busy_core_hide_no_loop_to_the_clock() {
+        let (parts, mut shares) = ([2e9, 2e8], [1.0, 0.3, 1.0, 1.0, 0.4].into_iter().cycle());
+        let run = |mode| Ok(Some(run_with(shares.next().unwrap(), parts, &mode)));
+        assert!(runs_to_the_clock(run_with(0.9, parts, &Mode::Alone(Vec::new())), run).unwrap());
     }
 
     #[test]
