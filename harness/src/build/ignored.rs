@@ -46,6 +46,11 @@ pub struct Ignored {
     pub copied: Vec<String>,
 }
 
+/// Whether a revision's `file` is a copy of the working tree's, by the date that those get.
+pub fn is_copy(file: &Path) -> bool {
+    file.metadata().and_then(|file| file.modified()).is_ok_and(|date| date == SystemTime::UNIX_EPOCH)
+}
+
 fn files(entry: &Path) -> impl Iterator<Item = DirEntry> {
     WalkDir::new(entry).follow_links(true).into_iter().flatten().filter(|file| file.file_type().is_file())
 }

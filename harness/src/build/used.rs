@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use flagcost_reports::model::{Side, Sides, on_side};
 
-use super::{Built, command_line, revision};
+use super::{Built, command_line, ignored, revision};
 use crate::executable::{Executable, Used};
 use crate::plan::Plan;
 use layout::binary::{self, code_digest, symbols::Traits};
@@ -39,7 +39,8 @@ impl Witnessed<'_> {
             .find_map(of_side)
             .or_else(|| self.shared_product())
             .or_else(|| self.lost_environment());
-        doubt.or_else(|| self.unshared_data(working.as_ref()?)).or_else(|| self.unswitched())
+        let of_data = |working: &Path| self.unshared_data(working).or_else(|| self.derived_data(working));
+        doubt.or_else(|| of_data(working.as_ref()?)).or_else(|| self.unswitched())
     }
 
     fn ignored_preload(&self, side: Side) -> Option<String> {
@@ -172,6 +173,25 @@ impl Witnessed<'_> {
         let entry = self.built.off.ignored.iter().find(is_unshared)?;
         Some(format!(
             "the change reads {entry}, which git ignores and the base lacks, since it is large or may have been built. Make it with --build, or name it by an absolute path"
+        ))
+    }
+
+    /// Nothing is built, and the base reads the working tree's ignored data and nothing that changed. So the change may be in that data.
+    fn derived_data(&self, working: &Path) -> Option<String> {
+        let is_unbuilt = self.built.on.checkout.is_none() && self.built.on.commands.is_empty();
+        let base = self.built.off.checkout.as_ref().filter(|_| is_unbuilt)?;
+        let files = self.used.off.opened.iter().map(|file| source_of(file)).chain([real(&self.executables.off.path)]);
+        let read: Vec<PathBuf> =
+            files.filter(|file| file.is_file()).filter_map(|file| Some(file.strip_prefix(base).ok()?.into())).collect();
+        let copy = read.iter().find(|file| ignored::is_copy(&base.join(file)))?;
+        let has_changed =
+            |file: &PathBuf| binary::digest(&base.join(file)).ok() != binary::digest(&working.join(file)).ok();
+        let is_harmless = || {
+            revision::only_sources_changed(working, self.plan.sides.off.revision.as_deref().unwrap_or_default(), None)
+        };
+        (!read.iter().any(has_changed) && !is_harmless()).then(|| format!(
+            "the base reads nothing that changed, but reads the working tree's {}, which git ignores. If that is generated, make it with --build or --prepare. If not, name it by an absolute path",
+            copy.display()
         ))
     }
 

@@ -97,6 +97,17 @@ fn a_revision_gets_its_own_copy_of_ignored_data_and_never_what_was_built() {
 }
 
 #[test]
+fn a_file_that_may_be_generated_from_the_change_is_not_shared_in_silence() {
+    let project =
+        Project::empty("generated").script("work", "echo flagcost: n=$(cat out-n || echo 0)").file("n", "100");
+    project.commit();
+    let project = project.file("n", "300").file("out-n", "300");
+    let compare = |options: &str| project.compare(&format!("--base HEAD --run ./work {options} {FIGURE}"));
+    compare("").exits(2).says("reads nothing that changed");
+    compare("--prepare 'cp n out-n'").exits(1);
+}
+
+#[test]
 fn a_revision_derives_its_own_cache() {
     let project = Project::empty("cache")
         .script("work", "[ -f out-cache ] || cp n out-cache\necho flagcost: n=$(cat out-cache)")
