@@ -205,6 +205,13 @@ impl Executable {
         }
     }
 
+    /// The line of its shell, or else its path and arguments.
+    pub fn line(&self) -> String {
+        let words = || [self.path.as_os_str()].into_iter().chain(self.arguments.iter().map(AsRef::as_ref));
+        let joined = || words().collect::<Vec<_>>().join(" ".as_ref());
+        self.shell_line().map_or_else(joined, OsStr::to_owned).to_string_lossy().into_owned()
+    }
+
     /// macOS drops every `DYLD_*` variable as it starts a shell or another of its own programs. So that one sets them again.
     fn keeping_loader_variables(&self) -> Executable {
         let dropped = self.environment.iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"DYLD_"));

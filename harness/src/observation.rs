@@ -73,12 +73,23 @@ pub struct Sample {
     pub block: usize,
     #[serde(flatten)]
     pub values: Values,
-    /// How much larger than it reads the difference between the sides may be. It is saved with the row's method.
+    /// It is saved with the row's method.
     #[serde(skip)]
-    pub dilution: f64,
+    pub taken: Taken,
     /// Whether the benchmark was proved steady on both sides.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub steady: bool,
+}
+
+/// What sets a sample apart from the others of its target.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Taken {
+    /// How much larger than it reads the difference between the sides may be, as a share of it.
+    pub dilution: f64,
+    /// What one in the last digit is worth, as a share of the value, where a harness has rounded it.
+    pub rounding: f64,
+    /// Whether each pair is all that the benchmark's harness would run, so that a watch has nothing to add.
+    pub is_whole: bool,
 }
 
 /// The values of a launch, per iteration.
@@ -121,7 +132,7 @@ impl Label {
 impl Block {
     /// The observation of `values` in this block.
     pub fn sample(self, label: Label, values: Values) -> Observation {
-        Observation::Sample(Sample { label, block: self.0, values, dilution: 0.0, steady: false })
+        Observation::Sample(Sample { label, block: self.0, values, taken: Taken::default(), steady: false })
     }
 
     /// The observation of pairs of batches in this block.
@@ -136,20 +147,31 @@ impl Block {
 }
 
 impl Observation {
+    fn with(mut self, change: impl FnOnce(&mut Sample)) -> Observation {
+        if let Observation::Sample(sample) = &mut self {
+            change(sample);
+        }
+        self
+    }
+
     /// The same, where the difference between a sample's sides may be larger by this share than it reads.
     pub fn diluted_by(self, dilution: f64) -> Observation {
-        match self {
-            Observation::Sample(sample) => Observation::Sample(Sample { dilution, ..sample }),
-            other => other,
-        }
+        self.with(|sample| sample.taken.dilution = dilution)
+    }
+
+    /// The same, where a sample's values are known only to this share.
+    pub fn rounded_to(self, rounding: f64) -> Observation {
+        self.with(|sample| sample.taken.rounding = rounding)
+    }
+
+    /// The same, where a sample is of whole runs if its benchmark `is_whole`.
+    pub fn whole_if(self, is_whole: impl FnOnce(&str) -> bool) -> Observation {
+        self.with(|sample| sample.taken.is_whole = is_whole(&sample.label.benchmark))
     }
 
     /// The same, of a benchmark that is known to be `steady` or not.
     pub fn proved(self, steady: bool) -> Observation {
-        match self {
-            Observation::Sample(sample) => Observation::Sample(Sample { steady, ..sample }),
-            other => other,
-        }
+        self.with(|sample| sample.steady = steady)
     }
 
     pub fn count(benchmark: &str, metric: Metric, values: Sides<f64>) -> Observation {

@@ -1,4 +1,4 @@
-//! The two executables under measurement, and what is drawn afresh for each block: layout, stack, thread-locals, heap and order.
+//! The two executables under measurement, and what is drawn afresh for each block: layout, stack, thread-locals, heap, hash seed and order.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -126,6 +126,11 @@ impl Randomiser {
         // glibc puts thread-locals after a spare room of this size, which is 512 bytes by default.
         let room = format!("glibc.rtld.optional_static_tls={}", 512 + rng.usize(..PAGE as usize));
         Side::BOTH.into_iter().for_each(|side| sides[side].prepend("GLIBC_TUNABLES", &room));
+        // Python would draw a seed for each process, which moves the time of a dict and the order of a set.
+        let hash_seed = digest::of(&rng.get_seed()) as u32 | 1;
+        for side in Side::BOTH {
+            sides[side].environment.entry("PYTHONHASHSEED".into()).or_insert(hash_seed.to_string().into());
+        }
         level_stacks(&mut sides, rng.usize(..PAGE as usize));
         // It alternates from block to block, within each stratum, and within a block.
         let first = Side::BOTH[(number + number / STRATA + launch) % 2];

@@ -7,10 +7,11 @@ use std::process::Command;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=src/preload");
+    println!("cargo::rerun-if-changed=src/inside/callgrind.rs");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let target = env::var("TARGET")?;
     let supported = target.ends_with("-linux-gnu") && env::var("CARGO_CFG_TARGET_POINTER_WIDTH")? == "64";
-    for name in ["stir", "heap", "turns", "witness"] {
+    for name in ["stir", "heap", "timer", "witness"] {
         let library = out.join(format!("lib{name}.so"));
         if !supported {
             // An empty library tells flagcost to do without.

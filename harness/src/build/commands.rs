@@ -95,8 +95,12 @@ impl Setting<'_> {
         found
     }
 
+    pub fn companion(&self, line: &str) -> Box<Executable> {
+        Box::new(self.shell(line, &fill(line, self.variant, &self.built.folder)))
+    }
+
     pub fn companions(&self, program: &Program) -> Companions {
-        let shell = |line: &String| Box::new(self.shell(line, &fill(line, self.variant, &self.built.folder)));
+        let shell = |line: &String| self.companion(line);
         // wrk prints percentiles only if it is asked to.
         let load = program.load.as_ref().map(|line| match line.trim_start().strip_prefix("wrk ") {
             Some(options) if !options.contains("--latency") => format!("wrk --latency {options}"),

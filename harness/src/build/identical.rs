@@ -21,6 +21,7 @@ pub fn are(plan: &Plan, built: &Sides<Built>, executables: &Sides<Executable>) -
     let starts_alike = off.env == on.env
         && off.preload == on.preload
         && executables.off.arguments == executables.on.arguments
+        && plan.work.prepare.is_none()
         && !plan.work.programs.iter().any(takes_the_value);
     if !was_built || !starts_alike || built.off.folder == built.on.folder {
         return false;

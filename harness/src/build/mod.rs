@@ -278,6 +278,9 @@ impl<'a> Builder<'a> {
                 executables.iter_mut().filter(|found| found.role != Role::Bench && found.name == program.name);
             its_own.for_each(|executable| executable.companions = setting.companions(program));
         }
+        for bench in executables.iter_mut().filter(|found| found.role == Role::Bench) {
+            bench.companions.prepare = plan.work.prepare.as_ref().map(|line| setting.companion(line));
+        }
         built.executables = executables;
         Ok(built)
     }

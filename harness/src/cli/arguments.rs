@@ -308,7 +308,7 @@ pub struct Work {
     /// A shell command that succeeds once the server is ready [default: {port} accepts a connection]
     #[arg(long, value_name = "CMD", requires = "serve")]
     pub ready: Option<String>,
-    /// A shell command to run before each run of a program, untimed
+    /// A shell command to run before each launch of the work, untimed
     #[arg(long, value_name = "CMD")]
     pub prepare: Option<String>,
     /// A [[program]] of flagcost.toml; may be repeated

@@ -80,7 +80,9 @@ pub fn list(arguments: &List) -> Result<String> {
         let mut plan = options.plan_one_side(&request.here);
         plan.work.programs.clear();
         for (target, benchmarks) in commands::building::benchmarks(&plan)? {
-            section(&format!("Benchmarks of {} in {target}", package.name), benchmarks);
+            let unknown =
+                "(flagcost does not know its harness. `compare` runs it, and reads what it prints or times it whole.)";
+            section(&format!("Benchmarks of {} in {target}", package.name), benchmarks.unwrap_or(vec![unknown.into()]));
         }
     }
     Ok(if text.is_empty() {

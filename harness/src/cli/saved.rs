@@ -26,7 +26,7 @@ pub fn analyze(arguments: &Analyze) -> Result<(Results, PathBuf)> {
         return save(commands::replay::replay(&arguments.file, budget.as_ref())?, &arguments.output);
     }
     let sides = Sides { off: arguments.off.clone(), on: arguments.on.clone() };
-    let hints = Hints { sides, decimal: arguments.decimal, only: None };
+    let hints = Hints { sides, decimal: arguments.decimal, ..Hints::default() };
     let imported = match &arguments.on_file {
         Some(on) => import::read_both(Sides { off: &arguments.file, on }, &hints)?,
         None => import::read(&arguments.file, &hints)?,

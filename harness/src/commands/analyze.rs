@@ -136,7 +136,10 @@ fn row(target: &str, label: &Label, measured: Measured<Sides<Runs>>, limit: Opti
         std::mem::swap(&mut runs.off, &mut runs.on);
     }
     let change = if counts.off.min(counts.on) >= FEWEST_VALUES {
-        unpaired::compare(&runs, alpha)
+        let change = unpaired::compare(&runs, alpha);
+        // Rounded values can agree exactly, and still be a step apart.
+        let widened = |[low, high]: [f64; 2]| [low - measured.step, high + measured.step];
+        Change { bounds: change.bounds.map(widened), ..change }
     } else {
         caveats = vec![Caveat::NoRepeats(measured.repeat_with)];
         let Sides { off, on } = runs.map(|runs| mean(&runs.concat()));

@@ -20,8 +20,8 @@ pub(super) fn lock(plan: &Plan) -> Result<(Home, PathBuf)> {
     Ok((home, target_directory))
 }
 
-/// The names of the benchmarks in each target.
-pub fn benchmarks(plan: &Plan) -> Result<Vec<(String, Vec<String>)>> {
+/// The names of the benchmarks in each target, unless only running it would tell.
+pub fn benchmarks(plan: &Plan) -> Result<Vec<(String, Option<Vec<String>>)>> {
     let (_showing, (home, _)) = (progress::show(), lock(plan)?);
     progress::stage("building the benchmarks");
     let mut targets = Vec::new();

@@ -120,6 +120,7 @@ impl Iai {
         let home = self.settings.scratch.join(format!("home-{}", side as usize));
         let _ = std::fs::remove_dir_all(&home);
         let prefix = self.package.to_uppercase().replace('-', "_");
+        executable.prepare(self.settings.criteria.timeout)?;
         let mut command = executable.command();
         command.env(format!("{prefix}_HOME"), home).env(format!("{prefix}_OUTPUT_FORMAT"), "json");
         let output = process::run(&mut command, Some(self.settings.criteria.timeout * callgrind::SLOWDOWN))?;

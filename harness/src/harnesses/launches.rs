@@ -55,14 +55,23 @@ pub struct Launches<C> {
     own_names: Sides<HashMap<String, String>>,
 }
 
+/// Prepares the executable, and runs it to its end with further arguments and variables. It must succeed.
+pub fn run(
+    executable: &Executable,
+    arguments: &[String],
+    variables: &[(&str, &OsStr)],
+    timeout: Duration,
+) -> Result<process::Output> {
+    executable.prepare(timeout)?;
+    let mut command = executable.command();
+    process::system::without_aslr(command.args(arguments).envs(variables.iter().copied()));
+    let output = process::run(&mut command, Some(timeout))?;
+    ensure!(output.exit.success(), Fault::new(format!("the benchmark {}", output.exit), output.tail()));
+    Ok(output)
+}
+
 fn launch(executable: &Executable, timeout: Duration) -> impl Fn(&[String], &[(&str, &OsStr)]) -> Result<String> {
-    move |arguments, variables| {
-        let mut command = executable.command();
-        process::system::without_aslr(command.args(arguments).envs(variables.iter().copied()));
-        let output = process::run(&mut command, Some(timeout))?;
-        ensure!(output.exit.success(), Fault::new(format!("the benchmark {}", output.exit), output.tail()));
-        output.stdout.text()
-    }
+    move |arguments, variables| run(executable, arguments, variables, timeout)?.stdout.text()
 }
 
 impl<C: CommandLine + 'static> Launches<C> {

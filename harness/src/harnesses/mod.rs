@@ -8,6 +8,7 @@ mod google;
 mod iai;
 mod launches;
 mod libtest;
+mod printed;
 mod probed;
 pub mod program;
 mod pytest;
@@ -17,10 +18,12 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flagcost_reports::model::{Instrument, Metric, Side, Sides};
+use flagcost_reports::model::{Extent, Instrument, Metric, Side, Sides};
 
 use crate::executable::Executable;
 use crate::fault::Fault;
+use crate::instruments::callgrind::Callgrind;
+use crate::instruments::heap::Heap;
 use crate::observation::{Block, Label, Observation, Values};
 use crate::plan::Criteria;
 use crate::randomiser::Randomiser;
@@ -38,6 +41,7 @@ const HARNESSES: &[Harness] = &[
     server::HARNESS,
     google::HARNESS,
     pytest::HARNESS,
+    printed::HARNESS,
     program::HARNESS,
 ];
 
@@ -71,9 +75,14 @@ pub trait Runner {
         None
     }
 
-    /// The names of one side's benchmarks, for which a harness need not run them.
-    fn names(&mut self, side: Side) -> Result<Vec<String>> {
-        self.list(side)?.into_names()
+    /// The harness that the work turns out to need, by what the listings showed.
+    fn successor(&self) -> Option<&'static Harness> {
+        None
+    }
+
+    /// The names of one side's benchmarks, for which a harness need not run them. `None` if only the whole suite tells.
+    fn names(&mut self, side: Side) -> Result<Option<Vec<String>>> {
+        self.list(side)?.into_names().map(Some)
     }
 
     /// Gets ready to measure `benchmarks`, which both sides have, in blocks.
@@ -223,6 +232,24 @@ impl Settings {
         self.criteria.watch.unwrap_or(plain_run.max(SHORTEST_WATCH))
     }
 
+    /// The warning that a benchmark chose not to run on `side`.
+    fn skipped(&self, name: &str, side: Side, why: &str) -> Observation {
+        Observation::Warning(format!("`{name}` was skipped {}: {why}.", self.on_side[side]))
+    }
+
+    /// Gets ready to count the wanted metrics of the heap. The error is all that is to be observed instead.
+    fn heap(&self, sides: &Sides<Executable>) -> Result<Heap, Vec<Observation>> {
+        let metrics = Some(self.wanted(Instrument::Heap)).filter(|metrics| !metrics.is_empty()).ok_or(Vec::new())?;
+        Heap::new(metrics, sides, &self.preloaded, &self.scratch, &self.on_side)
+            .map_err(|unavailable| vec![*unavailable])
+    }
+
+    /// The same, for instructions.
+    fn callgrind(&self) -> Result<Callgrind, Vec<Observation>> {
+        self.wants(&Metric::Instructions).then_some(()).ok_or(Vec::new())?;
+        Callgrind::new(&self.scratch).map_err(|unavailable| vec![*unavailable])
+    }
+
     fn wants(&self, metric: &Metric) -> bool {
         self.criteria.metrics.wants(metric) && self.instruments.contains(&metric.instrument())
     }
@@ -248,11 +275,6 @@ impl Harness {
         harness
     }
 
-    /// Whether each launch is one run of the work, which can then be prepared.
-    pub fn is_whole_runs(&self) -> bool {
-        self.instruments.contains(&Instrument::Printed)
-    }
-
     pub fn open(&self, sides: Sides<Executable>, seed: u64, settings: Settings) -> Box<dyn Runner> {
         (self.open)(
             Randomiser::new(sides, seed, settings.has_one_build),
@@ -265,6 +287,16 @@ impl Harness {
 fn in_order<T, E>(leader: Side, mut work: impl FnMut(Side) -> Result<T, E>) -> Result<Sides<T>, E> {
     let (first, second) = (work(leader)?, work(leader.other())?);
     Ok(if leader == Side::Off { Sides { off: first, on: second } } else { Sides { off: second, on: first } })
+}
+
+/// The metrics that grow with the work that is done.
+fn amounts() -> impl Iterator<Item = Metric> {
+    Metric::built_in().filter(|metric| metric.description().extent != Extent::Level)
+}
+
+/// The observation that `error` has ended the benchmark `name`.
+fn failure(error: anyhow::Error, name: &str) -> Vec<Observation> {
+    vec![Observation::Failure(Fault::from_error(error).in_benchmark(name))]
 }
 
 /// Each side's times, paired in their order.

@@ -1,50 +1,75 @@
 //! Python benchmarks written with pytest-benchmark, which take the probe as a plugin.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use flagcost_reports::model::{Instrument, Side};
+use regex::{Captures, Regex};
 
 use super::{Harness, probed};
 use crate::executable::{Executable, Role};
-use crate::plan::options::DEFAULT_TIMEOUT;
 
-const PLUGIN: &str = "flagcost_probe";
+/// If a script replaces PYTHONPATH, pytest says that it cannot import this, and the name gives the remedy.
+const PLUGIN: &str = "flagcost_needs_you_to_add_to_PYTHONPATH_and_not_replace_it";
 
 pub const HARNESS: Harness = Harness {
     name: "pytest-benchmark",
-    // Tests without benchmarks are measured as one whole program.
-    recognises: |executable| runs_pytest(executable) && has_benchmarks(executable).unwrap_or(false),
+    recognises: |executable| executable.role != Role::Bench && runs_pytest(&executable.line()),
     instruments: &[Instrument::Clock, Instrument::Usage, Instrument::Counters],
     open: |mut randomiser, settings| {
         for side in Side::BOTH {
             // If it cannot be written, pytest fails for lack of the plugin, and says so.
-            let _ = add_plugin(&mut randomiser.sides[side], &settings.scratch);
+            let _ = add_plugin(&mut randomiser.sides[side], side, &settings.scratch);
         }
         probed::open(randomiser, settings)
     },
 };
 
-fn runs_pytest(executable: &Executable) -> bool {
-    let words = executable.arguments.iter().map(AsRef::as_ref).chain(executable.path.file_name());
-    executable.role != Role::Bench
-        && words.map(|word| word.to_string_lossy()).any(|word| word.contains("pytest") || word.contains("py.test"))
+fn runs_pytest(line: &str) -> bool {
+    static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
+        let program = r"(^|[;&|(\n])\s*(\w+=\S*\s+)*(\S*[/\\])?";
+        Regex::new(&format!(r"({program}|\s-m\s*|\s(run|exec)\s+)py\.?test(-3|\.exe)?(\s|$)"))
+            .expect("the pattern is well formed")
+    });
+    COMMAND.is_match(line)
 }
 
-fn add_plugin(executable: &mut Executable, scratch: &Path) -> Result<()> {
-    let folder = scratch.join("python");
+/// Whether `output` has the last line of a run of pytest, as that of a script which starts it does.
+pub fn has_run(output: &str) -> bool {
+    static SUMMARY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?m)^(=+ )?\d+ (passed|skipped|deselected)(, \d+ \w+)* in [\d.]+s")
+            .expect("the pattern is well formed")
+    });
+    SUMMARY.is_match(&anstream::adapter::strip_str(output).to_string())
+}
+
+fn add_plugin(executable: &mut Executable, side: Side, scratch: &Path) -> Result<()> {
+    let (folder, plain_tests) = (scratch.join("python"), scratch.join(format!("plain-tests-{}", side as usize)));
+    executable.prepend("PYTHONPATH", &folder);
+    let others = executable.environment.get(std::ffi::OsStr::new("PYTEST_PLUGINS")).filter(|it| !it.is_empty());
+    executable.set("PYTEST_PLUGINS", others.map_or(PLUGIN.into(), |others| format!("{PLUGIN},{}", others.display())));
+    executable.set("FLAGCOST_PLAIN_TESTS", &plain_tests);
+    if let Some(line) = executable.shell_line() {
+        executable.arguments[1] = keeping(&folder, &line.to_string_lossy())?.into();
+    }
     flagcost_reports::write_atomically(&folder.join(PLUGIN).with_extension("py"), probe::PYTEST_PLUGIN.as_bytes())?;
-    executable.prepend("PYTHONPATH", folder);
-    let mut options = executable.environment.get(std::ffi::OsStr::new("PYTEST_ADDOPTS")).cloned().unwrap_or_default();
-    options.push(format!(" -p {PLUGIN}"));
-    executable.set("PYTEST_ADDOPTS", options);
-    Ok(())
+    Ok(flagcost_reports::write_atomically(&plain_tests, &[])?)
 }
 
-fn has_benchmarks(executable: &Executable) -> Result<bool> {
-    let (scratch, mut asked) = (tempfile::tempdir()?, executable.clone());
-    let answer = scratch.path().join("answer");
-    add_plugin(&mut asked, scratch.path())?;
-    process::run(asked.command().env("FLAGCOST_HAS_BENCHMARKS", &answer), Some(DEFAULT_TIMEOUT))?;
-    Ok(answer.exists())
+/// A shell's `line` with `folder` at the front of each PYTHONPATH that it sets.
+fn keeping(folder: &Path, line: &str) -> Result<String> {
+    let quoted = process::shell_line([folder]);
+    Ok(Regex::new(r"\bPYTHONPATH=")?.replace_all(line, |found: &Captures<'_>| format!("{}{quoted}:", &found[0])).into())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn pytest_is_found_as_a_command_and_not_as_an_argument() {
+        let commands =
+            ["/v/bin/pytest -q", "python3 -m pytest", "python -mpytest a", "make && A=1 py.test", "uv run pytest"];
+        assert!(commands.into_iter().all(super::runs_pytest));
+        assert!(!["grep pytest log", "/pytest/run", "./parse pytest.ini"].into_iter().any(super::runs_pytest));
+    }
 }

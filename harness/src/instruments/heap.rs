@@ -29,6 +29,14 @@ pub struct Counts {
     pub blind: bool,
 }
 
+impl Counts {
+    /// For one of this many `iterations`, from the four numbers that the library gives.
+    pub fn each([allocations, bytes, peak, blind]: [u64; 4], iterations: f64) -> Counts {
+        let [allocations, bytes] = [allocations, bytes].map(|all| all as f64 / iterations);
+        Counts { allocations, bytes, peak: peak as f64, blind: blind != 0 }
+    }
+}
+
 /// Whether the sides allocate differently, so that their call sites are worth finding.
 pub fn differs(counts: Sides<Counts>) -> bool {
     !counts.off.blind && !counts.on.blind && counts.off.bytes != counts.on.bytes

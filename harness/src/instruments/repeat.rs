@@ -12,6 +12,12 @@ use crate::plan::Criteria;
 const LAUNCHES_TO_AGREE: usize = 2;
 /// Two can agree by chance, as under a hash seed. So this many are made for a verdict, or to give a count an interval.
 const LAUNCHES_FOR_INTERVAL: usize = 8;
+const MOST_ITERATIONS: f64 = 10_000.0;
+
+/// The iterations to count: the largest power of ten up to `most`. Round numbers make the same choice from run to run.
+pub fn round_down(most: f64) -> u64 {
+    10u64.pow(most.clamp(1.0, MOST_ITERATIONS).log10() as u32)
+}
 
 /// Calls `launch` with its number and the benchmarks that are still open. One that gives no count is dropped.
 pub fn until_settled(

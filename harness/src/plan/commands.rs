@@ -7,10 +7,14 @@ use super::{Plan, Program, Source, Variant, Work};
 use crate::executable::PORT;
 
 pub fn check(plan: &Plan) -> Result<()> {
-    let (Sides { off, on }, Work { benches, programs }) = (&plan.sides, &plan.work);
+    let (Sides { off, on }, Work { benches, programs, prepare }) = (&plan.sides, &plan.work);
     programs.iter().try_for_each(check_server)?;
     let builds_with_value = plan.build.command.as_ref().is_some_and(|line| line.contains("{flag}"));
-    match (&on.value, builds_with_value || programs.iter().any(|program| program.mentions("{flag}"))) {
+    let prepares_with_value = prepare.as_ref().is_some_and(|line| line.contains("{flag}"));
+    match (
+        &on.value,
+        builds_with_value || prepares_with_value || programs.iter().any(|program| program.mentions("{flag}")),
+    ) {
         (Some(_), false) => {
             bail!("no command has `{{flag}}` in it, so both sides would be the same. Write it where the value goes")
         }
@@ -20,7 +24,9 @@ pub fn check(plan: &Plan) -> Result<()> {
     if plan.build.command.is_none() {
         let only_values_differ = *off == Variant { value: off.value.clone(), ..on.clone() };
         let blind = programs.iter().filter(|program| !program.mentions("{flag}")).map(|program| &program.name);
-        if let Some(name) = benches.iter().flatten().chain(blind).next().filter(|_| only_values_differ) {
+        if let Some(name) =
+            benches.iter().flatten().filter(|_| !prepares_with_value).chain(blind).next().filter(|_| only_values_differ)
+        {
             bail!(
                 "the values cannot reach `{name}`, so both its sides would be the same. Leave it out, or run it with `{{flag}}`"
             );

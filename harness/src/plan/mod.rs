@@ -97,6 +97,8 @@ pub struct Work {
     /// Bench targets; `None` is all of the package's.
     pub benches: Option<Vec<String>>,
     pub programs: Vec<Program>,
+    /// A command that runs before each launch of a bench target, untimed.
+    pub prepare: Option<String>,
 }
 
 /// Which rows are measured, how, and against what.

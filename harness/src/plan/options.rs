@@ -15,7 +15,7 @@ pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 pub const SHORTEST_DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What `--harness` takes.
-pub const HARNESS_NAMES: [&str; 9] = [
+pub const HARNESS_NAMES: [&str; 10] = [
     "criterion",
     "divan",
     "libtest",
@@ -24,6 +24,7 @@ pub const HARNESS_NAMES: [&str; 9] = [
     "server",
     "google-benchmark",
     "pytest-benchmark",
+    "printed",
     "program",
 ];
 
@@ -141,7 +142,9 @@ impl Options {
             .flatten()
             .map(|program| Program { prepare: program.prepare.clone().or(self.prepare.clone()), ..program.clone() })
             .collect();
-        Work { benches: self.benches.clone().or((!programs.is_empty()).then(Vec::new)), programs }
+        let benches = self.benches.clone().or((!programs.is_empty()).then(Vec::new));
+        let prepare = self.prepare.clone().filter(|_| benches.as_ref().is_none_or(|names| !names.is_empty()));
+        Work { benches, programs, prepare }
     }
 
     /// The plan for `flag`, off against on.
@@ -154,10 +157,6 @@ impl Options {
         let mut plan = self.plan_one_side(here);
         Side::BOTH.into_iter().for_each(|side| switch(&mut plan.sides[side], side));
         ensure!(plan.sides.off != plan.sides.on, "`{name}` is the same on both sides. Give the sides different values");
-        ensure!(
-            self.prepare.is_none() || !plan.work.programs.is_empty(),
-            "--prepare is for whole programs. Name one with --bin, --example or --run"
-        );
         super::commands::check(&plan)?;
         Ok(Plan { name, ..plan })
     }

@@ -92,12 +92,8 @@ impl Inventory {
     }
 
     fn has(&self, benchmark: &str, metric: &Metric, instruments: &[Instrument]) -> bool {
-        match metric {
-            Metric::Figure(_) => {
-                Side::BOTH.into_iter().any(|side| self.listed[side][benchmark].figures.contains(metric))
-            }
-            _ => instruments.contains(&metric.instrument()),
-        }
+        Side::BOTH.into_iter().any(|side| self.listed[side][benchmark].figures.contains(metric))
+            || (!matches!(metric, Metric::Figure(_)) && instruments.contains(&metric.instrument()))
     }
 
     /// Names the metrics that were asked for by name, and that `harness` cannot give.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use flagcost_reports::model::{Claim, Metric, Side, Sides, on_side};
 use layout::digest;
 
@@ -12,6 +12,7 @@ use super::target::Target;
 use crate::build::used::Witnessed;
 use crate::build::{self, Built, reach};
 use crate::executable::{Executable, Role, Used};
+use crate::fault::{OnSide, unless_sporadic};
 use crate::harnesses::{Harness, Settings};
 use crate::home::Home;
 use crate::instruments::witness::Witness;
@@ -27,8 +28,12 @@ impl Underway<'_> {
                 progress::stage(&format!("trying {} without the data that git ignores", executable.name));
                 let sides = Sides::new(|_| executable.clone());
                 let harness = Harness::choose(&sides, self.plan.criteria.harness.as_deref());
-                // It may well fail without the data, and is listed again with it.
-                let _ = harness.open(sides, 0, settings(self.plan, context.home)?).list(side);
+                let list = || {
+                    let listing = harness.open(sides.clone(), 0, settings(self.plan, context.home)?).list(side)?;
+                    listing.faults.into_iter().next().map_or(Ok(()), |fault| Err(fault.into()))
+                };
+                // It may well fail every time without the data, and is listed again with it.
+                let _ = unless_sporadic(list).on_side(side)?;
             }
             let note = context.builder.give_data(self.plan, side)?;
             judge::gate::add_new(&mut self.base.notes, Vec::from_iter(note));
@@ -53,15 +58,9 @@ impl Underway<'_> {
             && self.may_skip_timing()
             && build::identical::are(plan, built, &executables);
         let harness = Harness::choose(&executables, plan.criteria.harness.as_deref());
-        ensure!(
-            present.companions.prepare.is_none() || harness.is_whole_runs(),
-            "--prepare is for whole programs and servers, and {} is run as {}. Leave it out, or add --harness program",
-            present.name,
-            harness.name
-        );
         let watch = reach::OwnFiles::watch(plan, built, &executables);
         let seed = digest::of(&(context.folder.results.run.seed, &plan.name, self.targets.len()));
-        let runner = harness.open(executables.clone(), seed, settings(plan, context.home)?);
+        let open = |harness: &Harness| Ok(harness.open(executables.clone(), seed, settings(plan, context.home)?));
         // What cargo builds from the working tree is given its own libraries, and has no revision to be mistaken for.
         let is_command = plan.work.programs.iter().any(|program| matches!(program.source, Source::Command(_)));
         let needs_witness = is_command || plan.sides.off.revision.is_some();
@@ -70,7 +69,7 @@ impl Underway<'_> {
         let target = Target::listed(
             &present.name,
             harness,
-            runner,
+            open,
             sides.map(Option::is_some),
             witnesses.map(Option::as_ref),
             &plan.criteria,

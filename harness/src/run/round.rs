@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use flagcost_reports::model::{Metric, Sides};
-use judge::Method;
+use judge::{Centre, Method};
 use layout::STRATA;
 
 use super::samples::Saved;
 use super::target::Target;
 use crate::harnesses::{BlockRequest, WatchRequest, is_late};
-use crate::observation::{Block, Observation, Values};
+use crate::observation::{Block, Observation, Taken, Values};
 
 /// Two launches of one layout differ too, and need no new layout. So a block launches its sides up to this often, if
 /// they take less than its layout did, or less than this long.
@@ -109,8 +109,10 @@ impl Target {
         for observation in observed {
             let saved = match observation {
                 Observation::Sample(sample) => {
-                    let method = Method::new(&sample.label.metric, design.centre, design.strata, sample.dilution);
-                    vec![Saved { sample, method }]
+                    let Taken { dilution, rounding, is_whole } = sample.taken;
+                    let centre = if is_whole { Centre::Mean } else { design.centre };
+                    let method = Method::new(&sample.label.metric, centre, design.strata, dilution);
+                    vec![Saved { sample, method: Method { resolution: method.resolution.max(rounding), ..method } }]
                 }
                 Observation::Restart(name) => {
                     self.launches.remove(&name);

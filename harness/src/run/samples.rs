@@ -60,7 +60,7 @@ impl Samples {
                 label: label.clone(),
                 block,
                 values: Values::Void {},
-                dilution: method.dilution,
+                taken: Default::default(),
                 steady: false,
             },
             method: *method,

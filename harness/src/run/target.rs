@@ -62,6 +62,23 @@ impl Spent {
     }
 }
 
+fn list(runner: &mut dyn Runner, present: Sides<bool>, witnesses: Sides<Option<&Witness>>) -> Result<Sides<Listing>> {
+    let plain = runner.sides().cloned();
+    for side in Side::BOTH {
+        witnesses[side]
+            .zip(runner.sides())
+            .into_iter()
+            .for_each(|(witness, sides)| witness.watch_files(&mut sides[side]));
+    }
+    let listings = Sides::try_new(|side| {
+        let listed = if present[side] { runner.list(side) } else { Ok(Listing::default()) };
+        let cut_short = |error| Listing { faults: vec![Fault::from_error(error).on(side)], ..Listing::default() };
+        process::check_interrupt().map(|()| listed.unwrap_or_else(cut_short))
+    });
+    runner.sides().zip(plain).into_iter().for_each(|(sides, plain)| *sides = plain);
+    listings
+}
+
 impl Target {
     /// A target that runs nothing, with rows that are already counted.
     pub fn counted(name: &str, expected: Vec<ExpectedRows>, observed: Vec<Observation>) -> Target {
@@ -81,29 +98,26 @@ impl Target {
         }))
     }
 
-    /// The target for an executable, with the sides that are `present` listed before their `witnesses`, and the rows to expect of it.
+    /// The target for an executable, with the sides that are `present` listed before their `witnesses`, and the rows to
+    /// expect of it. Its `harness`, or the one that the listing shows it to need, gets its runner from `open`.
     pub fn listed(
         name: &str,
         harness: &'static Harness,
-        mut runner: Box<dyn Runner>,
+        mut open: impl FnMut(&Harness) -> Result<Box<dyn Runner>>,
         present: Sides<bool>,
         witnesses: Sides<Option<&Witness>>,
         criteria: &Criteria,
         places: &mut dyn Iterator<Item = bool>,
     ) -> Result<Target> {
-        let plain = runner.sides().cloned();
-        for side in Side::BOTH {
-            witnesses[side]
-                .zip(runner.sides())
-                .into_iter()
-                .for_each(|(witness, sides)| witness.watch_files(&mut sides[side]));
+        let mut runner = open(harness)?;
+        let listings = list(runner.as_mut(), present, witnesses)?;
+        // A fault stands, whatever the harness.
+        if let Some(next) =
+            runner.successor().filter(|_| listings.off.faults.is_empty() && listings.on.faults.is_empty())
+        {
+            log::info!("{name} is run as `{}` after all, by what its listing showed", next.name);
+            return Target::listed(name, next, open, present, witnesses, criteria, places);
         }
-        let listings = Sides::try_new(|side| {
-            let listed = if present[side] { runner.list(side) } else { Ok(Listing::default()) };
-            let cut_short = |error| Listing { faults: vec![Fault::from_error(error).on(side)], ..Listing::default() };
-            process::check_interrupt().map(|()| listed.unwrap_or_else(cut_short))
-        })?;
-        runner.sides().zip(plain).into_iter().for_each(|(sides, plain)| *sides = plain);
         let (inventory, mut record) =
             (Inventory::new(name, listings.map(|listing| listing), places), Record::default());
         for Listing { faults, observed, .. } in [listings.off, listings.on] {

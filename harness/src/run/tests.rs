@@ -114,12 +114,12 @@ fn run_with(benchmarks: &[&str], options: Options) -> Ran {
     let options =
         Options { time_limit: Some(Duration::from_secs(100_000)), metrics: Some(vec![Metric::Time]), ..options };
     let criteria = options.plan_one_side(Path::new("/")).criteria;
-    let names = benchmarks.iter().map(|name| name.to_string()).collect();
-    let runner = Box::new(Scripted { names, rng: fastrand::Rng::with_seed(1), calls: Rc::clone(&calls) });
+    let names: Vec<String> = benchmarks.iter().map(|name| name.to_string()).collect();
+    let runner = || Scripted { names: names.clone(), rng: fastrand::Rng::with_seed(1), calls: Rc::clone(&calls) };
     let listed = Target::listed(
         "t",
         &program::HARNESS,
-        runner,
+        |_| Ok(Box::new(runner())),
         Sides::new(|_| true),
         Sides::default(),
         &criteria,

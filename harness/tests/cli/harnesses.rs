@@ -12,10 +12,6 @@ fn with_harness(name: &str, dependency: &str, source: &str) -> Project {
         .file("benches/b.rs", source)
 }
 
-fn names(ran: &Ran) -> Vec<String> {
-    ran.comparison().rows.into_iter().map(|row| row.benchmark).collect()
-}
-
 #[test]
 #[cfg(target_env = "gnu")]
 fn divan_takes_the_probe_whatever_its_benchmarks_print_or_are_called() {
@@ -31,7 +27,7 @@ fn divan_takes_the_probe_whatever_its_benchmarks_print_or_are_called() {
             with_harness(name, &format!("divan = {{ version = '{version}', default-features = false }}"), &source);
         let ran = project.compare(&format!("{COUNTED} --filter 'labels|loud|t=1|ignored'")).exits(0);
         let expected = ["b::labels::a b", "b::labels::a b #2", "b::labels::c\nd", "b::loud", "b::shared::u8::t=1"];
-        assert_eq!(names(&ran), expected);
+        assert_eq!(ran.names(), expected);
         expected.iter().for_each(|name| assert_eq!(ran.values(name, "allocations"), [1.0, 3.0], "{name}"));
         project.glance("--filter t=2").exits(3).has_matched_layouts().says("uses threads");
     }
@@ -96,57 +92,4 @@ fn sides_that_cannot_be_alive_at_once_alternate() {
         scripted(c, \"a\", if ON { 3000 } else { 1000 });";
     let ran = Project::with_bench("apart", body).compare("--feature x --metrics time").exits(1).says("sides-apart");
     assert_eq!(ran.times("a"), [1000.0, 3000.0]);
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn google_benchmark_is_found_behind_other_words_and_loses_no_benchmark() {
-    if !require(std::path::Path::new("/usr/include/benchmark/benchmark.h").exists(), "Google Benchmark") {
-        return;
-    }
-    let source = r#"#include <benchmark/benchmark.h>
-        #include <cstdio>
-        #include <cstdlib>
-        #include <unistd.h>
-        template <int MICROSECONDS> void scripted(benchmark::State& s) {
-            for (auto _ : s) s.SetIterationTime(MICROSECONDS * (getenv("COST") ? 3e-6 : 1e-6));
-            s.counters["rate"] = 1.0 / 0.0;
-        }
-        void empty(benchmark::State& s) { for (auto _ : s) benchmark::DoNotOptimize(s.range(0)); }
-        BENCHMARK(scripted<2>)->Name("find (a)")->UseManualTime();
-        BENCHMARK(scripted<5>)->Name("find (a)")->UseManualTime();
-        BENCHMARK(empty)->Arg(1)->MinTime(100)->Repetitions(10);
-        int main(int c, char** v) { printf("loading %d\n", getpid()); benchmark::Initialize(&c, v); benchmark::RunSpecifiedBenchmarks(); }"#;
-    let project = Project::empty("google").file("build/b.cc", source);
-    assert!(project.command("c++", "-O1 build/b.cc -o build/bench -lbenchmark -lpthread").status().unwrap().success());
-    let ran = project.compare(&format!("--env COST=1 --run 'cd build && env A=1 nice ./bench' {GLANCE}")).exits(3);
-    assert_eq!(ran.times("find (a)/manual_time"), [2000.0, 6000.0]);
-    assert_eq!(ran.times("find (a)/manual_time #2"), [5000.0, 15000.0]);
-    assert_eq!(names(&ran).len(), 3);
-}
-
-#[test]
-fn pytest_benchmarks_get_a_row_each_and_other_tests_are_one_program() {
-    let has_plugin = std::process::Command::new("python3").args(["-c", "import pytest_benchmark"]).output();
-    if !require(has_plugin.is_ok_and(|output| output.status.success()), "pytest-benchmark") {
-        return;
-    }
-    // Each fresh page of a mapping faults once, however fast the machine is.
-    let source = "import mmap, os, pytest
-def touch(pages):
-    with mmap.mmap(-1, pages * mmap.PAGESIZE) as memory:
-        for page in range(pages): memory[page * mmap.PAGESIZE] = 1
-    return pages
-@pytest.mark.parametrize('pages', [10])
-def test_hot(benchmark, pages): assert benchmark(touch, pages * (3 if 'COST' in os.environ else 1)) >= 10
-def test_set_up(benchmark): benchmark.pedantic(touch, setup=lambda: ((touch(50) // 10,), {}), rounds=1000000)
-def test_plain(): pass
-";
-    let project = Project::empty("pytest").file("test_speed.py", source);
-    let options = "--env COST=1 --metrics time,page-faults --time-limit 1ms --timeout 60s";
-    let ran = project.compare(&format!("{options} --run 'python3 -m pytest -q'")).exits(3);
-    assert_eq!(ran.values("test_speed.py::test_hot[10]", "page-faults"), [10.0, 30.0]);
-    assert_eq!(ran.values("test_speed.py::test_set_up", "page-faults"), [5.0, 5.0]);
-    let whole = project.compare(&format!("{options} --run 'python3 -m pytest -q -k plain'")).exits(3);
-    assert_eq!(whole.comparison().rows[0].harness.as_deref(), Some("program"));
 }

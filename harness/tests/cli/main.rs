@@ -4,12 +4,14 @@
 //! have a cost that is far larger than any noise.
 
 mod action;
+mod as_written;
 mod benchmarks;
 mod build;
 mod conditions;
 mod faults;
 mod flag;
 mod gate;
+mod google;
 mod harnesses;
 mod layouts;
 mod leaks;
@@ -20,6 +22,7 @@ mod other_projects;
 mod prices;
 mod programs;
 mod project;
+mod pytest;
 mod revisions;
 mod same_work;
 mod servers;

@@ -177,6 +177,19 @@ fn iai_callgrind_benchmarks_become_rows() {
             .file("benches/b.rs", source);
         let row = project.compare("--feature x --metrics instructions").exits(0).row("b::group::sum", "instructions");
         assert!(row.exact && (row.change.unwrap() - 1.0).abs() < 0.05, "{row:?}");
+        // The plain harness needs the runner that flagcost has installed, unless it found one.
+        let runners =
+            layout::binary::files(&project.target_directory).filter(|file| file.ends_with("bin/iai-callgrind-runner"));
+        let folders: String = runners.map(|runner| format!("{}:", runner.with_file_name("").display())).collect();
+        let project = project.variable("PATH", &format!("{folders}{{path}}"));
+        for (features, counted) in [("", row.off), ("x", row.on)] {
+            let plain = project.printed("cargo", &format!("bench --quiet --bench b --features '{features}'"));
+            let count = plain.split_once("Instructions:").unwrap().1.split('|').next().unwrap().trim();
+            assert!(
+                plain.contains("b::group::sum") && (count.parse::<f64>().unwrap() / counted - 1.0).abs() < 0.05,
+                "{plain}"
+            );
+        }
     }
 }
 

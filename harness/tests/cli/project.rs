@@ -8,6 +8,8 @@ use flagcost_reports::model::{Comparison, Results, Row};
 pub const FLAGCOST: &str = env!("CARGO_BIN_EXE_cargo-flagcost");
 /// One block of time: enough for a row, and for no verdict.
 pub const GLANCE: &str = "--metrics time --time-limit 1ms --timeout 60s";
+/// Where real clocks are read, a cost is 400-fold, and no noise comes near this change.
+const GROSS_CHANGE: f64 = 20.0;
 
 /// Criterion is compiled once, without optimisation, for all fixtures.
 pub const PROFILE: &str = "[profile.release]\nopt-level = 1\n[profile.release.package.'*']\nopt-level = 0\n";
@@ -16,7 +18,7 @@ pub const BENCH: &str = "[[bench]]\nname = 'b'\nharness = false\n";
 
 pub struct Project {
     pub root: PathBuf,
-    target_directory: PathBuf,
+    pub target_directory: PathBuf,
     variables: Vec<(String, String)>,
 }
 
@@ -151,6 +153,20 @@ impl Project {
         }
     }
 
+    /// What `program` prints for the words of `line`. It must succeed.
+    #[track_caller]
+    pub fn printed(&self, program: &str, line: &str) -> String {
+        let output = self.command(program, line).output().unwrap();
+        assert!(output.status.success(), "{program} {line}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// What `analyze` makes of a plain harness's `results`, off and on.
+    pub fn analyzed(&self, results: [String; 2]) -> Ran {
+        ["plain-off", "plain-on"].into_iter().zip(results).for_each(|(file, text)| self.write(file, &text));
+        self.run("analyze plain-off plain-on --format json")
+    }
+
     pub fn compare(&self, options: &str) -> Ran {
         self.run(&format!("compare --format json --out out {options}"))
     }
@@ -161,12 +177,7 @@ impl Project {
     }
 
     pub fn git(&self, line: &str) -> String {
-        let output = self
-            .command("git", &format!("-c user.name=test -c user.email=test@example.org -c commit.gpgsign=false {line}"))
-            .output()
-            .unwrap();
-        assert!(output.status.success(), "git {line}: {}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
+        self.printed("git", &format!("-c user.name=test -c user.email=test@example.org -c commit.gpgsign=false {line}"))
     }
 
     pub fn commit(&self) {
@@ -219,6 +230,24 @@ impl Ran {
             .into_iter()
             .find(|row| row.benchmark == benchmark && row.metric.to_string() == metric);
         found.unwrap_or_else(|| panic!("no row for {benchmark}, {metric} in {}", self.shown()))
+    }
+
+    /// The benchmarks that have rows, in their order.
+    pub fn names(&self) -> Vec<String> {
+        let rows = self.comparison().rows;
+        rows.iter().filter(|row| row.metric == rows[0].metric).map(|row| row.benchmark.clone()).collect()
+    }
+
+    /// Asserts that it has the benchmarks of `plain`, and that the same ones among them are grossly slower.
+    #[track_caller]
+    pub fn agrees_with(self, plain: &Ran, metric: &str) -> Ran {
+        let gross = |ran: &Ran| {
+            let is_gross = |name: String| (ran.row(&name, metric).change.unwrap() > GROSS_CHANGE, name);
+            ran.names().into_iter().map(is_gross).collect::<std::collections::BTreeSet<_>>()
+        };
+        assert_eq!(gross(&self), gross(plain), "{}\n{}", self.shown(), plain.shown());
+        assert!(gross(plain).iter().any(|(is_gross, _)| *is_gross), "{}", plain.shown());
+        self
     }
 
     /// Off and on of a benchmark's time, to the nanosecond.

@@ -54,6 +54,15 @@ fn the_loads_figures_and_the_servers_own_use_become_rows() {
 }
 
 #[test]
+fn requests_that_fail_are_no_throughput_and_no_pass() {
+    let load = format!("{LOAD}\n[ $cost = 100 ] || echo 'Non-2xx or 3xx responses: 200'");
+    let project = Project::empty("server-refuses").c_program("server", SERVER).file("load", &load);
+    let options = "--env COST=60 --serve './server {port}' --load 'bash load {port}' --metrics time --time-limit 1ms --timeout 60s";
+    let ran = project.compare(options).says("more than one request in a hundred fails");
+    assert_eq!(ran.times("./server {port}"), [8_333_333.0; 2]);
+}
+
+#[test]
 fn a_load_that_keeps_its_own_pace_gives_no_pass_on_time() {
     let (ran, _) = compare("server-paced", "--env OTHER=1 --time-limit 1ms --timeout 60s");
     assert!(ran.row("./server {port}", "time").caveats.contains(&"paced-load".into()));

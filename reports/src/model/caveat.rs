@@ -71,6 +71,8 @@ pub enum Caveat {
     UnknownHarness,
     /// This harness was launched for each batch.
     WholeLaunches(&'static str),
+    /// The benchmark's source sets how often it runs.
+    SetCount,
     /// The sides cannot be alive at once.
     SidesApart,
     /// flagcost installed this runner.
@@ -208,8 +210,11 @@ impl fmt::Display for Caveat {
                 "It uses no harness that flagcost knows, so the whole executable is timed, set-up included."
             }
             Caveat::WholeLaunches(harness) => &format!(
-                "Measured by {harness} itself, in whole launches that alternate between the sides, which is slower and noisier than taking turns, and can miss a late cost."
+                "Measured by {harness} itself, in whole launches that alternate between the sides, which is slower and noisier than taking turns."
             ),
+            Caveat::SetCount => {
+                "Its count is set, so each launch runs just that. This is the mean of those calls, the first among them."
+            }
             Caveat::SidesApart => {
                 "It failed beside its other side, as with a fixed port or a lock file. So whole launches alternate, which is slower and noisier."
             }

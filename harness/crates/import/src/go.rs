@@ -1,14 +1,17 @@
 //! The text that `go test -bench` prints: a line for each run, with a name, a count, and values with their units.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use flagcost_reports::model::{Failure, Metric, Unit};
 
 use super::{Contents, Format, Measured, Recording, units};
 
-pub const FORMAT: Format =
-    Format { recognises: |text| text.lines().any(|line| result(line).is_some()), read: |text, _| read(text) };
+pub const FORMAT: Format = Format {
+    name: "the text of `go test -bench`",
+    recognises: |text| text.lines().any(|line| result(line).is_some()),
+    read: |text, _| read(text),
+};
 
 /// The name in a line of results, and the words after its count of iterations.
 fn result(line: &str) -> Option<(&str, Vec<&str>)> {
@@ -20,11 +23,10 @@ fn result(line: &str) -> Option<(&str, Vec<&str>)> {
 
 fn read(text: &str) -> Result<Contents> {
     let mut recording = Recording::default();
-    let has_packages = text.lines().filter(|line| line.starts_with("pkg:")).collect::<HashSet<_>>().len() > 1;
-    let (mut package, mut places) = ("", HashMap::new());
+    let (mut package, mut places) = (None, HashMap::new());
     let mut unfinished: Option<&str> = None;
     for (line, number) in text.lines().zip(1..) {
-        package = line.strip_prefix("pkg:").map_or(package, str::trim);
+        package = line.strip_prefix("pkg:").map(str::trim).or(package);
         if line.starts_with("--- FAIL") || line.starts_with("FAIL\t") || line.starts_with("panic:") {
             recording
                 .failed
@@ -39,7 +41,6 @@ fn read(text: &str) -> Result<Contents> {
             continue;
         };
         unfinished = None;
-        let name = if has_packages { format!("{package}.{name}") } else { name.to_owned() };
         for pair in words.chunks(2) {
             let value = pair[0].parse::<f64>().ok().zip(pair.get(1));
             let (value, unit) =
@@ -50,11 +51,10 @@ fn read(text: &str) -> Result<Contents> {
                 "allocs/op" => (Some(Metric::Allocations), (1.0, Unit::Count)),
                 other => (Some(Metric::Figure(other.to_owned())), units::base(other)),
             };
-            let place = *places.entry((name.clone(), metric.clone())).or_insert(recording.benchmarks.len());
+            let place = *places.entry((package, name.to_owned(), metric.clone())).or_insert(recording.benchmarks.len());
             if place == recording.benchmarks.len() {
-                recording
-                    .benchmarks
-                    .push(Measured { metric, ..Measured::new(&name, base, vec![Vec::new()], "`go test -count 10`") });
+                let measured = Measured::new(name, base, vec![Vec::new()], "`go test -count 10`");
+                recording.benchmarks.push(Measured { metric, package: package.map(String::from), ..measured });
             }
             recording.benchmarks[place].values[0].push(value * factor);
         }

@@ -14,7 +14,8 @@ use super::{Contents, Format, Hints, Imported, Measured, Recording, is_json_with
 use crate::quantity;
 use judge::unpaired::Runs;
 
-pub const FORMAT: Format = Format { recognises: |text| is_json_with(text, &["results", "command"]), read };
+pub const FORMAT: Format =
+    Format { name: "hyperfine's JSON", recognises: |text| is_json_with(text, &["results", "command"]), read };
 
 #[derive(Deserialize)]
 struct Export {

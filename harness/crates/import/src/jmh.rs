@@ -10,8 +10,11 @@ use super::{Contents, Format, Measured, Recording, is_json_with, units};
 use crate::quantity;
 use judge::unpaired::Runs;
 
-pub const FORMAT: Format =
-    Format { recognises: |text| is_json_with(text, &["primaryMetric"]), read: |text, _| read(text) };
+pub const FORMAT: Format = Format {
+    name: "JMH's JSON",
+    recognises: |text| is_json_with(text, &["primaryMetric"]),
+    read: |text, _| read(text),
+};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

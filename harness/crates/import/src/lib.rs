@@ -6,8 +6,10 @@ pub mod google;
 mod hyperfine;
 mod jmh;
 mod pairing;
+mod pyperf;
 mod pytest;
 pub mod quantity;
+mod summaries;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -28,24 +30,31 @@ pub const FEWEST_VALUES: usize = 3;
 const MOST_BENCHMARKS: usize = 10_000;
 
 /// The first that recognises a file reads it.
-const FORMATS: [Format; 6] =
-    [hyperfine::FORMAT, pytest::FORMAT, google::FORMAT, jmh::FORMAT, go::FORMAT, table::FORMAT];
+const FORMATS: [Format; 9] = [
+    hyperfine::FORMAT,
+    pytest::FORMAT,
+    pyperf::FORMAT,
+    jmh::FORMAT,
+    google::FORMAT,
+    go::FORMAT,
+    summaries::LIBTEST,
+    summaries::CRITERION,
+    table::FORMAT,
+];
 
 /// What other tools write that holds too little to judge: a mark of each, and what to give instead.
-const UNUSABLE: [(&str, &str); 7] = [
+const UNUSABLE: [(&str, &str); 4] = [
     ("command,mean,stddev,median", "hyperfine's CSV, which has only summaries. Use --export-json"),
-    ("name,iterations,real_time,cpu_time", "Google Benchmark's CSV. Use --benchmark_out_format=json"),
-    ("CPU Caches:\n", "what Google Benchmark prints. Use --benchmark_out=FILE with --benchmark_repetitions=10"),
     ("\"Benchmark\",\"Mode\",\"Threads\"", "JMH's CSV, which has only summaries. Use -rf json"),
     (
         "\"median_abs_dev\"",
         "criterion's estimates, which are only summaries. Give its folder, such as target/criterion",
     ),
     ("\"sampling_mode\"", "one of criterion's samples. Give its folder, such as target/criterion"),
-    (" ns/iter (+/- ", "what libtest prints, which has only summaries. Use `cargo flagcost compare`"),
 ];
 
 struct Format {
+    name: &'static str,
     recognises: fn(&str) -> bool,
     read: fn(&str, &Hints) -> Result<Contents>,
 }
@@ -59,6 +68,8 @@ pub struct Hints {
     pub decimal: Option<Decimal>,
     /// The side that the whole file is of, where there is a file for each.
     pub only: Option<Side>,
+    /// Whether it is known to be one run of a suite, in which benchmarks of one name are not repeats.
+    pub is_one_run: bool,
 }
 
 /// What a file holds.
@@ -84,12 +95,16 @@ pub struct Recording {
 pub struct Measured<V> {
     /// Empty if the file names none.
     pub name: String,
+    /// The package that it is in, where the format tells that apart from its name.
+    pub package: Option<String>,
     /// `None` for the file's main figure, which the user may name.
     pub metric: Option<Metric>,
     /// That of the values.
     pub unit: Unit,
     /// Those of one side, or of both.
     pub values: V,
+    /// What one in their last digit is worth, if the tool rounds them coarsely. Otherwise 0.
+    pub step: f64,
     /// The tool's option that records repeats.
     pub repeat_with: &'static str,
 }
@@ -113,7 +128,13 @@ pub struct Imported {
 
 impl<V> Measured<V> {
     fn new(name: impl Into<String>, unit: Unit, values: V, repeat_with: &'static str) -> Measured<V> {
-        Measured { name: name.into(), metric: None, unit, values, repeat_with }
+        Measured { name: name.into(), package: None, metric: None, unit, values, step: 0.0, repeat_with }
+    }
+
+    fn put_package_in_name(&mut self) {
+        if let Some(package) = self.package.take() {
+            self.name = format!("{package}.{}", self.name);
+        }
     }
 
     /// Whether its unit is one of speed, of which more is better.
@@ -141,6 +162,32 @@ pub fn read_both(paths: Sides<&Path>, hints: &Hints) -> Result<Vec<Imported>> {
     Ok(vec![pairing::by_name(recordings, paths.map(|path| path.display().to_string()))?])
 }
 
+/// What one run of a suite has printed. `None` if that is in no tool's format, since any program may print a table.
+pub fn printed(text: &str) -> Result<Option<Recording>> {
+    let text = without_colours(text);
+    let Some(format) = format_of(&text).filter(|format| format.name != table::FORMAT.name) else { return Ok(None) };
+    let hints = Hints { only: Some(Side::Off), is_one_run: true, ..Hints::default() };
+    let Contents::Unpaired(mut recording) = (format.read)(&text, &hints)? else { return Ok(None) };
+    // The other side may have more packages, and must have the same names.
+    recording.benchmarks.iter_mut().for_each(Measured::put_package_in_name);
+    pairing::check(&mut recording.benchmarks)?;
+    Ok(Some(recording))
+}
+
+fn without_colours(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
+}
+
+fn format_of(text: &str) -> Option<&'static Format> {
+    FORMATS.iter().find(|format| (format.recognises)(text))
+}
+
+/// Says that a file is in no known format, and which those are.
+fn unknown_format() -> String {
+    let names = FORMATS.map(|format| format.name).join(", ");
+    format!("its format is unknown. These are known: criterion's folder, {names}")
+}
+
 fn contents(path: &Path, hints: &Hints) -> Result<Contents> {
     let read =
         if path.is_dir() { criterion::read(path, hints) } else { parse(&text_file::read(path, LARGEST_MIB)?, hints) };
@@ -152,13 +199,9 @@ fn parse(text: &str, hints: &Hints) -> Result<Contents> {
     if let Some(line) = text.lines().position(|line| line.contains(['\u{fffd}', '\0'])) {
         bail!("line {} is not UTF-8 text. Save it as plain text in UTF-8, such as a spreadsheet's CSV UTF-8", line + 1);
     }
-    let format = FORMATS.iter().find(|format| (format.recognises)(text));
-    let unknown = || {
-        anyhow::anyhow!(
-            "it is JSON that none of hyperfine, Google Benchmark, pytest-benchmark and JMH writes. Save the values as a table"
-        )
-    };
-    format.map_or_else(|| Err(unknown()), |format| (format.read)(text, hints)).map_err(|error| {
+    let text = &without_colours(text);
+    let format = format_of(text).with_context(unknown_format);
+    format.and_then(|format| (format.read)(text, hints)).map_err(|error| {
         let known = UNUSABLE.iter().find(|(mark, _)| text.contains(mark));
         known.map_or(error, |(_, what)| anyhow::anyhow!("it is {what}"))
     })

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use flagcost_reports::model::{Failure, Metric, OneSided, Side, Sides, Unit};
 
 use super::{FEWEST_VALUES, Hints, Imported, MOST_BENCHMARKS, Measured, Recording};
@@ -17,30 +17,20 @@ pub const SIDE_WORDS: Sides<[&str; 10]> = Sides {
 /// Pairs the benchmarks of two recordings, which the user knows as `names`.
 pub fn by_name(mut recordings: Sides<Recording>, names: Sides<String>) -> Result<Imported> {
     let mut imported = Imported { sides: names, ..Imported::default() };
+    // A package's name is left out while each side has only one, which may have been renamed.
+    let packages =
+        recordings.map(|recording| recording.benchmarks.iter().map(|it| &it.package).collect::<HashSet<_>>().len());
     for side in Side::BOTH {
         let Recording { benchmarks, failed, warnings } = &mut recordings[side];
-        ensure!(
-            benchmarks.len() <= MOST_BENCHMARKS,
-            "it has more than the limit of {MOST_BENCHMARKS} benchmarks. Split it"
-        );
-        number_repeats(benchmarks);
+        benchmarks.iter_mut().filter(|_| packages.off.max(packages.on) > 1).for_each(Measured::put_package_in_name);
+        check(benchmarks).with_context(|| format!("with the flag {side}"))?;
         imported.failed.extend(failed.drain(..).map(|failure| Failure { side: Some(side), ..failure }));
         imported.warnings.extend(warnings.drain(..).map(|warning| format!("With the flag {side}: {warning}")));
-        let is_sound =
-            |measured: &&Measured<Runs>| measured.values.iter().flatten().all(|value| (0.0..1e100).contains(value));
-        if let Some(measured) =
-            benchmarks.iter().find(|measured| !is_sound(measured) || measured.values.iter().all(Vec::is_empty))
-        {
-            bail!(
-                "`{}` has no value with the flag {side}, or one that is negative or beyond belief. Measure it again",
-                measured.name
-            );
-        }
     }
     let places: Sides<HashMap<_, _>> = recordings
         .map(|recording| recording.benchmarks.iter().map(|found| ((&found.name, &found.metric), found)).collect());
     for side in Side::BOTH {
-        for found @ Measured { name, metric, unit, values, repeat_with } in &recordings[side].benchmarks {
+        for found @ Measured { name, metric, unit, values, step, repeat_with, .. } in &recordings[side].benchmarks {
             match places[side.other()].get(&(name, metric)) {
                 Some(on) if side == Side::Off => {
                     ensure!(
@@ -52,6 +42,7 @@ pub fn by_name(mut recordings: Sides<Recording>, names: Sides<String>) -> Result
                     let values = Sides { off: values.clone(), on: on.values.clone() };
                     imported.benchmarks.push(Measured {
                         metric: metric.clone(),
+                        step: step.max(on.step),
                         ..Measured::new(name, unit.clone(), values, repeat_with)
                     });
                 }
@@ -94,8 +85,12 @@ fn one_sided(found: &Measured<Runs>, side: Side) -> OneSided {
     OneSided { target: String::new(), benchmark: found.name.clone(), side, time, interval: None }
 }
 
-/// Tells benchmarks of one name apart, as `name` and `name #2`.
-fn number_repeats(benchmarks: &mut [Measured<Runs>]) {
+/// Refuses what cannot be one side's measurements, and tells benchmarks of one name apart, as `name` and `name #2`.
+pub fn check(benchmarks: &mut [Measured<Runs>]) -> Result<()> {
+    ensure!(
+        benchmarks.len() <= MOST_BENCHMARKS,
+        "it has more than the limit of {MOST_BENCHMARKS} benchmarks. Split it"
+    );
     let mut seen: HashMap<(String, Option<Metric>), usize> = HashMap::new();
     for measured in benchmarks {
         let times =
@@ -103,7 +98,12 @@ fn number_repeats(benchmarks: &mut [Measured<Runs>]) {
         if *times > 1 {
             measured.name += &format!(" #{times}");
         }
+        let values = measured.values.concat();
+        if values.is_empty() || !values.iter().all(|value| (0.0..1e100).contains(value)) {
+            bail!("`{}` has no value, or one that is negative or beyond belief. Measure it again", measured.name);
+        }
     }
+    Ok(())
 }
 
 /// Splits one recording by the word for a side that each name holds. In the pair's name, `*` stands for the word.

@@ -6,8 +6,11 @@ use serde::Deserialize;
 
 use super::{Contents, Format, Measured, Recording, is_json_with};
 
-pub const FORMAT: Format =
-    Format { recognises: |text| is_json_with(text, &["benchmarks", "machine_info"]), read: |text, _| read(text) };
+pub const FORMAT: Format = Format {
+    name: "pytest-benchmark's JSON",
+    recognises: |text| is_json_with(text, &["benchmarks", "machine_info"]),
+    read: |text, _| read(text),
+};
 
 #[derive(Deserialize)]
 struct Export {

@@ -13,6 +13,13 @@ pub fn split(text: &str) -> Option<(f64, &str)> {
     value.filter(|_| !unit.starts_with(|c: char| c.is_ascii_digit() || c == ',' || c == ':')).map(|value| (value, unit))
 }
 
+/// What one in the last digit of `number` is worth, such as 0.01 for `1.50`.
+pub fn step(number: &str) -> f64 {
+    let (digits, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
+    let places = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    10f64.powf(exponent.parse().unwrap_or(0.0) - places as f64)
+}
+
 /// The nanoseconds in a unit of time, such as `ms`.
 pub fn nanoseconds_in(unit: &str) -> Option<f64> {
     Some(match unit.to_lowercase().as_str() {
@@ -23,6 +30,7 @@ pub fn nanoseconds_in(unit: &str) -> Option<f64> {
         "s" | "sec" | "secs" | "second" | "seconds" => 1e9,
         "m" | "min" | "mins" | "minute" | "minutes" => 60e9,
         "h" | "hr" | "hrs" | "hour" | "hours" => 3600e9,
+        "day" | "days" => 86400e9,
         _ => return None,
     })
 }

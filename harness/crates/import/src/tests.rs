@@ -80,7 +80,7 @@ fn other_names_and_an_ambiguous_mark_are_settled_by_hints() {
     let hints = Hints {
         sides: Sides { off: Some("glibc".into()), on: Some("Mi".into()) },
         decimal: Some(Decimal::Point),
-        only: None,
+        ..Hints::default()
     };
     let imported = all("mi\tglibc\n1,200\t900\n1,300\t950\n1,400\t990\n", &hints).unwrap().remove(0);
     assert_eq!(imported.benchmarks[0].values.on, [[1200.0, 1300.0, 1400.0]]);
@@ -104,14 +104,89 @@ fn a_fault_is_named_with_its_line() {
         ("", "empty"),
         ("op,off,on\nsum,1,2\nsum,1,2\nsum,1,2\n", "line 4: `sum` starts several rows"),
         ("command,mean,stddev,median,user\na,1,2,3,4\n", "hyperfine's CSV"),
-        ("test a ... bench: 5 ns/iter (+/- 1)\n", "what libtest prints"),
-        (r#"{"some": "json"}"#, "none of hyperfine"),
+        ("some words\n", "its format is unknown. These are known: criterion's folder, hyperfine's JSON"),
+        (r#"{"some": "json"}"#, "its format is unknown"),
         (r#"{"results":[{"command":"a","times":[1,2,3],"exit_codes":[0,1,0]}]}"#, "`a` failed"),
     ];
     for (text, message) in faults {
         let error = format!("{:#}", read(text).unwrap_err());
         assert!(error.contains(message), "{text}: {error}");
     }
+}
+
+#[test]
+fn what_cargo_bench_prints_is_read_whatever_lies_between_a_name_and_its_time() {
+    let criterion = |time: u32| {
+        format!(
+            "Benchmarking a b: Analyzing\n\u{1b}[32ma b\u{1b}[0m      time:   [990.00 ns {time}.0000 µs {time}.0100 µs]\n\
+             \x20   thrpt:  [1 MiB/s 2 MiB/s 3 MiB/s]\n change:\n    time:   [-1.2% +0.3% +2.0%] (p = 0.7)\n\
+             a/long/name\n    time:   [2.0 ms 2.0 ms 2.0 ms]\n"
+        )
+    };
+    let libtest = |time: u32| {
+        format!(
+            "test t ... ignored\ntest a b     ... bench:   {time},000.00 ns/iter (+/- 10.50) = 3 MB/s\n\
+             test a/long/name ... loading\nbench:   2,000,000 ns/iter (+/- 0)\n"
+        )
+    };
+    for imported in [both(&criterion(1), &criterion(3)), both(&libtest(1), &libtest(3))] {
+        let estimates = |found: Measured<Sides<Runs>>| (found.name, found.values.off[0][1], found.values.on[0][1]);
+        let found: Vec<_> = imported.unwrap().benchmarks.into_iter().map(estimates).collect();
+        assert_eq!(found, [("a b".into(), 1e3, 3e3), ("a/long/name".into(), 2e6, 2e6)]);
+    }
+    // In a file they are repeats. In one run's output they are two benchmarks.
+    let twice = libtest(1).repeat(2);
+    assert_eq!(both(&twice, &libtest(3)).unwrap().benchmarks[0].values.off.len(), 2);
+    let names: Vec<_> = printed(&twice).unwrap().unwrap().benchmarks.into_iter().map(|it| (it.name, it.step)).collect();
+    assert_eq!(names[1..3], [("a/long/name".into(), 1.0), ("a b #2".into(), 0.01)]);
+    assert_eq!(both(&libtest(1), &(libtest(3) + "test result: FAILED. 1 failed")).unwrap().failed.len(), 1);
+    assert!(printed("benchmark,value\na,1\na,2\na,3\n").unwrap().is_none());
+}
+
+#[test]
+fn google_benchmarks_text_and_csv_keep_namesakes_and_aggregates_apart() {
+    let rows =
+        [("a", 2, 9), ("a", 4, 9), ("a_mean", 3, 2), ("a_stddev", 1, 2), ("a_max", 4, 2), ("a_b", 5, 9), ("a_b", 6, 9)];
+    let console = rows.map(|(name, time, count)| format!("{name}   {time}.0 us   1.0 us   {count} n=1k\n")).concat();
+    let csv = rows.map(|(name, time, count)| format!("\"{name}\",{count},{time},1,us,,,,,\n")).concat();
+    for text in [
+        format!("Benchmark   Time   CPU   Iterations\n{console}c   ERROR OCCURRED: 'no'\n"),
+        format!("a banner\nname,iterations,real_time,cpu_time,time_unit,\n{csv}\"c\",,,,,,,,true,\"no\"\n"),
+    ] {
+        let recording = printed(&text).unwrap().unwrap();
+        let found: Vec<_> = recording.benchmarks.iter().map(|it| (it.name.as_str(), &it.values[0][..])).collect();
+        assert_eq!(found, [("a", &[2e3, 4e3][..]), ("a_b", &[5e3]), ("a_b #2", &[6e3])], "{text}");
+        assert_eq!(recording.failed[0].benchmark.as_deref(), Some("c"));
+    }
+}
+
+#[test]
+fn pyperfs_workers_are_runs_and_jmhs_units_go_up_to_days() {
+    let pyperf = |time: u32| {
+        let runs = format!(r#"[{{"warmups": [[1, 9]]}}, {{"values": [{time}, 2]}}, {{"values": [{time}]}}]"#);
+        format!(
+            r#"{{"benchmarks": [{{"runs": {runs}}}], "metadata": {{"name": "a", "unit": "second"}}, "version": "1.0"}}"#
+        )
+    };
+    assert_eq!(both(&pyperf(1), &pyperf(3)).unwrap().benchmarks[0].values.on, [vec![3e9, 2e9], vec![3e9]]);
+    for (unit, seconds) in [("min", 60.0), ("hr", 3600.0), ("day", 86400.0)] {
+        let jmh = |unit: String, score: f64| {
+            format!(
+                r#"[{{"benchmark": "a", "mode": "m", "primaryMetric": {{"score": {score}, "scoreUnit": "{unit}"}}}}]"#
+            )
+        };
+        let times = both(&jmh("s/op".into(), 1.0), &jmh(format!("{unit}/op"), 1.0)).unwrap();
+        let rates = both(&jmh("ops/s".into(), 2.0), &jmh(format!("ops/{unit}"), seconds)).unwrap();
+        assert_eq!((firsts(&times)[0].2, firsts(&rates)[0].2.round()), (seconds * 1e9, 1.0));
+    }
+}
+
+#[test]
+fn gos_packages_are_in_the_names_of_both_sides_or_of_neither() {
+    let package = |name: &str, time: u32| format!("pkg: {name}\nBenchmarkA-8 10 {time} ns/op\n");
+    let added = both(&package("m/a", 1), &(package("m/a", 3) + &package("m/b", 5))).unwrap();
+    assert_eq!((firsts(&added), added.one_sided.len()), (vec![("m/a.BenchmarkA-8", 1.0, 3.0)], 1));
+    assert_eq!(firsts(&both(&package("m", 1), &package("m/v2", 3)).unwrap()), [("BenchmarkA-8", 1.0, 3.0)]);
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! The code that runs inside the measured process, and how it gets there.
 //!
-//! Only [`protocol`] and [`patch`] are compiled into flagcost. The files in `inside/` are added to the user's
+//! Only [`protocol`], [`slots`] and [`patch`] are compiled into flagcost. The files in `inside/` are added to the user's
 //! harness, `libtest.rs` and `pytest_plugin.py` bring the probe to theirs, and those in `preload/` become libraries
 //! that a measured process loads.
 
 pub mod patch;
 pub mod protocol;
+#[path = "preload/slots.rs"]
+pub mod slots;
 #[cfg(test)]
 mod tests;
 
@@ -23,8 +25,8 @@ pub enum Library {
     Stir,
     /// Counts allocations.
     Heap,
-    /// Makes Google Benchmark's sides take turns.
-    Turns,
+    /// Follows Google Benchmark's timer, to make the sides take turns, and to count.
+    Timer,
     /// Tells which files are opened, and how often a clock is read.
     Witness,
 }
@@ -35,7 +37,7 @@ impl Library {
         let (name, bytes): (_, &[u8]) = match self {
             Library::Stir => ("stir.so", include_bytes!(concat!(env!("OUT_DIR"), "/libstir.so"))),
             Library::Heap => ("heap.so", include_bytes!(concat!(env!("OUT_DIR"), "/libheap.so"))),
-            Library::Turns => ("turns.so", include_bytes!(concat!(env!("OUT_DIR"), "/libturns.so"))),
+            Library::Timer => ("timer.so", include_bytes!(concat!(env!("OUT_DIR"), "/libtimer.so"))),
             Library::Witness => ("witness.so", include_bytes!(concat!(env!("OUT_DIR"), "/libwitness.so"))),
         };
         if bytes.is_empty() {

@@ -41,6 +41,14 @@ impl Bencher {
             turns.done((probe::now() - started).as_nanos() as f64);
         }
     }
+
+    /// The real one also gives the statistics of its samples.
+    pub fn bench<F: FnMut(&mut Bencher) -> Result<(), String>>(
+        &mut self,
+        mut inner: F,
+    ) -> Result<Option<stats::Summary>, String> {
+        inner(self).map(|()| None)
+    }
 }
 
 type Benchmark = fn(&mut Bencher) -> Result<(), String>;
@@ -64,7 +72,7 @@ pub fn test_main_static(tests: &[&TestDescAndFn]) {
     for test in tests.iter().filter(|test| !test.desc.ignore) {
         if let Some(benchmark) = test.testfn {
             // The real crate samples for up to 3 s, and never fewer than 300 iterations.
-            let plain_run = (Duration::from_secs(3), 300, Duration::ZERO);
+            let plain_run = (Duration::from_secs(3), 300, Duration::ZERO, None);
             probe::serve(test.desc.name.as_slice(), true, plain_run, &mut || {
                 benchmark(&mut Bencher::default()).unwrap()
             });

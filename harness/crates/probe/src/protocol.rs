@@ -64,6 +64,11 @@ pub enum Request {
         /// In the order of their descriptors.
         counters: u64,
     },
+    /// Until the closure ends, make each batch of samples of this size. There is no answer.
+    Cut {
+        /// In iterations.
+        size: u64,
+    },
     /// Find out whether every batch of this size is the same work, and answer `Steady`. The process must have one thread.
     Prove {
         /// The size.
@@ -101,6 +106,17 @@ pub struct PlainRun {
     pub iterations: u64,
     /// The nanoseconds of a sample, if the harness calls the benchmark's closure afresh for each. Otherwise 0.
     pub sample: u64,
+    /// What its author has fixed, if anything.
+    pub set: Option<SetCount>,
+}
+
+/// The calls that a benchmark's author has asked for. It may have no input for more, or do other work in them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SetCount {
+    /// Samples, or rounds. Not 0.
+    pub samples: u64,
+    /// The iterations of each. With 0, the harness takes as many as its timer needs.
+    pub size: u64,
 }
 
 /// What the probe tells flagcost.
@@ -134,6 +150,19 @@ pub enum Reply {
 pub const MODES: [Mode; 6] = [Mode::Time, Mode::Usage, Mode::Blank, Mode::Callgrind, Mode::Heap, Mode::HeapSites];
 /// Each at its number.
 pub const STYLES: [Style; 3] = [Style::Plain, Style::Batched, Style::Custom];
+
+impl SetCount {
+    /// `None` for no `samples`, which means that the harness chooses.
+    pub fn new(samples: u64, size: u64) -> Option<SetCount> {
+        Some(SetCount { samples, size }).filter(|_| samples > 0)
+    }
+
+    /// Those of all its samples.
+    #[allow(dead_code)] // Only flagcost's end counts them.
+    pub fn iterations(self) -> u64 {
+        self.samples.saturating_mul(self.size)
+    }
+}
 
 fn malformed() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "a malformed message")
@@ -179,6 +208,7 @@ impl Request {
             Request::Leave => send(to, &[4], ""),
             Request::Select { counters } => send(to, &[5, counters], ""),
             Request::Prove { iterations } => send(to, &[6, iterations], ""),
+            Request::Cut { size } => send(to, &[7, size], ""),
         }
     }
 
@@ -193,6 +223,7 @@ impl Request {
             4 => Request::Leave,
             5 => Request::Select { counters: n[1] },
             6 => Request::Prove { iterations: n[1] },
+            7 => Request::Cut { size: n[1] },
             _ => return Err(malformed()),
         })
     }
@@ -212,6 +243,8 @@ impl Reply {
                     plain_run.nanoseconds,
                     plain_run.iterations,
                     plain_run.sample,
+                    plain_run.set.map_or(0, |set| set.samples),
+                    plain_run.set.map_or(0, |set| set.size),
                 ],
                 id,
             ),
@@ -236,7 +269,12 @@ impl Reply {
                 id: text,
                 wall_time: n[1] != 0,
                 process: n[2] as u32,
-                plain_run: PlainRun { nanoseconds: n[3], iterations: n[4], sample: n[5] },
+                plain_run: PlainRun {
+                    nanoseconds: n[3],
+                    iterations: n[4],
+                    sample: n[5],
+                    set: SetCount::new(n[6], n[7]),
+                },
             },
             1 => Reply::Ran { calls: n[1], style: *STYLES.get(n[2] as usize).ok_or_else(malformed)? },
             2 => {

@@ -2,13 +2,13 @@
 
 use proptest::prelude::*;
 
-use super::protocol::{Batch, MODES, PlainRun, Reply, Request};
+use super::protocol::{Batch, MODES, PlainRun, Reply, Request, SetCount};
 
 proptest! {
     #[test]
     fn messages_arrive_as_they_were_sent(id in ".*", numbers: [u64; 4], mode in 0..MODES.len()) {
-        let (iterations, plain_run) = (numbers[0], PlainRun { nanoseconds: numbers[1], iterations: numbers[2], sample: 1 });
-        let requests = [Request::Batch { mode: MODES[mode], iterations }, Request::Prove { iterations }];
+        let (iterations, plain_run) = (numbers[0], PlainRun { nanoseconds: numbers[1], iterations: numbers[2], sample: 1, set: SetCount::new(numbers[3], 2) });
+        let requests = [Request::Batch { mode: MODES[mode], iterations }, Request::Prove { iterations }, Request::Cut { size: 3 }];
         let replies = [Reply::Arrived { id, wall_time: true, process: 7, plain_run }, Reply::Batch(Batch { timed: numbers[3], counts: numbers, ..Batch::default() }), Reply::Steady(true)];
         let mut wire = Vec::new();
         requests.iter().for_each(|request| request.send(&mut wire).unwrap());

@@ -1,114 +1,106 @@
-//! Google Benchmark's command line, and the file of results that one launch leaves.
+//! Google Benchmark's command line, and what one launch leaves: its file of results, and the timer library's numbers.
 
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use flagcost_reports::model::{Side, Sides};
-
-use crate::executable::Executable;
-use crate::fault::{Fault, OnSide};
-use crate::harnesses::{SET_UP_ALLOWANCE, in_order};
-use crate::randomiser::Draw;
-use import::google::{Run, runs};
+use flagcost_reports::model::{Metric, Side, Sides};
+use import::google::{Run, is_precise, measures_process, runs};
 use probe::Library;
+use probe::slots::{self, JUMP, SLOTS, Slot};
 use process::system::{Pinned, without_aslr};
 use process::{Child, Log};
 
+use super::benchmark::{Benchmark, Clock, Options};
+use crate::executable::Executable;
+use crate::fault::{Fault, OnSide};
+use crate::harnesses::{in_order, launches};
+use crate::randomiser::Draw;
+
 /// From version 1.7 on, this keeps the first repetition, which fixes the iterations of all, from running cold.
-const WARM_UP: &str = "--benchmark_min_warmup_time=0.0005";
+const WARM_UP: &str = "--benchmark_min_warmup_time";
 
-/// A benchmark by its name and its place among those of that name.
-pub struct Benchmark {
-    name: String,
-    place: usize,
-}
-
-#[derive(Clone, Copy)]
+/// What to ask of one launch.
+#[derive(Clone, Default)]
 pub struct Order {
-    pub length: Duration,
-    pub repetitions: usize,
+    pub size: Size,
+    /// What the timer library is told.
+    pub slots: Vec<(Slot, u64)>,
+    /// What it may take beyond the time-out, which is for one repetition.
+    pub patience: Duration,
 }
 
-pub enum Outcome<T = Repetitions> {
+#[derive(Clone, Copy, Default)]
+pub enum Size {
+    /// What the source and the user's options say.
+    #[default]
+    AsWritten,
+    /// This many repetitions, each timed for this long, after a warm-up that is timed for that long.
+    Timed { repetitions: usize, length: Duration, warm_up: Duration },
+    /// Two repetitions under scripted clocks. Google Benchmark tries 1, 10, 100 iterations and so on, and keeps to those
+    /// of the run that has the region of this number.
+    Scripted { jump_from: u64 },
+}
+
+pub enum Outcome<T = Launched> {
     Timed(T),
     Skipped(String),
 }
 
+/// The error for a `main` that does not leave the choice of benchmarks, or the form of their results, to its options.
+#[derive(Debug)]
+pub struct OwnMain;
+
+pub struct Launched {
+    real: Times,
+    cpu: Times,
+    /// In each repetition, unless the source has only aggregates reported.
+    pub iterations: Option<f64>,
+    slots: Vec<u64>,
+}
+
+/// Nanoseconds an iteration.
 #[derive(Debug, PartialEq)]
-pub struct Repetitions {
-    /// Nanoseconds an iteration in each. Where the source has only aggregates reported, this is their median alone.
-    pub times: Vec<f64>,
-    /// Their mean, in that case.
-    reported_mean: Option<f64>,
-    pub is_threaded: bool,
+pub struct Times {
+    /// In each repetition. Where the source has only aggregates reported, this is their median alone.
+    pub each: Vec<f64>,
+    pub mean: f64,
 }
 
 pub struct Launcher {
     scratch: PathBuf,
     timeout: Duration,
-    /// The library that makes the sides take turns, where there is one.
-    turns: Option<PathBuf>,
+    /// The timer library, where there is one.
+    library: Option<PathBuf>,
     /// Whether every executable that was listed takes [`WARM_UP`].
     warms_up: Cell<bool>,
 }
 
-impl Benchmark {
-    pub fn title(&self) -> String {
-        if self.place == 0 { self.name.clone() } else { format!("{} #{}", self.name, self.place + 1) }
-    }
-
-    /// A setting of the source, which Google Benchmark adds to the name.
-    pub fn setting(&self, key: &str) -> Option<f64> {
-        self.name.split('/').find_map(|part| part.strip_prefix(key)?.strip_prefix(':')?.parse().ok())
-    }
-
-    /// How long a repetition is at least, without flagcost.
-    pub fn min_time(&self) -> Duration {
-        Duration::try_from_secs_f64(self.setting("min_time").unwrap_or(0.5)).unwrap_or_default()
-    }
-
-    /// How long it runs without flagcost. Finding the iterations takes about as long as one more repetition.
-    pub fn plain_run(&self) -> Duration {
-        self.min_time().mul_f64(self.setting("repeats").unwrap_or(1.0).abs() + 1.0)
-    }
-
-    /// The length of a repetition, and how many times too fast the CPU clock must run for it. The command line cannot
-    /// override the source's own settings, but Google Benchmark goes by that clock.
-    fn length(&self, order: Order) -> (f64, f64) {
-        let wanted = order.length.as_secs_f64();
-        let length = self.setting("repeats").map_or(wanted, |own| wanted.max(wanted * order.repetitions as f64 / own));
-        (length, self.setting("min_time").map_or(1.0, |own| (own / length).max(1.0).round()))
+impl std::fmt::Display for OwnMain {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("its `main` does not follow Google Benchmark's options")
     }
 }
 
 impl Launcher {
     pub fn new(scratch: &Path, timeout: Duration) -> Launcher {
-        Launcher {
-            scratch: scratch.to_owned(),
-            timeout,
-            turns: Library::Turns.install(scratch).ok(),
-            warms_up: Cell::new(true),
-        }
-    }
-
-    pub fn can_take_turns(&self) -> bool {
-        self.turns.is_some() && Pinned::together(&[]).is_some()
+        let library = Library::Timer.install(scratch).ok();
+        Launcher { scratch: scratch.to_owned(), timeout, library, warms_up: Cell::new(true) }
     }
 
     pub fn list(&self, executable: &Executable) -> Result<Vec<Benchmark>> {
-        let printed = |more: &[&str]| -> Result<String> {
-            let output =
-                process::run(executable.command().arg("--benchmark_list_tests=true").args(more), Some(self.timeout))?;
-            ensure!(output.exit.success(), Fault::new(format!("the listing {}", output.exit), output.tail()));
-            output.stdout.text()
+        let printed = |more: &[String]| {
+            let arguments =
+                [&["--benchmark_list_tests=true".into(), "--benchmark_format=console".into()], more].concat();
+            // A `main` that ignores its arguments would otherwise run the whole suite.
+            let variable = ("BENCHMARK_LIST_TESTS", "true".as_ref());
+            launches::run(executable, &arguments, &[variable], self.timeout)?.stdout.text()
         };
-        self.warms_up.set(self.warms_up.get() && printed(&[WARM_UP]).is_ok());
+        self.warms_up.set(self.warms_up.get() && printed(&[format!("{WARM_UP}=0")]).is_ok());
         // What it prints when no benchmark matches is the program's own text. That may hold a time or a process's number.
-        let (all, own) = (printed(&[])?, printed(&["--benchmark_filter=^$"])?);
+        let (all, own) = (printed(&[])?, printed(&["--benchmark_filter=^$".into()])?);
         let shape = |line: &str| line.replace(|c: char| c.is_ascii_digit(), "");
         let mut own: Vec<String> = own.lines().map(shape).collect();
         let mut seen: HashMap<&str, usize> = HashMap::new();
@@ -118,27 +110,27 @@ impl Launcher {
                 own.remove(at);
             } else {
                 let place = *seen.entry(line).and_modify(|place| *place += 1).or_default();
-                benchmarks.push(Benchmark { name: line.to_owned(), place });
+                benchmarks.push(Benchmark { name: line.to_owned(), place, options: Options::of(executable) });
             }
         }
+        // It lists the same whatever the filter.
+        ensure!(!benchmarks.is_empty() || all.trim().is_empty(), OwnMain);
         Ok(benchmarks)
     }
 
-    pub fn alone(&self, executable: &Executable, side: Side, benchmark: &Benchmark, order: Order) -> Result<Outcome> {
-        self.finish(start(self.command(executable, side, benchmark, order))?, side, benchmark, order).on_side(side)
+    pub fn alone(&self, executable: &Executable, side: Side, benchmark: &Benchmark, order: &Order) -> Result<Outcome> {
+        self.finish(self.start(executable, side, benchmark, order)?, side, benchmark, order)
     }
 
-    pub fn in_turns(&self, draw: &Draw, benchmarks: Sides<&Benchmark>, order: Order) -> Result<Sides<Repetitions>> {
+    pub fn in_turns(&self, draw: &Draw, benchmarks: Sides<&Benchmark>, order: &Order) -> Result<Sides<Launched>> {
         // The children inherit this thread's one core.
         let _pinned = Pinned::together(&[]);
-        let mut started = in_order(draw.first, |side| {
-            let mut command = self.command(&draw.sides[side], side, benchmarks[side], order);
-            command.env("FLAGCOST_TURNS", "1");
-            start(command).map(Some)
-        })?;
+        let order = order.with(Slot::TakesTurns, 1);
+        let mut started =
+            in_order(draw.first, |side| self.start(&draw.sides[side], side, benchmarks[side], &order).map(Some))?;
         Sides::try_new(|side| {
             let started = started[side].take().context("it was not started")?;
-            self.finish(started, side, benchmarks[side], order).and_then(Outcome::timed).on_side(side)
+            self.finish(started, side, benchmarks[side], &order).and_then(Outcome::timed).on_side(side)
         })
     }
 
@@ -146,26 +138,50 @@ impl Launcher {
         self.scratch.join(format!("google-{}.{ending}", side as usize))
     }
 
-    fn command(&self, executable: &Executable, side: Side, benchmark: &Benchmark, order: Order) -> Command {
-        let mut executable = executable.clone();
-        self.turns.iter().for_each(|library| executable.preload(library));
-        let (results, mark) = (self.file(side, "json"), self.file(side, "threads"));
-        let _ = (std::fs::remove_file(&results), std::fs::remove_dir(&mark));
-        let escaped = |c: char| r"\.^$|()[]{}*+?".contains(c).then_some('\\').into_iter().chain([c]);
-        let (length, haste) = benchmark.length(order);
-        let mut command = executable.command();
+    /// The options for a launch of this `size`, and what the library is to do for it.
+    fn sized(&self, benchmark: &Benchmark, size: Size) -> (Vec<String>, Vec<(Slot, u64)>) {
+        let options = |seconds: f64, repetitions: usize, warm_up: Option<Duration>| {
+            let warm_up =
+                warm_up.filter(|_| self.warms_up.get()).map(|time| format!("{WARM_UP}={:.9}", time.as_secs_f64()));
+            let own = [format!("--benchmark_min_time={seconds:.9}"), format!("--benchmark_repetitions={repetitions}")];
+            own.into_iter().chain(warm_up).collect()
+        };
+        match size {
+            Size::AsWritten => (Vec::new(), Vec::new()),
+            Size::Timed { repetitions, length, warm_up } => {
+                let (seconds, haste) = benchmark.cut_to(length, repetitions);
+                let warm_up = Some(warm_up).filter(|_| benchmark.options.warm_up.is_none());
+                (options(seconds, repetitions, warm_up), vec![(Slot::Haste, haste as u64)])
+            }
+            Size::Scripted { jump_from } => {
+                // Any time is enough for the first run, and before a later one only a jump is.
+                let seconds = if jump_from == 1 { 1e-9 } else { JUMP as f64 / 2.0 };
+                let jumps_wall = jump_from > 1 && benchmark.clock() == Clock::Wall;
+                let slots = vec![(Slot::JumpFrom, jump_from), (Slot::JumpsWall, jumps_wall.into())];
+                (options(seconds, 2, Some(Duration::ZERO)), slots)
+            }
+        }
+    }
+
+    fn start(&self, executable: &Executable, side: Side, benchmark: &Benchmark, order: &Order) -> Result<(Child, Log)> {
+        let (mut executable, (options, told)) = (executable.clone(), self.sized(benchmark, order.size));
+        executable.prepare(self.timeout)?;
+        self.library.iter().for_each(|library| executable.preload(library));
+        let mut slots = [0; SLOTS];
+        slots[Slot::OfProcess as usize] = measures_process(&benchmark.name).into();
+        told.iter().chain(&order.slots).for_each(|(slot, value)| slots[*slot as usize] = *value);
+        std::fs::write(self.file(side, "slots"), slots.map(u64::to_ne_bytes).as_flattened())?;
+        std::fs::write(self.file(side, "json"), [])?;
+        let (mut command, log) = (executable.command(), Log::new()?);
         without_aslr(&mut command);
-        command.env("FLAGCOST_HASTE", haste.to_string()).env("FLAGCOST_THREADS_MARK", mark).args([
-            format!("--benchmark_filter=^{}$", benchmark.name.chars().flat_map(escaped).collect::<String>()),
-            format!("--benchmark_min_time={length:.6}"),
-            format!("--benchmark_repetitions={}", order.repetitions),
-            format!("--benchmark_out={}", results.display()),
+        command.env(slots::VARIABLE.to_str()?, self.file(side, "slots")).args(options).args([
+            format!("--benchmark_filter={}", benchmark.filter()),
+            format!("--benchmark_out={}", self.file(side, "json").display()),
             "--benchmark_out_format=json".into(),
             "--benchmark_report_aggregates_only=false".into(),
             "--benchmark_display_aggregates_only=true".into(),
         ]);
-        command.args(self.warms_up.get().then_some(WARM_UP));
-        command
+        Ok((Child::spawn(command.stdout(log.stdio()?).stderr(log.stdio()?))?, log))
     }
 
     fn finish(
@@ -173,56 +189,70 @@ impl Launcher {
         (mut child, log): (Child, Log),
         side: Side,
         benchmark: &Benchmark,
-        order: Order,
+        order: &Order,
     ) -> Result<Outcome> {
-        // The time-out is for one repetition, and a watch has thousands.
-        let exit = child.wait(Some(self.timeout + order.length * order.repetitions as u32 * 2 * SET_UP_ALLOWANCE))?;
+        let exit = child.wait(Some(self.timeout + order.patience))?;
         ensure!(exit.success(), Fault::new(format!("the benchmark {exit}"), log.tail()));
-        let text = std::fs::read(self.file(side, "json")).context("Google Benchmark wrote no results")?;
-        let mut runs = runs(&String::from_utf8_lossy(&text))?;
-        runs.sort_by_key(|runs| runs[0].place());
-        let runs = runs.get(benchmark.place).context("Google Benchmark reported no time for it")?;
-        outcome(runs, self.file(side, "threads").exists())
+        let text = String::from_utf8_lossy(&std::fs::read(self.file(side, "json"))?).into_owned();
+        ensure!(is_precise(&text), OwnMain);
+        let mut runs = runs(&text)?;
+        ensure!(runs.iter().all(|runs| runs[0].name == benchmark.name), OwnMain);
+        runs.sort_by_key(|runs| runs[0].place);
+        let slots = std::fs::read(self.file(side, "slots"))?;
+        let slots = slots.as_chunks().0.iter().map(|bytes| u64::from_ne_bytes(*bytes)).collect();
+        outcome(runs.get(benchmark.place).context("Google Benchmark reported no time for it")?, slots)
     }
 }
 
-fn start(mut command: Command) -> Result<(Child, Log)> {
-    let log = Log::new()?;
-    Ok((Child::spawn(command.stdout(log.stdio()?).stderr(log.stdio()?))?, log))
+impl Order {
+    pub fn with(&self, slot: Slot, value: u64) -> Order {
+        Order { slots: [&self.slots[..], &[(slot, value)]].concat(), ..self.clone() }
+    }
 }
 
 impl Outcome {
-    /// The repetitions of a benchmark that was not skipped when it was listed.
-    pub fn timed(self) -> Result<Repetitions> {
+    /// The launch of a benchmark that was not skipped when it was listed.
+    pub fn timed(self) -> Result<Launched> {
         match self {
-            Outcome::Timed(repetitions) => Ok(repetitions),
+            Outcome::Timed(launched) => Ok(launched),
             Outcome::Skipped(message) => bail!("it was skipped in a later launch: {message}"),
         }
     }
 }
 
-impl Repetitions {
-    pub fn mean(&self) -> f64 {
-        self.reported_mean.unwrap_or_else(|| judge::mean(&self.times))
+impl Launched {
+    pub fn slot(&self, slot: Slot) -> u64 {
+        self.slots[slot as usize]
+    }
+
+    /// Its times for `time`, and its CPU times for any other metric.
+    pub fn of(&self, metric: &Metric) -> &Times {
+        if *metric == Metric::Time { &self.real } else { &self.cpu }
     }
 }
 
-fn outcome(runs: &[Run], is_threaded: bool) -> Result<Outcome> {
-    if let Some(message) = runs.iter().find_map(|run| run.error_message.as_ref()) {
+fn outcome(runs: &[Run], slots: Vec<u64>) -> Result<Outcome> {
+    if let Some(message) = runs.iter().find_map(|run| run.error.as_ref()) {
         bail!("the benchmark reported an error: {message}");
     }
-    if let Some(message) = runs.iter().find_map(|run| run.skip_message.as_ref()) {
+    if let Some(message) = runs.iter().find_map(|run| run.skipped.as_ref()) {
         return Ok(Outcome::Skipped(message.clone()));
     }
     let of_kind =
-        |aggregate: Option<&'static str>| runs.iter().filter(move |run| run.aggregate_name.as_deref() == aggregate);
-    let times = |aggregate| of_kind(aggregate).filter_map(Run::nanoseconds).collect::<Vec<f64>>();
-    let (times, mean) = match times(None) {
-        each if !each.is_empty() => (each, None),
-        _ => (times(Some("median")), times(Some("mean")).pop()),
+        |aggregate: Option<&'static str>| runs.iter().filter(move |run| run.aggregate.as_deref() == aggregate);
+    let times = |time: fn(&Run) -> Option<f64>, haste: u64| {
+        let values =
+            |aggregate| of_kind(aggregate).filter_map(|run| Some(time(run)? / haste as f64)).collect::<Vec<_>>();
+        match values(None) {
+            each if !each.is_empty() => Some(Times { mean: judge::mean(&each), each }),
+            _ => Some(Times { mean: values(Some("mean")).pop()?, each: vec![values(Some("median")).pop()?] }),
+        }
     };
-    ensure!(!times.is_empty() && times.iter().all(|time| *time > 0.0), "Google Benchmark reported no time for it");
-    Ok(Outcome::Timed(Repetitions { times, reported_mean: mean, is_threaded }))
+    // The loader may have ignored the library, as it does for a static executable.
+    let haste = if slots[Slot::Regions as usize] > 0 { slots[Slot::Haste as usize].max(1) } else { 1 };
+    let real = times(|run| run.real_time, 1).filter(|real| real.each.iter().all(|time| *time > 0.0));
+    let (real, cpu) = real.zip(times(|run| run.cpu_time, haste)).context("Google Benchmark reported no time for it")?;
+    Ok(Outcome::Timed(Launched { real, cpu, iterations: of_kind(None).find_map(|run| run.iterations), slots }))
 }
 
 #[cfg(test)]
@@ -230,21 +260,18 @@ mod tests {
     use super::*;
 
     fn outcome_of(fields: &[&str]) -> Result<Outcome> {
-        let each: Vec<String> =
-            fields.iter().map(|fields| format!(r#"{{"name": "a", "time_unit": "us", {fields}}}"#)).collect();
-        outcome(&runs(&format!(r#"{{"benchmarks": [{}]}}"#, each.join(",")))?[0], false)
+        let run = |fields| format!(r#"{{"name": "a", "time_unit": "us", "cpu_time": 1, {fields}}}"#);
+        let each: Vec<String> = fields.iter().map(run).collect();
+        outcome(&runs(&format!(r#"{{"context": {{}}, "benchmarks": [{}]}}"#, each.join(",")))?[0], vec![0; SLOTS])
     }
 
     #[test]
     fn repetitions_are_read_in_their_unit_and_aggregates_only_without_them() {
-        let read = |fields: &[&str]| match outcome_of(fields).unwrap() {
-            Outcome::Timed(timed) => (timed.times, timed.reported_mean),
-            Outcome::Skipped(message) => panic!("{message}"),
-        };
+        let read = |fields: &[&str]| outcome_of(fields).unwrap().timed().unwrap().real;
         let [mean, median] =
             [r#""aggregate_name": "mean", "real_time": 4"#, r#""aggregate_name": "median", "real_time": 3"#];
-        assert_eq!(read(&[r#""real_time": 2, "iterations": 5"#, mean, median]), (vec![2000.0], None));
-        assert_eq!(read(&[mean, median]), (vec![3000.0], Some(4000.0)));
+        assert_eq!(read(&[r#""real_time": 2, "iterations": 5"#, mean, median]), Times { each: vec![2e3], mean: 2e3 });
+        assert_eq!(read(&[mean, median]), Times { each: vec![3e3], mean: 4e3 });
     }
 
     #[test]
@@ -255,11 +282,5 @@ mod tests {
             outcome_of(&[r#""error_message": "no file""#]).is_err_and(|error| error.to_string().contains("no file"))
         );
         assert!(outcome_of(&[r#""real_time": 0, "iterations": 0"#]).is_err());
-    }
-
-    #[test]
-    fn the_times_that_a_source_asks_for_are_cut_to_the_block() {
-        let benchmark = Benchmark { name: "a/8/min_time:1.000/repeats:10".into(), place: 0 };
-        assert_eq!(benchmark.length(Order { length: Duration::from_millis(1), repetitions: 250 }), (0.025, 40.0));
     }
 }

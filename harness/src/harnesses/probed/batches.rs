@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use fastrand::Rng;
 use flagcost_reports::model::{Metric, Noise, Side, Sides};
-use probe::protocol::{Batch, Mode};
+use probe::protocol::{Batch, Mode, SetCount};
 use process::accounts;
 use process::system::Pinned;
 
@@ -37,7 +37,7 @@ pub struct Batches<'a> {
 }
 
 impl<'a> Batches<'a> {
-    /// Warms both sides up, with `first` in the lead.
+    /// Warms both sides up, with `first` in the lead, unless their count is set.
     pub fn start(
         pair: &'a mut Sessions,
         pace: Pace,
@@ -45,6 +45,10 @@ impl<'a> Batches<'a> {
         rng: &'a mut Rng,
         counters: &'a [Metric],
     ) -> Result<Batches<'a>> {
+        if let Some(set) = pace.set {
+            let (turns, iterations) = (Interleaver::cold(pair, pace.threaded), set.map(|set| set.iterations()));
+            return Ok(Batches { turns, iterations, spent: Sides::default(), pace, rng, counters });
+        }
         let mut turns = Interleaver::start(pair, first, pace.threaded)?;
         for iterations in pace.warm_ups() {
             in_order(first, |side| turns.batch(side, Mode::Time, iterations))?;
@@ -56,9 +60,11 @@ impl<'a> Batches<'a> {
     /// Times as many pairs as make a launch.
     pub fn time(&mut self) -> Result<Timed> {
         let (pace, iterations) = (self.pace, self.iterations);
-        let pairs = self
-            .turns
-            .pairs(self.pace.pairs(), self.rng, |turns, side| pace.batch(turns, side, Mode::Time, iterations[side]))?;
+        let pairs = match pace.set {
+            Some(set) => vec![self.whole(set)?],
+            None => (self.turns)
+                .pairs(pace.pairs(), self.rng, |turns, side| pace.batch(turns, side, Mode::Time, iterations[side]))?,
+        };
         for side in Side::BOTH {
             if pairs.iter().all(|pair| pair[side].timed == 0) {
                 return Err(
@@ -70,14 +76,29 @@ impl<'a> Batches<'a> {
         Ok(Timed { pairs, iterations, threaded: self.pace.threaded })
     }
 
+    /// All of a `set` count as one pair. The sides take turns that are at least as long as the pace's batches.
+    fn whole(&mut self, set: Sides<SetCount>) -> Result<Sides<Batch>> {
+        let turns = Side::BOTH.map(|side| (set[side].iterations() / self.pace.iterations).clamp(1, set[side].samples));
+        let (count, threaded) = (turns[0].min(turns[1]), self.pace.threaded);
+        let (mut taken, mut sums) = (Sides::new(|_| 0), Sides::<Batch>::default());
+        self.turns.pairs(count as usize, self.rng, |turns, side| {
+            let until = |turn: u64| set[side].samples * turn / count * set[side].size;
+            let batch = turns.batch(side, Mode::Time, until(taken[side] + 1) - until(taken[side]))?;
+            taken[side] += 1;
+            sums[side].timed += batch.timed.min(own_time(&batch, threaded) as u64);
+            Ok(())
+        })?;
+        Ok(sums)
+    }
+
     /// Counts this many `pairs`, and gives those of each of `metrics`. Their counters must fit in the registers together.
     pub fn count(&mut self, metrics: &[Metric], pairs: usize) -> Result<Vec<Vec<Sides<Count>>>> {
         let (iterations, counters, mut spent) = (self.iterations, self.counters, Sides::<Duration>::default());
-        let is_afresh = self.pace.is_afresh;
+        let (is_afresh, tries) = (self.pace.is_afresh, if self.pace.set.is_some() { 1 } else { MOST_TRIES });
         Sides::try_new(|side| self.turns.pair[side].select_counters(metrics))?;
         let counted = self.turns.pairs(pairs, self.rng, |turns, side| {
             let mut counts = vec![Count { value: None, is_scaled: false }; metrics.len()];
-            for _ in 0..MOST_TRIES {
+            for _ in 0..tries {
                 if is_afresh {
                     turns.enter_afresh(side)?;
                 }
@@ -193,6 +214,9 @@ pub fn own_time(batch: &Batch, threaded: bool) -> f64 {
 
 /// The times of `count` batches of one side, with no other side to take turns with.
 pub fn alone(session: &mut Session, pace: Pace, count: usize) -> Result<Vec<f64>> {
+    if let Some(iterations) = pace.set.map(|set| set[session.side].iterations()) {
+        return Ok(vec![own_time(&session.batch(Mode::Time, iterations)?, pace.threaded) / iterations as f64]);
+    }
     session.batch(Mode::Time, 1)?;
     let _pinned = (!pace.threaded).then(|| Pinned::together(&[session.pid()]));
     pace.warm_ups().try_for_each(|iterations| session.batch(Mode::Time, iterations).map(drop))?;

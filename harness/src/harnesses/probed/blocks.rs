@@ -15,6 +15,7 @@ use crate::instruments::counters;
 use crate::observation::{Block, Concurrency, Label, Observation};
 use crate::plan::budget::own_measurement;
 use crate::randomiser::Draw;
+use judge::FEWEST_BLOCKS;
 
 /// Counts that have no budget get this many pairs a launch.
 const UNGATED_PAIRS: usize = 2;
@@ -27,12 +28,40 @@ impl Probed {
         let (mut rng, mut learnt) = (draw.rng.clone(), Vec::new());
         let (found, faults) = self.walk(draw, &paced, request.deadline, |pair, name| {
             let mut batches = Batches::start(pair, self.paces[name], draw.first, &mut rng, &self.counters)?;
-            let samples = self.samples(&mut batches, request.block, name)?;
+            let mut samples = self.times(&mut batches, request.block, name)?;
+            for metrics in self.counted(name).iter().filter(|_| self.paces[name].set.is_none()) {
+                samples.extend(self.counts(&mut batches, metrics, request.block, name)?);
+            }
+            let samples = samples.into_iter().map(|found| found.proved(self.paces[name].is_steady)).collect();
             learnt.push((name.to_owned(), batches.pace));
             Ok(if batches.turns.has_met_threads() { vec![Observation::Restart(name.to_owned())] } else { samples })
         })?;
         self.paces.extend(learnt);
         observed.extend(self.take_in(found, faults));
+        observed.extend(self.count_apart(draw, request)?);
+        Ok(observed)
+    }
+
+    /// A set count is used up by one run, so each set of counts takes a launch of its own.
+    fn count_apart(&mut self, draw: &Draw, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
+        let (mut observed, mut rng) = (Vec::new(), draw.rng.clone());
+        for at in 0..=self.counters.len() {
+            let is_due = |name: &&String| {
+                let is_set = self.paces.get(*name).is_some_and(|pace| pace.set.is_some());
+                is_set
+                    && self.counted(name).get(at).is_some_and(|metrics| {
+                        request.block.0 < FEWEST_BLOCKS
+                            || self.is_gated(metrics, name)
+                            || !self.settings.wants(&Metric::Time)
+                    })
+            };
+            let due: Vec<String> = request.benchmarks.iter().filter(is_due).cloned().collect();
+            let (found, faults) = self.walk(draw, &due, None, |pair, name| {
+                let mut batches = Batches::start(pair, self.paces[name], draw.first, &mut rng, &self.counters)?;
+                self.counts(&mut batches, &self.counted(name)[at], request.block, name)
+            })?;
+            observed.extend(self.take_in(found, faults));
+        }
         Ok(observed)
     }
 
@@ -74,8 +103,11 @@ impl Probed {
         observed.extend(self.take_in(Vec::new(), faults));
         self.paces.extend(paces.iter().cloned());
 
-        let single: Vec<String> =
-            paces.iter().filter(|(_, pace)| !pace.threaded && !pace.is_afresh).map(|(name, _)| name.clone()).collect();
+        let single: Vec<String> = paces
+            .iter()
+            .filter(|(_, pace)| !pace.threaded && !pace.is_afresh && pace.set.is_none())
+            .map(|(name, _)| name.clone())
+            .collect();
         let (steady, faults) = self.walk(draw, &single, None, |pair, name| {
             let turns = Interleaver::start(pair, draw.first, false)?;
             let mut is_steady = |side: Side| turns.pair[side].is_steady(self.paces[name].iterations);
@@ -94,28 +126,45 @@ impl Probed {
         Ok(observed)
     }
 
-    fn samples(&self, batches: &mut Batches<'_>, block: Block, name: &str) -> Result<Vec<Observation>> {
-        let (pace, mut observed) = (self.paces[name], Vec::new());
-        if self.settings.wants(&Metric::Time) {
-            let (timed, Sides { off, on }) = (batches.time()?, self.registry.get(name));
-            observed.push(block.pairs(Label::new(name, Metric::Time), timed.times()));
-            let own = || block.pairs(Label::new(name, own_measurement()), timed.measurements());
-            observed.extend((!off.wall_time || !on.wall_time).then(own));
+    fn times(&self, batches: &mut Batches<'_>, block: Block, name: &str) -> Result<Vec<Observation>> {
+        if !self.settings.wants(&Metric::Time) {
+            return Ok(Vec::new());
         }
-        let is_wanted = |metric: &Metric| self.settings.wants(metric) || (pace.threaded && *metric == Metric::CpuTime);
+        let (timed, Sides { off, on }) = (batches.time()?, self.registry.get(name));
+        let own = (!off.wall_time || !on.wall_time)
+            .then(|| block.pairs(Label::new(name, own_measurement()), timed.measurements()));
+        Ok([block.pairs(Label::new(name, Metric::Time), timed.times())].into_iter().chain(own).collect())
+    }
+
+    /// The metrics that are counted in the blocks of `name`, in their [`sets`].
+    fn counted(&self, name: &str) -> Vec<Vec<Metric>> {
+        let is_wanted =
+            |metric: &Metric| self.settings.wants(metric) || (self.paces[name].threaded && *metric == Metric::CpuTime);
         let hardware = self.counters.iter().filter(|metric| metric.instrument() == Instrument::Counters).cloned();
-        let counted: Vec<Metric> = Instrument::Usage.metrics().chain(hardware).filter(is_wanted).collect();
-        for metrics in sets(&counted) {
-            let by_default = pace.threaded && self.settings.criteria.default_cpu_limit(name).is_some();
-            let is_gated = metrics.iter().any(|metric| {
-                self.settings.criteria.budgets.gates(metric) || (by_default && *metric == Metric::CpuTime)
-            });
-            let pairs = if is_gated { pace.pairs() } else { UNGATED_PAIRS.min(pace.pairs().div_ceil(2)) };
-            for (metric, counts) in metrics.iter().zip(batches.count(&metrics, pairs)?) {
-                observed.extend(counters::observe(block, Label::new(name, metric.clone()), &counts));
-            }
-        }
-        Ok(observed.into_iter().map(|found| found.proved(pace.is_steady)).collect())
+        sets(&Instrument::Usage.metrics().chain(hardware).filter(is_wanted).collect::<Vec<_>>())
+    }
+
+    fn is_gated(&self, metrics: &[Metric], name: &str) -> bool {
+        let by_default = self.paces[name].threaded && self.settings.criteria.default_cpu_limit(name).is_some();
+        let gates = |metric| self.settings.criteria.budgets.gates(metric) || (by_default && *metric == Metric::CpuTime);
+        metrics.iter().any(gates)
+    }
+
+    fn counts(
+        &self,
+        batches: &mut Batches<'_>,
+        metrics: &[Metric],
+        block: Block,
+        name: &str,
+    ) -> Result<Vec<Observation>> {
+        let pairs = match batches.pace {
+            Pace { set: Some(_), .. } => 1,
+            pace if self.is_gated(metrics, name) => pace.pairs(),
+            pace => UNGATED_PAIRS.min(pace.pairs().div_ceil(2)),
+        };
+        let observe =
+            |(metric, counts): (&Metric, Vec<_>)| counters::observe(block, Label::new(name, metric.clone()), &counts);
+        Ok(metrics.iter().zip(batches.count(metrics, pairs)?).flat_map(observe).collect())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Times benchmarks whose two sides cannot be alive at once, as with a fixed port or a lock file.
+//! Times benchmarks whose two sides cannot be alive at once, as with a fixed port, a lock file, or `--prepare`.
 
 use anyhow::Result;
 use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
@@ -15,6 +15,8 @@ use crate::plan::budget::own_measurement;
 use crate::randomiser::Draw;
 use probe::protocol::Mode;
 
+pub const APART: &str = "its two sides cannot be alive at once";
+
 impl Probed {
     /// Takes from `faults` those of benchmarks that can never begin beside the other side, although each side's listing
     /// ran them. From now on their sides run apart. If that fails too, it is a failure.
@@ -27,18 +29,23 @@ impl Probed {
         })?;
         names.retain(|name| !ran.contains(name));
         faults.retain(|fault| !fault.0.benchmark.as_ref().is_some_and(|name| names.contains(name)));
+        Ok(self.keep_apart(&names, Caveat::SidesApart))
+    }
+
+    /// From now on, only one side of these benchmarks is alive at a time, for the reason in the `caveat`.
+    pub(super) fn keep_apart(&mut self, names: &[String], caveat: Caveat) -> Vec<Observation> {
         let mut observed = Vec::new();
-        for name in &names {
+        for name in names {
             let counted = [Instrument::Usage, Instrument::Counters].map(|instrument| self.settings.wanted(instrument));
             observed.push(Observation::unavailable(
                 Some(name),
                 counted.concat().into_iter().chain((!self.registry.get(name).on.wall_time).then(own_measurement)),
-                "its two sides cannot be alive at once",
+                APART,
             ));
-            observed.push(Observation::caveat(Some(name), Some(Metric::Time), Caveat::SidesApart));
+            observed.push(Observation::caveat(Some(name), Some(Metric::Time), caveat.clone()));
         }
-        self.clashing.extend(names);
-        Ok(observed)
+        self.clashing.extend(names.iter().cloned());
+        observed
     }
 
     pub(super) fn time_clashing(&mut self, draw: &Draw, request: BlockRequest<'_>) -> Result<Vec<Observation>> {

@@ -10,31 +10,31 @@ use super::session::Sessions;
 use super::session::Start;
 use super::survey::Surveyed;
 use crate::instruments::attribution::{self, Amounts};
-use crate::instruments::callgrind::{self, Callgrind, Reach};
-use crate::instruments::heap::{self, Heap};
-use crate::instruments::repeat;
+use crate::instruments::callgrind::{self, Callgrind, Reach, SLOWEST_ITERATION};
+use crate::instruments::heap;
+use crate::instruments::repeat::{self, round_down};
 use crate::instruments::sampling::{self, Sampler};
 use crate::observation::{Block, Observation};
 use judge::ladder::Rung;
-use probe::protocol::{Mode, Style};
+use probe::protocol::{Mode, SetCount, Style};
 use process::accounts;
 
-/// By default, Callgrind is spared the benchmarks that take more nanoseconds an iteration than this.
-const SLOWEST_BY_DEFAULT: f64 = 2e6;
 /// The instructions that a counted batch should stay under, unless one iteration has more.
 const BATCH_INSTRUCTIONS: f64 = 3e6;
-const MOST_ITERATIONS: f64 = 10_000.0;
 /// Backtraces are slow, so call sites come from at most this many iterations.
 const MOST_SITE_ITERATIONS: u64 = 100;
 const SAMPLED_PAIRS: usize = 10;
 
-/// The largest power of ten up to `most`. Round numbers make the same choice from run to run.
-fn round_down(most: f64) -> u64 {
-    10u64.pow(most.clamp(1.0, MOST_ITERATIONS).log10() as u32)
+/// The nanoseconds of the least that can be run on the slower side: an iteration, or all of a set count.
+fn slower(surveyed: &Sides<Surveyed>) -> f64 {
+    let Sides { off, on } = surveyed.map(|side| side.rough.wall * side.set.map_or(1, SetCount::iterations) as f64);
+    off.max(on)
 }
 
-fn slower(surveyed: &Sides<Surveyed>) -> f64 {
-    surveyed.off.rough.wall.max(surveyed.on.rough.wall)
+/// Has both sides run an iteration, if they have one to spare. Under Valgrind that can take a second, so they do it at once.
+fn warm_up(pair: &mut Sessions, surveyed: &Sides<Surveyed>) -> Result<()> {
+    Sides::try_new(|side| pair[side].begin_batch(Mode::Time, surveyed[side].set.map_or(1, |_| 0)))?;
+    Sides::try_new(|side| pair[side].end_batch()).map(drop)
 }
 
 /// The iterations that fit in a batch on the ladder's last rung.
@@ -68,15 +68,12 @@ fn partial(name: &str, metrics: impl IntoIterator<Item = Metric>, is_partial: bo
 
 impl Probed {
     pub(super) fn count_instructions(&self, benchmarks: &[String]) -> Result<Vec<Observation>> {
-        if !self.settings.wants(&Metric::Instructions) {
-            return Ok(Vec::new());
-        }
-        let callgrind = match Callgrind::new(&self.settings.scratch) {
+        let callgrind = match self.settings.callgrind() {
             Ok(callgrind) => callgrind,
-            Err(unavailable) => return Ok(vec![*unavailable]),
+            Err(instead) => return Ok(instead),
         };
         let (affordable, slow): (Vec<String>, Vec<String>) = benchmarks.iter().cloned().partition(|name| {
-            slower(&self.registry.get(name)) <= SLOWEST_BY_DEFAULT
+            slower(&self.registry.get(name)) <= SLOWEST_ITERATION
                 || callgrind::is_asked_for(&self.settings.criteria, name)
         });
         let (parents, single): (Vec<String>, Vec<String>) =
@@ -90,9 +87,7 @@ impl Probed {
             observed.extend(repeat::until_settled(&benchmarks, &self.settings.criteria, |launch, open| {
                 let (mut observed, faults) =
                     self.registry.walk_unless_sporadic(route, open, |pair, name| {
-                        // Under Valgrind even one iteration can take a second, so both sides run at once.
-                        Sides::try_new(|side| pair[side].begin_batch(Mode::Time, 1))?;
-                        Sides::try_new(|side| pair[side].end_batch())?;
+                        warm_up(pair, &self.registry.get(name))?;
                         let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::now(pair));
                         let stacks = instructions(pair, &surveyed, &callgrind, reach)?;
                         let mut observed = attribution::instructions(
@@ -121,36 +116,26 @@ impl Probed {
     }
 
     pub(super) fn count_heap(&self, benchmarks: &[String]) -> Result<Vec<Observation>> {
-        let metrics = self.settings.wanted(Instrument::Heap);
-        if metrics.is_empty() {
-            return Ok(Vec::new());
-        }
-        let heap = match Heap::new(
-            metrics,
-            &self.randomiser.sides,
-            &self.settings.preloaded,
-            &self.settings.scratch,
-            &self.settings.on_side,
-        ) {
+        let heap = match self.settings.heap(&self.randomiser.sides) {
             Ok(heap) => heap,
-            Err(unavailable) => return Ok(vec![*unavailable]),
+            Err(instead) => return Ok(instead),
         };
         let mut sides = Sides::new(|side| heap.on_request(&self.randomiser.sides[side], side));
         crate::executable::level_stacks(&mut sides, 0);
         let route = Route { sides: &sides, order: &Side::BOTH, start: self.start(0), deadline: None };
         repeat::until_settled(benchmarks, &self.settings.criteria, |launch, open| {
             let (mut observed, faults) = self.registry.walk_unless_sporadic(route, open, |pair, name| {
-                Sides::try_new(|side| pair[side].batch(Mode::Time, 1))?;
+                warm_up(pair, &self.registry.get(name))?;
                 let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::now(pair));
                 let iterations = round_down(longest_batch(&surveyed));
-                let counts = Sides::try_new(|side| allocations(pair, side, surveyed[side].style, iterations))?;
+                let counts = Sides::try_new(|side| allocations(pair, side, &surveyed[side], iterations))?;
                 let mut observed = heap.observe(name, counts);
                 observed.extend(partial(
                     name,
                     Instrument::Heap.metrics(),
                     starts_children(&surveyed) || elsewhere.has_worked(pair),
                 ));
-                if launch == 0 && heap::differs(counts) {
+                if launch == 0 && heap::differs(counts) && surveyed.on.set.is_none() {
                     let iterations = iterations.min(MOST_SITE_ITERATIONS);
                     let sites = Sides::try_new(|side| -> Result<Amounts> {
                         pair[side].batch(Mode::HeapSites, iterations)?;
@@ -197,23 +182,28 @@ fn instructions(
     reach: Reach,
 ) -> Result<Sides<Amounts>> {
     // Nothing is timed, so both sides run at once.
-    let mut batch = |iterations: u64| -> Result<Sides<Amounts>> {
-        Sides::try_new(|side| pair[side].begin_batch(Mode::Callgrind, iterations))?;
+    let mut batches = |iterations: Sides<u64>| -> Result<Sides<Amounts>> {
+        Sides::try_new(|side| pair[side].begin_batch(Mode::Callgrind, iterations[side]))?;
         Sides::try_new(|side| {
             let regions = pair[side].end_batch()?.regions;
             let stacks = match reach {
                 Reach::Process => callgrind.take_dumps(side, pair[side].pid(), regions),
-                Reach::Descendants => callgrind.take_all(side),
+                Reach::Thread | Reach::Descendants => callgrind.take_all(side),
             };
             stacks.map_err(|error| pair[side].fault(format!("was not counted: {error:#}")))
         })
     };
+    if let Ok(set) = Sides::try_new(|side| surveyed[side].set.map(SetCount::iterations).ok_or(())) {
+        let all = batches(set)?;
+        return Ok(Sides::new(|side| attribution::divided(&all[side], set[side] as f64)));
+    }
+    let mut batch = |iterations: u64| batches(Sides::new(|_| iterations));
     batch(1)?;
     let one = batch(1)?;
     let each = attribution::total(&one.off).max(attribution::total(&one.on));
     let more = round_down(BATCH_INSTRUCTIONS / each);
     // Criterion cuts 20 or more batched iterations into the same ten regions, and takes another path for fewer.
-    let is_batched = surveyed.on.style == Style::Batched && more >= 10 && slower(surveyed) < SLOWEST_BY_DEFAULT / 10.0;
+    let is_batched = surveyed.on.style == Style::Batched && more >= 10 && slower(surveyed) < SLOWEST_ITERATION / 10.0;
     let (few, more) = match surveyed.on.style {
         Style::Batched if is_batched => (20, 20),
         Style::Batched => (1, 1),
@@ -228,13 +218,16 @@ fn instructions(
     Ok(Sides::new(|side| attribution::divided(&attribution::less(&full[side], &base[side]), more as f64)))
 }
 
-fn allocations(pair: &mut Sessions, side: Side, style: Style, iterations: u64) -> Result<heap::Counts> {
+fn allocations(pair: &mut Sessions, side: Side, surveyed: &Surveyed, iterations: u64) -> Result<heap::Counts> {
+    if let Some(iterations) = surveyed.set.map(SetCount::iterations) {
+        return Ok(heap::Counts::each(pair[side].batch(Mode::Heap, iterations)?.counts, iterations as f64));
+    }
     pair[side].batch(Mode::Time, iterations)?;
     let mut counts = |iterations| pair[side].batch(Mode::Heap, iterations).map(|batch| batch.counts);
     let all = counts(iterations)?;
     // Only under `iter_custom` is set-up inside the region, where a slope takes it out.
-    let (base, all) = if style == Style::Custom { (all, counts(2 * iterations)?) } else { ([0; 4], all) };
+    let (base, all) = if surveyed.style == Style::Custom { (all, counts(2 * iterations)?) } else { ([0; 4], all) };
     let [_, _, peak, blind] = counts(1)?;
-    let each = |at: usize| all[at].saturating_sub(base[at]) as f64 / iterations as f64;
-    Ok(heap::Counts { allocations: each(0), bytes: each(1), peak: peak as f64, blind: blind | all[3] != 0 })
+    let more = |at: usize| all[at].saturating_sub(base[at]);
+    Ok(heap::Counts::each([more(0), more(1), peak, blind | all[3]], iterations as f64))
 }

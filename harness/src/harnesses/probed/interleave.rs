@@ -23,8 +23,13 @@ impl<'a> Interleaver<'a> {
     /// Runs one iteration a side first. That may start a pool of threads, which must not inherit one core.
     pub fn start(pair: &'a mut Sessions, first: Side, threaded: bool) -> Result<Interleaver<'a>> {
         in_order(first, |side| pair[side].batch(Mode::Time, 1))?;
+        Ok(Interleaver::cold(pair, threaded))
+    }
+
+    /// Runs nothing first.
+    pub fn cold(pair: &'a mut Sessions, threaded: bool) -> Interleaver<'a> {
         let pinned = if threaded { None } else { Pinned::together(&Side::BOTH.map(|side| pair[side].pid())) };
-        Ok(Interleaver { pair, threaded, recent: Sides::default(), _pinned: pinned })
+        Interleaver { pair, threaded, recent: Sides::default(), _pinned: pinned }
     }
 
     /// Lets only `side` run.

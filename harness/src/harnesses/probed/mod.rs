@@ -15,7 +15,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::Result;
-use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
+use flagcost_reports::model::{Caveat, Instrument, Metric, NoTurns, Side, Sides};
 
 use self::pace::Pace;
 use self::registry::{Registry, Route};
@@ -62,12 +62,18 @@ impl Probed {
         Start { heap_seed, ..Start::plain(self.settings.criteria.timeout) }
     }
 
+    /// Whether a command prepares each launch, which could undo what the other side's did.
+    fn is_prepared(&self) -> bool {
+        self.randomiser.sides.on.companions.prepare.is_some()
+    }
+
     /// What a benchmark's way of marking its work means for its rows.
     fn style_caveats(&self, name: &str) -> Vec<Observation> {
         let surveyed = self.registry.get(name).on;
         let caveat = |metric, caveat| Observation::caveat(Some(name), metric, caveat);
         let mut observed =
             Vec::from_iter((!surveyed.wall_time).then(|| caveat(Some(Metric::Time), Caveat::OwnMeasurement)));
+        observed.extend(surveyed.set.map(|_| caveat(Some(Metric::Time), Caveat::SetCount)));
         if surveyed.style == Style::Custom {
             // Instructions and allocations are slopes, which leave the set-up out.
             let whole = Instrument::Usage.metrics().chain(Instrument::Counters.metrics()).chain([Metric::PeakHeap]);
@@ -102,21 +108,24 @@ fn starts(sides: &Sides<Executable>, timeout: Duration) -> Result<()> {
 
 impl Runner for Probed {
     fn list(&mut self, side: Side) -> Result<Listing> {
-        self.registry.list(&self.randomiser.sides[side], side, &self.settings.criteria)
+        self.registry.list(&self.randomiser.sides[side], side, &self.settings)
     }
 
-    fn names(&mut self, side: Side) -> Result<Vec<String>> {
+    fn names(&mut self, side: Side) -> Result<Option<Vec<String>>> {
         let mut session = Session::start(&self.randomiser.sides[side], side, self.start(0))?;
         let skipping: Result<Vec<String>> =
             std::iter::from_fn(|| session.next().transpose()).map(|arrival| Ok(arrival?.name)).collect();
         drop(session);
         // A later benchmark may not even register unless an earlier one has run.
-        skipping.or_else(|_| self.list(side)?.into_names())
+        skipping.or_else(|_| self.list(side)?.into_names()).map(Some)
     }
 
     fn prepare(&mut self, benchmarks: &[String]) -> Result<Prepared> {
         let (hardware, mut observed) = counters::available(self.settings.wanted(Instrument::Counters));
         observed.extend(benchmarks.iter().flat_map(|name| self.style_caveats(name)));
+        if self.is_prepared() {
+            observed.extend(self.keep_apart(benchmarks, Caveat::OneAfterTheOther(NoTurns::Prepared)));
+        }
         if cfg!(windows) {
             let reason = "Windows does not count it finely enough for a batch";
             observed.push(Observation::unavailable(None, self.settings.wanted(Instrument::Usage), reason));
@@ -138,6 +147,10 @@ impl Runner for Probed {
     }
 
     fn count(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {
+        if self.is_prepared() {
+            let metrics = [Instrument::Heap, Instrument::Callgrind].map(|instrument| self.settings.wanted(instrument));
+            return Ok(vec![Observation::unavailable(None, metrics.concat(), clash::APART)]);
+        }
         Ok(self.count_heap(benchmarks)?.into_iter().chain(self.count_instructions(benchmarks)?).collect())
     }
 
@@ -148,7 +161,7 @@ impl Runner for Probed {
         for side in Side::BOTH {
             observed.extend(self.time_one_sided(&draw, side, request)?);
         }
-        Ok(observed)
+        Ok(observed.into_iter().map(|found| found.whole_if(|name| self.registry.is_set(name))).collect())
     }
 
     fn watch(&mut self, request: WatchRequest<'_>) -> Result<Vec<Observation>> {
@@ -174,6 +187,7 @@ impl Runner for Probed {
     }
 
     fn sample(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {
-        self.sample_time(benchmarks)
+        let can_be_sampled = |name: &&String| !self.registry.is_set(name) && !self.clashing.contains(*name);
+        self.sample_time(&benchmarks.iter().filter(can_be_sampled).cloned().collect::<Vec<_>>())
     }
 }

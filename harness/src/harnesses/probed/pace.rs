@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use flagcost_reports::model::{Side, Sides};
 use judge::ladder::{self, Misreading, Rung, Trial};
-use probe::protocol::{Batch, Mode, Style};
+use probe::protocol::{Batch, Mode, SetCount, Style};
 
 use super::batches::own_time;
 use super::interleave::Interleaver;
@@ -32,6 +32,8 @@ pub struct Pace {
     pub is_steady: bool,
     /// Whether a side's threads have been seen never to rest, so that there is no waiting for them to finish.
     pub spins: Sides<bool>,
+    /// The count that its author has set. A launch then runs that, and nothing else.
+    pub set: Option<Sides<SetCount>>,
 }
 
 impl Pace {
@@ -44,7 +46,8 @@ impl Pace {
         let cycle = CYCLES.into_iter().find(|cycle| *cycle <= wanted).unwrap_or(1);
         let iterations = (wanted + cycle / 2) / cycle * cycle;
         let batch = Duration::from_nanos((iterations as f64 * wall.max(timed)).ceil() as u64);
-        Pace { iterations, batch, threaded, is_afresh: false, is_steady: false, spins: Sides::default() }
+        let set = surveyed.off.set.zip(surveyed.on.set).map(|(off, on)| Sides { off, on });
+        Pace { iterations, batch, threaded, is_afresh: false, is_steady: false, spins: Sides::default(), set }
     }
 
     /// The pace for a benchmark that has no other side to empty its caches.
@@ -69,6 +72,10 @@ impl Pace {
     /// The shortest batches that read what the last rung does.
     pub fn choose(pair: &mut Sessions, surveyed: &Sides<Surveyed>, threaded: bool) -> Result<Pace> {
         let threaded = threaded || surveyed.off.rough.threaded || surveyed.on.rough.threaded;
+        if let pace @ Pace { set: Some(set), .. } = Pace::for_length(Rung::Longest.length(), surveyed, threaded) {
+            // Trying a rung would take more calls than it has. This much shows whether its sides clash.
+            return Sides::try_new(|side| pair[side].batch(Mode::Time, set[side].size)).map(|_| pace);
+        }
         // The survey met the benchmark cold, when it can be several times slower than it will be in a block.
         let mut surveyed = *surveyed;
         for side in Side::BOTH {

@@ -1,19 +1,17 @@
-//! The benchmarks of an executable in the order that they register, and the walk through them.
+//! The benchmarks of an executable, and the walk through them.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use anyhow::Result;
 use flagcost_reports::model::{Metric, Side, Sides};
 
-use super::session::Sessions;
-use super::session::{Session, Start};
+use super::session::{Session, Sessions, Start};
 use super::survey::{self, Surveyed};
 use crate::executable::Executable;
 use crate::fault::Fault;
-use crate::harnesses::{Listed, Listing, is_late};
+use crate::harnesses::{Listed, Listing, Settings, is_late};
 use crate::observation::Observation;
-use crate::plan::Criteria;
 use crate::plan::budget::own_measurement;
 
 #[derive(Default)]
@@ -36,9 +34,9 @@ pub struct Route<'a> {
 
 impl Registry {
     /// Runs one side's selected benchmarks briefly. After a fault it starts again, and goes past the faulty one.
-    pub fn list(&mut self, executable: &Executable, side: Side, criteria: &Criteria) -> Result<Listing> {
+    pub fn list(&mut self, executable: &Executable, side: Side, settings: &Settings) -> Result<Listing> {
         let mut listing = Listing::default();
-        while let Err(error) = self.list_launch(executable, side, criteria, &mut listing) {
+        while let Err(error) = self.list_launch(executable, side, settings, &mut listing) {
             process::check_interrupt()?;
             let fault = Fault::from_error(error).on(side);
             let is_new =
@@ -55,10 +53,10 @@ impl Registry {
         &mut self,
         executable: &Executable,
         side: Side,
-        criteria: &Criteria,
+        settings: &Settings,
         listing: &mut Listing,
     ) -> Result<()> {
-        let Listing { benchmarks: listed, filtered_out, .. } = listing;
+        let (Listing { benchmarks: listed, filtered_out, observed, .. }, criteria) = (listing, &settings.criteria);
         let mut session = Session::start(executable, side, Start::plain(criteria.timeout))?;
         let known: HashSet<String> = listed.iter().map(|benchmark| benchmark.name.clone()).collect();
         while let Some(arrival) = session.next()? {
@@ -67,18 +65,18 @@ impl Registry {
             } else if !criteria.selects(&arrival.name) {
                 filtered_out.push(arrival.name);
             } else if !known.contains(&arrival.name) {
+                // It stays in the list if it fails.
                 let place = listed.len();
                 listed.push(Listed::new(&arrival.name, None));
-                let (call, style) = session.once()?;
-                session.enter(call)?;
-                let rough = survey::rough(&mut session)?;
-                session.leave()?;
-                listed[place].time = Some(rough.timed);
+                let Some(surveyed) = survey::survey(&mut session, &arrival)? else {
+                    listed.pop();
+                    observed.push(settings.skipped(&arrival.name, side, "it returns without running its loop"));
+                    continue;
+                };
+                listed[place].time = Some(surveyed.rough.timed);
                 listed[place]
                     .figures
                     .extend((!arrival.wall_time && criteria.metrics.wants(&Metric::Time)).then(own_measurement));
-                let surveyed =
-                    Surveyed { place, call, style, wall_time: arrival.wall_time, plain_run: arrival.plain_run, rough };
                 self.surveyed[side].insert(arrival.name.clone(), surveyed);
                 self.relied_on[side].insert(arrival.name);
             }
@@ -88,12 +86,19 @@ impl Registry {
 
     /// A benchmark that this side's listing ran.
     pub fn on(&self, side: Side, name: &str) -> Surveyed {
-        self.surveyed[side][name]
+        let own = self.surveyed[side][name];
+        // The sides must be run alike, although only one may be slow enough for a sample to be one call.
+        Surveyed { set: own.set.or_else(|| self.surveyed[side.other()].get(name)?.set), ..own }
     }
 
     /// A benchmark that both sides' listings ran.
     pub fn get(&self, name: &str) -> Sides<Surveyed> {
         Sides::new(|side| self.on(side, name))
+    }
+
+    /// Whether the author of a benchmark has set its count.
+    pub fn is_set(&self, name: &str) -> bool {
+        Side::BOTH.into_iter().any(|side| self.surveyed[side].get(name).is_some_and(|found| found.set.is_some()))
     }
 
     /// Calls `visit` inside each of `benchmarks`, in as few launches as the sides' orders allow.
@@ -105,31 +110,34 @@ impl Registry {
         benchmarks: &[String],
         mut visit: impl FnMut(&mut Sessions, &str) -> Result<Vec<T>>,
     ) -> Result<(Vec<T>, Vec<Fault>)> {
-        let mut waiting: VecDeque<&String> = benchmarks.iter().collect();
-        waiting.make_contiguous().sort_by_key(|name| self.on(route.order[0], name).place);
+        let mut waiting: HashSet<&String> = benchmarks.iter().collect();
+        let first_of = |names: &HashSet<&String>| benchmarks.iter().find(|name| names.contains(name));
         let mut relied_on = self.relied_on.clone();
         let (mut found, mut faults) = (Vec::new(), Vec::new());
-        while !waiting.is_empty() && !is_late(route.deadline) {
-            // Those that the last side registers out of order wait for another launch.
-            let mut passed = Vec::new();
+        while let Some(mut heading_for) = first_of(&waiting).filter(|_| !is_late(route.deadline)) {
             let mut launch = || -> Result<()> {
                 let mut sessions = Sessions::start(route.sides, route.order, route.start)?;
-                let mut reached = None;
-                while let Some(&name) = waiting.front().filter(|_| !is_late(route.deadline)) {
-                    let place = Some(self.on(route.order[route.order.len() - 1], name).place);
-                    if reached > place {
-                        passed.push(name);
-                    } else {
-                        reached = place;
-                        for &side in route.order {
-                            sessions[side].advance_to(name, &relied_on[side])?;
-                            sessions[side].enter(self.on(side, name).call)?;
+                // The order may differ by side and by launch. Those that a side has gone past wait for another launch.
+                let mut ahead = waiting.clone();
+                while let Some(expected) = first_of(&ahead).filter(|_| !is_late(route.deadline)) {
+                    heading_for = expected;
+                    let leader = route.order[0];
+                    let name = sessions[leader].advance(expected, &relied_on[leader], |name| ahead.remove(name))?;
+                    for &side in route.order {
+                        if side != leader {
+                            sessions[side].advance(&name, &relied_on[side], |other| {
+                                ahead.remove(other);
+                                *other == name
+                            })?;
                         }
-                        let visited = visit(&mut sessions, name)?;
-                        sessions.each().try_for_each(Session::leave)?;
-                        found.extend(visited);
+                        let Surveyed { call, set, .. } = self.on(side, &name);
+                        sessions[side].enter(call)?;
+                        set.into_iter().try_for_each(|set| sessions[side].cut(set.size))?;
                     }
-                    waiting.pop_front();
+                    let visited = visit(&mut sessions, &name)?;
+                    sessions.each().try_for_each(Session::leave)?;
+                    found.extend(visited);
+                    waiting.remove(&name);
                 }
                 let crashes: Vec<_> = sessions.each().filter_map(|session| session.finish().err()).collect();
                 // Such a crash lies in no one benchmark, and so in all that have run.
@@ -138,15 +146,13 @@ impl Registry {
                 }
                 Ok(())
             };
-            let ended = launch();
-            let heading_for = waiting.front().copied();
-            passed.into_iter().rev().for_each(|name| waiting.push_front(name));
-            let (Err(error), Some(heading_for)) = (ended, heading_for) else { continue };
+            let Err(error) = launch() else { continue };
             process::check_interrupt()?;
             let mut fault = Fault::from_error(error);
             // A fault outside any benchmark stands between the process and all that are left.
             let Some(name) = fault.0.benchmark.clone() else {
-                faults.extend(waiting.iter().map(|name| Fault(fault.0.clone()).in_benchmark(name)));
+                let left = benchmarks.iter().filter(|name| waiting.contains(name));
+                faults.extend(left.map(|name| Fault(fault.0.clone()).in_benchmark(name)));
                 break;
             };
             // One that has failed before is in the way of the benchmark that was next.

@@ -9,7 +9,7 @@ use anyhow::Result;
 use flagcost_reports::model::{Metric, Side, Sides};
 
 use crate::executable::{Executable, Pair, paired_name};
-use crate::fault::Fault;
+use crate::fault::{Fault, OnSide};
 use crate::instruments::counters::{Counted, Tally};
 use probe::protocol::{Batch, Mode, PlainRun, Reply, Request, Style, VARIABLE};
 use process::os::{self, Channel};
@@ -58,6 +58,7 @@ pub struct Arrival {
 
 impl Session {
     pub fn start(executable: &Executable, side: Side, start: Start<'_>) -> Result<Session> {
+        executable.prepare(start.timeout).on_side(side)?;
         let ((listener, invitation), log) = (os::channel()?, Log::new()?);
         let mut command = executable.command();
         command.stdout(log.stdio()?).stderr(log.stdio()?);
@@ -137,16 +138,22 @@ impl Session {
         }
     }
 
-    /// Goes on to the benchmark `name`. Those on the way that are in `relied_on` run once, as a later one may need them to.
-    pub fn advance_to(&mut self, name: &str, relied_on: &HashSet<String>) -> Result<()> {
+    /// Goes on to the first benchmark that `is_wanted`, and returns its name. Those on the way that are in `relied_on`
+    /// run once, as a later one may need them to. If there is none, the fault lies in the one that was `expected`.
+    pub fn advance(
+        &mut self,
+        expected: &str,
+        relied_on: &HashSet<String>,
+        mut is_wanted: impl FnMut(&String) -> bool,
+    ) -> Result<String> {
         loop {
             match self.next()? {
-                Some(arrival) if arrival.name == name => return Ok(()),
+                Some(arrival) if is_wanted(&arrival.name) => return Ok(arrival.name),
                 Some(arrival) if relied_on.contains(&arrival.name) => _ = self.once()?,
                 Some(_) => {}
                 None => {
-                    let reason = "it was there in the first launch and not in a later one. Benchmarks must register the same way every time";
-                    return Err(Fault::new(reason, self.log.tail()).on(self.side).in_benchmark(name).into());
+                    let reason = "it was there in the first launch and not in a later one. A benchmark must have the same name every time";
+                    return Err(Fault::new(reason, self.log.tail()).on(self.side).in_benchmark(expected).into());
                 }
             }
         }
@@ -166,6 +173,18 @@ impl Session {
     pub fn once(&mut self) -> Result<(u64, Style)> {
         self.ask(Request::Once)?;
         self.ran()
+    }
+
+    /// The same with no iteration, for a benchmark that has none to spare.
+    pub fn dry(&mut self) -> Result<(u64, Style)> {
+        self.enter(1)?;
+        self.ask(Request::Leave)?;
+        self.ran()
+    }
+
+    /// Makes its batches of samples of this size, until [`Session::leave`].
+    pub fn cut(&mut self, size: u64) -> Result<()> {
+        self.ask(Request::Cut { size })
     }
 
     /// Starts the benchmark's closure, to serve batches until [`Session::leave`].

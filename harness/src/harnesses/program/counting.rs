@@ -4,13 +4,13 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use flagcost_reports::model::{Instrument, Metric, Side, Sides};
+use flagcost_reports::model::{Side, Sides};
 
 use super::Program;
 use crate::executable::{Executable, Role};
 use crate::fault::{Fault, unless_sporadic};
-use crate::instruments::callgrind::{self, Callgrind, Reach};
-use crate::instruments::heap::{self, Heap};
+use crate::instruments::callgrind::{self, Reach};
+use crate::instruments::heap;
 use crate::instruments::sampling::{self, Sampler};
 use crate::instruments::{attribution, repeat};
 use crate::observation::Observation;
@@ -55,12 +55,9 @@ impl Program {
     }
 
     pub(super) fn count_instructions(&self) -> Result<Vec<Observation>> {
-        if !self.settings.wants(&Metric::Instructions) {
-            return Ok(Vec::new());
-        }
-        let callgrind = match Callgrind::new(&self.settings.scratch) {
+        let callgrind = match self.settings.callgrind() {
             Ok(callgrind) => callgrind,
-            Err(unavailable) => return Ok(vec![*unavailable]),
+            Err(instead) => return Ok(instead),
         };
         let unavailable = |reason: &str| vec![callgrind::unavailable(Some(&self.name), reason)];
         let is_asked_for = callgrind::is_asked_for(&self.settings.criteria, &self.name);
@@ -86,15 +83,11 @@ impl Program {
     }
 
     pub(super) fn count_heap(&self) -> Result<Vec<Observation>> {
-        let (metrics, sides) = (self.settings.wanted(Instrument::Heap), &self.randomiser.sides);
-        if metrics.is_empty() {
-            return Ok(Vec::new());
-        }
-        let heap =
-            match Heap::new(metrics, sides, &self.settings.preloaded, &self.settings.scratch, &self.settings.on_side) {
-                Ok(heap) => heap,
-                Err(unavailable) => return Ok(vec![*unavailable]),
-            };
+        let sides = &self.randomiser.sides;
+        let heap = match self.settings.heap(sides) {
+            Ok(heap) => heap,
+            Err(instead) => return Ok(instead),
+        };
         // Without the probe there is no way to test where a replaced allocator gets its memory, or to see into a shell's programs.
         let obstacle = |side: Side| match Traits::read(&sides[side].path) {
             Some(traits) if traits.replaces_global_allocator => Some(format!(

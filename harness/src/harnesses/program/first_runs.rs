@@ -1,11 +1,20 @@
-//! What a program's first runs show: whether the sides compute the same result, and what the system does not count.
+//! What a program's first runs show: whether it is a suite, whether the sides compute the same result, and what the system does not count.
 
 use flagcost_reports::model::{Caveat, Metric, Side, Sides};
 
-use crate::harnesses::Settings;
+use crate::harnesses::{Harness, Settings, printed, pytest};
 use crate::instruments::printed::Printed;
 use crate::observation::Observation;
 use process::accounts::Resources;
+
+/// The harness that a program's `output` shows it to have.
+pub fn harness(output: &str) -> Option<&'static Harness> {
+    match import::printed(output) {
+        _ if pytest::has_run(output) => Some(&pytest::HARNESS),
+        Ok(Some(recording)) if !recording.benchmarks.is_empty() => Some(&printed::HARNESS),
+        _ => None,
+    }
+}
 
 /// Compares what two runs of each side printed.
 pub fn results(

@@ -13,14 +13,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use flagcost_reports::model::{Caveat, Extent, Instrument, Metric, NoTurns, Side, Sides};
+use flagcost_reports::model::{Caveat, Instrument, Metric, NoTurns, Side, Sides};
 
 use self::clock::Work;
 use self::launcher::{Cores, Finished};
 use self::schedule::{Schedule, Scheduler};
 use self::supervise::{Mode, Usage};
 use self::working_set::{MOST_WINDOWS, WINDOW, WorkingSets};
-use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, in_order};
+use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, amounts, in_order};
 use crate::executable::{Executable, Role};
 use crate::fault::{Fault, OnSide, unless_sporadic};
 use crate::instruments::counters;
@@ -70,6 +70,8 @@ struct Run {
     writes: bool,
     /// 0 unless they were counted.
     clock_reads: u64,
+    /// The harness whose output it has. Only a side's first run is looked at.
+    harness: Option<&'static Harness>,
 }
 
 impl Program {
@@ -83,23 +85,23 @@ impl Program {
             self.settings.criteria.timeout * slowdown,
             &self.settings.scratch,
         )?;
-        let read = |executable: &Executable, finished: Result<Finished, Fault>| {
+        let read = |side: Side, executable: &Executable, finished: Result<Finished, Fault>| {
             let Finished { usage, output } = finished?;
             let differs = self.randomiser.sides.off.path != self.randomiser.sides.on.path;
             let own_path = executable.path.parent().filter(|_| differs).map(|folder| folder.display().to_string());
             let writes =
                 usage.written.is_none_or(|bytes| bytes > output.stdout.bytes_written() + output.stderr.bytes_written());
-            Ok(Run {
-                usage,
-                printed: Printed::read(output.stdout.reader()?, own_path.as_deref())?,
-                writes,
-                clock_reads: 0,
-            })
+            let printed = Printed::read(output.stdout.reader()?, own_path.as_deref())?;
+            // One that reports to flagcost was written to be a program.
+            let may_be_suite =
+                self.listed[side].is_none() && printed.figures.is_empty() && printed.checksums.is_empty();
+            let harness = may_be_suite.then(|| first_runs::harness(&output.stdout.text().ok()?)).flatten();
+            Ok(Run { usage, printed, writes, clock_reads: 0, harness })
         };
         programs
             .iter()
             .zip(finished)
-            .map(|((side, executable), finished)| read(executable, finished).on_side(*side))
+            .map(|((side, executable), finished)| read(*side, executable, finished).on_side(*side))
             .collect()
     }
 
@@ -184,8 +186,7 @@ impl Program {
         }
 
         observed.extend(first_runs::untold(name, second.map(|run| run.usage.resources), &self.settings));
-        let amounts = Metric::built_in().filter(|metric| metric.description().extent != Extent::Level);
-        let amounts: Vec<Metric> = amounts.filter(|metric| self.settings.wants(metric)).collect();
+        let amounts: Vec<Metric> = amounts().filter(|metric| self.settings.wants(metric)).collect();
         let mut ends_by_the_clock = false;
         for side in Side::BOTH.into_iter().filter(|_| !amounts.is_empty()) {
             let run = |mode: Mode| {
@@ -266,7 +267,11 @@ impl Program {
 impl Runner for Program {
     fn list(&mut self, side: Side) -> Result<Listing> {
         let mut listing = Listing::default();
-        if !self.settings.criteria.selects(&self.name) {
+        let (executable, is_selected) = (&self.randomiser.sides[side], self.settings.criteria.selects(&self.name));
+        // The filter may be meant for the benchmarks that it prints.
+        let may_be_suite = self.settings.criteria.harness.is_none()
+            && (executable.role == Role::Bench || executable.line().to_lowercase().contains("bench"));
+        if !is_selected && !may_be_suite {
             return Ok(listing);
         }
         let mode = if self.settings.wants(&Metric::MaxRss) { Mode::Watched } else { Mode::Alone(Vec::new()) };
@@ -274,7 +279,20 @@ impl Runner for Program {
         self.listed[side] = run.map_err(|error| listing.faults.push(self.fault(error))).ok();
         let time = self.listed[side].as_ref().map(|run| run.usage.wall);
         listing.benchmarks.push(Listed { figures: Vec::from_iter(self.figures()), ..Listed::new(&self.name, time) });
-        Ok(listing)
+        Ok(if is_selected { listing } else { Listing::default() })
+    }
+
+    fn successor(&self) -> Option<&'static Harness> {
+        // Times that agree to the last digit were not measured. They are data that the program passes on.
+        let is_data = matches!(&self.listed, Sides { off: Some(off), on: Some(on) } if off.printed == on.printed);
+        let harness = self.listed.off.iter().chain(&self.listed.on).find_map(|run| run.harness);
+        harness.filter(|harness| {
+            self.settings.criteria.harness.is_none() && (!is_data || harness.name != super::printed::HARNESS.name)
+        })
+    }
+
+    fn names(&mut self, _: Side) -> Result<Option<Vec<String>>> {
+        Ok(None)
     }
 
     fn prepare(&mut self, _: &[String]) -> Result<Prepared> {

@@ -14,11 +14,11 @@ const PERCENTILES: [u32; 3] = [50, 90, 99];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Report {
-    /// The requests that were answered, well or not.
-    pub answered: f64,
+    /// The requests that were answered well.
+    pub served: f64,
     /// Those that got no answer, or one that says that they failed.
     pub failed: f64,
-    /// Requests a second.
+    /// Those that were answered well, a second. Failing is quicker than answering, and would hide a cost.
     pub throughput: f64,
     /// Nanoseconds, by percentile.
     pub latencies: BTreeMap<u32, f64>,
@@ -38,13 +38,11 @@ impl Report {
         let latency =
             |percentile| Some((percentile, json["latencyPercentiles"][format!("p{percentile}")].as_f64()? * 1e9));
         let refused = counts("statusCodeDistribution").filter(|(status, _)| status.starts_with(['4', '5']));
+        let served = total(counts("statusCodeDistribution")) - total(refused.clone());
         Some(Report {
-            answered: counts("statusCodeDistribution").map(|(_, count)| count).sum(),
-            failed: refused
-                .chain(counts("errorDistribution").filter(|(error, _)| !is_cut_off(error)))
-                .map(|(_, count)| count)
-                .sum(),
-            throughput: json["summary"]["requestsPerSec"].as_f64()?,
+            served,
+            failed: total(refused) + total(counts("errorDistribution").filter(|(error, _)| !is_cut_off(error))),
+            throughput: served / json["summary"]["total"].as_f64()?,
             latencies: PERCENTILES.into_iter().filter_map(latency).collect(),
         })
     }
@@ -82,10 +80,22 @@ impl Report {
                 .into_iter()
                 .for_each(|(percentile, time)| _ = latencies.entry(percentile).or_insert(time));
         }
-        let throughput = numbers(throughput).into_iter().find(|rate| rate.is_finite())?;
-        let failed = [refused, lost, erred].into_iter().flat_map(numbers).sum();
-        let report = Report { answered: numbers(answered).iter().sum(), failed, throughput, latencies };
-        (report.answered + report.failed > 0.0 || !numbers(answered).is_empty()).then_some(report)
+        let rate = numbers(throughput).into_iter().find(|rate| rate.is_finite())?;
+        let has_answers = !numbers(answered).is_empty();
+        let [answered, refused, lost, erred] =
+            [answered, refused, lost, erred].map(|it| numbers(it).iter().sum::<f64>());
+        // oha's rate is of its errors too, even of those that its deadline made. wrk's is of its answers.
+        let cut_off = text.lines().filter(|line| is_cut_off(line));
+        let cut_off: f64 = cut_off.filter_map(|line| line.split(['[', ']']).nth(1)?.parse::<f64>().ok()).sum();
+        let (served, failed) = (answered - refused, refused + lost + erred);
+        let throughput = rate * served / (answered + erred + cut_off).max(1.0);
+        (has_answers || failed > 0.0).then_some(Report { served, failed, throughput, latencies })
+    }
+
+    /// Whether so many requests failed that they could make up a percentile that is read.
+    pub fn is_failing(&self) -> bool {
+        let beyond = f64::from(100 - PERCENTILES[PERCENTILES.len() - 1]) / 100.0;
+        self.failed > beyond * (self.served + self.failed)
     }
 
     pub fn figures(&self) -> impl Iterator<Item = (String, Figure)> {
@@ -93,8 +103,14 @@ impl Report {
         let latency = |(percentile, time): (&u32, &f64)| {
             (format!("p{percentile}"), Figure { values: vec![*time], unit: Unit::Nanoseconds, higher_is_better: false })
         };
-        [("throughput".to_owned(), rate)].into_iter().chain(self.latencies.iter().map(latency))
+        [("throughput".to_owned(), rate)]
+            .into_iter()
+            .chain(self.latencies.iter().filter(|_| !self.is_failing()).map(latency))
     }
+}
+
+fn total<'a>(counts: impl Iterator<Item = (&'a String, f64)>) -> f64 {
+    counts.map(|(_, count)| count).sum()
 }
 
 /// oha counts the requests that were under way when its time ran out as errors.
@@ -109,12 +125,12 @@ mod tests {
     #[test]
     fn wrk_and_both_forms_of_oha_give_one_report() {
         let wrk = "  Latency  1.00ms  2.00ms  9.00ms  75.00%\n  Latency Distribution\n  50%  500.00us\n  75%  1.00ms\n  99%  1.25s\n  900 requests in 2.00s, 1MB read\n  Socket errors: connect 1, read 0, write 0, timeout 2\n  Non-2xx or 3xx responses: 4\nRequests/sec:   450.00\n";
-        let oha = "  Requests/sec:\t450.0000\n  0.001 [7] |\n  50.00% in 0.5000 ms\n  \u{1b}[31m99.00% in 1.2500 secs\u{1b}[0m\n  99.90% in 2.0 secs\n  99.00% in 1.0 secs\n  [200] 896 responses\n  [503] 4 responses\n  [3] connection closed\n  [8] aborted due to deadline\n";
-        let json = r#"{"summary": {"requestsPerSec": 450}, "latencyPercentiles": {"p50": 0.0005, "p90": null, "p99": 1.25},
+        let oha = "  Requests/sec:\t455.5000\n  0.001 [7] |\n  50.00% in 0.5000 ms\n  \u{1b}[31m99.00% in 1.2500 secs\u{1b}[0m\n  99.90% in 2.0 secs\n  99.00% in 1.0 secs\n  [200] 896 responses\n  [503] 4 responses\n  [3] connection closed\n  [8] aborted due to deadline\n";
+        let json = r#"{"summary": {"total": 2.0, "requestsPerSec": 455.5}, "latencyPercentiles": {"p50": 0.0005, "p90": null, "p99": 1.25},
             "statusCodeDistribution": {"200": 896, "503": 4}, "errorDistribution": {"closed": 3, "aborted due to deadline": 8}}"#;
         for text in [wrk, oha, json] {
             let report =
-                Report { answered: 900.0, failed: 7.0, throughput: 450.0, latencies: [(50, 5e5), (99, 1.25e9)].into() };
+                Report { served: 896.0, failed: 7.0, throughput: 448.0, latencies: [(50, 5e5), (99, 1.25e9)].into() };
             assert_eq!(Report::read(text), Some(report), "{text}");
         }
         assert_eq!(

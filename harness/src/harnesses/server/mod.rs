@@ -7,11 +7,12 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flagcost_reports::model::{Caveat, Extent, Instrument, MemoryOverTime, Metric, Side, Sides};
+use flagcost_reports::model::{Caveat, Instrument, MemoryOverTime, Metric, Side, Sides};
 
+use self::generators::Report;
 use self::running::{Loaded, Running};
 use super::program::clock;
-use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, in_order};
+use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, amounts, in_order};
 use crate::executable::Executable;
 use crate::fault::{Fault, OnSide};
 use crate::instruments::memory::{self, Growth, Watcher};
@@ -63,11 +64,6 @@ struct Server {
 
 fn undisturbed(_: &Child) -> Duration {
     process::HEARTBEAT
-}
-
-/// The metrics that grow with the work that is done.
-fn amounts() -> impl Iterator<Item = Metric> {
-    Metric::built_in().filter(|metric| metric.description().extent != Extent::Level)
 }
 
 impl Server {
@@ -165,7 +161,7 @@ impl Server {
             counted.push((load(&metrics)?, metrics));
         }
 
-        let requests = |load: &Loaded| load.report.as_ref().map_or(1.0, |report| report.answered);
+        let requests = |load: &Loaded| load.report.as_ref().map_or(1.0, |report| report.served);
         let pair = &counted[0].0;
         let amount = |value: fn(&Resources) -> f64| pair.map(|load| Some(value(&load.used?) / requests(load)));
         let values = [
@@ -197,6 +193,13 @@ impl Server {
                 observed.extend(counters::observe(block, Label::new(&self.name, metric.clone()), &[counts]));
             }
         }
+        let is_failing = pair.map(|load| load.report.as_ref().is_some_and(Report::is_failing));
+        observed.extend((is_failing.on && !is_failing.off).then(|| {
+            Observation::OtherWork(format!(
+                "more than one request in a hundred fails {}, and not {}. Mend the flag, or lighten the load",
+                self.settings.on_side.on, self.settings.on_side.off
+            ))
+        }));
         let has_failures = |side: &Side| pair[*side].report.as_ref().is_some_and(|report| report.failed > 0.0);
         if let Some(side) = Side::BOTH.into_iter().find(has_failures).filter(|_| !self.has_warned) {
             let warning =

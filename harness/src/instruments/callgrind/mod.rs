@@ -18,6 +18,8 @@ use crate::plan::Criteria;
 
 /// How much longer than usual a process may take under Callgrind before it counts as hung.
 pub const SLOWDOWN: u32 = 20;
+/// By default, it is spared the benchmarks that take more nanoseconds an iteration than this.
+pub const SLOWEST_ITERATION: f64 = 2e6;
 pub const TOO_SLOW: &str = "too slow under Callgrind to count by default. Name `instructions` in --metrics";
 
 /// A forked child begins with its parent's count, and `exec` loses its own. A dump before each starts from 0 again.
@@ -28,6 +30,8 @@ const STARTS_A_PROCESS: [&str; 7] = ["fork", "_Fork", "vfork", "__vfork", "posix
 pub enum Reach {
     /// One process, and only when its probe asks.
     Process,
+    /// One thread, between the requests of the timer library.
+    Thread,
     /// A process from its start, and each descendant that has ended.
     Descendants,
 }
@@ -106,6 +110,9 @@ impl Callgrind {
     pub fn around(&self, executable: &Executable, side: Side, reach: Reach) -> Executable {
         match reach {
             Reach::Process => self.under(executable, side, vec!["--instr-atstart=no".into()]),
+            Reach::Thread => {
+                self.under(executable, side, vec!["--instr-atstart=no".into(), "--collect-atstart=no".into()])
+            }
             Reach::Descendants => {
                 let dumps = STARTS_A_PROCESS.map(|function| format!("--dump-before={function}"));
                 self.under(executable, side, [&dumps[..], &["--trace-children=yes".into()]].concat())

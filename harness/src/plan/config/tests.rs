@@ -97,7 +97,7 @@ fn an_unknown_key_or_a_bad_value_points_at_its_line() {
 fn the_keys_that_name_work_are_merged_one_by_one() {
     let work = |keys: &str| {
         let config = parse(&FILE.replace("budget = \"5%\"", keys)).unwrap();
-        let Work { benches, programs } =
+        let Work { benches, programs, .. } =
             config.flags[0].options.clone().over(&config.defaults).plan_one_side(Path::new("/")).work;
         format!(
             "{} | {}",

@@ -109,9 +109,13 @@ pub fn find(text: &str, hints: &Hints) -> Result<Columns> {
     let Some((first, number)) = text.lines().zip(1..).find(|(line, _)| !line.trim().is_empty()) else {
         bail!("it is empty")
     };
-    ensure!(hints.only.is_none(), "line {number}: no header was found. A table of one side needs a column `value`");
+    let unknown = crate::unknown_format();
+    ensure!(
+        hints.only.is_none(),
+        "{unknown}. If it is a table, line {number}: no header was found. A table of one side needs a column `value`"
+    );
     bail!(
-        "line {number}: no header was found from `{}` on. It needs columns `off` and `on`, or `side` and `value`; give other names for the sides with --off and --on",
+        "{unknown}. If it is a table, line {number}: no header was found from `{}` on. It needs columns `off` and `on`, or `side` and `value`; give other names for the sides with --off and --on",
         first.chars().take(80).collect::<String>()
     )
 }

@@ -18,7 +18,7 @@ use super::{
 };
 use judge::unpaired::Runs;
 
-pub const FORMAT: Format = Format { recognises: |text| !is_json_with(text, &[]), read };
+pub const FORMAT: Format = Format { name: "tables", recognises: |text| !is_json_with(text, &[]), read };
 
 const MOST_LINES: usize = 4_000_000;
 /// The most lines that a note names one by one.

@@ -27,8 +27,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 use std::time::Duration;
 
-pub use self::protocol::Style;
 use self::protocol::{Batch, Mode, PlainRun, Reply, Request, STYLES, VARIABLE};
+pub use self::protocol::{SetCount, Style};
 pub use self::regions::{enter, leave};
 pub use self::stack::{is_to_be_lowered, lowered};
 pub use self::steady::now;
@@ -99,13 +99,13 @@ pub fn is_serving() -> bool {
     SOCKET.load(Relaxed) >= 0
 }
 
-/// Does with one benchmark what flagcost asks. The three numbers are those of a [`PlainRun`].
+/// Does with one benchmark what flagcost asks. The four values are those of a [`PlainRun`].
 ///
 /// Returns false if the process was not started by flagcost.
 pub fn serve(
     id: &str,
     wall_time: bool,
-    (time, iterations, sample): (Duration, u64, Duration),
+    (time, iterations, sample, set): (Duration, u64, Duration, Option<SetCount>),
     closure: &mut dyn FnMut(),
 ) -> bool {
     if !is_serving() {
@@ -116,13 +116,15 @@ pub fn serve(
         id: id.to_owned(),
         wall_time,
         process: std::process::id(),
-        plain_run: PlainRun { nanoseconds: time.as_nanos() as u64, iterations, sample: sample.as_nanos() as u64 },
+        plain_run: PlainRun { nanoseconds: time.as_nanos() as u64, iterations, sample: sample.as_nanos() as u64, set },
     });
     loop {
         let call = match listen() {
             Request::Once => 0,
             Request::Enter { call } => call,
-            _ => return true,
+            Request::Skip => return true,
+            // It was meant for a call of `iter` that the closure never made.
+            _ => continue,
         };
         CALLS.store(0, Relaxed);
         SERVING_CALL.store(call, Relaxed);
@@ -155,6 +157,11 @@ pub struct BatchLoop {
     turn: Turn,
     began: Clocks,
     family: Family,
+    /// The most iterations in one turn.
+    size: u64,
+    /// The batch's iterations that have had no turn yet, and what the harness has measured of the others.
+    left: u64,
+    measured: f64,
 }
 
 impl BatchLoop {
@@ -163,7 +170,7 @@ impl BatchLoop {
         STYLE.store(style as u64, Relaxed);
         let serves = CALLS.fetch_add(1, Relaxed) + 1 == SERVING_CALL.load(Relaxed);
         let turn = if serves { Turn::Waiting } else { Turn::Plain };
-        BatchLoop { turn, began: Clocks::default(), family: Family::default() }
+        BatchLoop { turn, began: Clocks::default(), family: Family::default(), size: u64::MAX, left: 0, measured: 0.0 }
     }
 
     /// Sets the iterations of the next turn, or returns false if there is none.
@@ -173,22 +180,33 @@ impl BatchLoop {
             Turn::Plain => self.turn = Turn::Ended,
             Turn::Ended => return false,
             Turn::Sealed => steady::checkpoint(),
-            Turn::Waiting | Turn::Batch => return self.wait(iters),
+            Turn::Waiting | Turn::Batch if self.left == 0 => return self.wait(iters),
+            Turn::Waiting | Turn::Batch => self.take(iters),
         }
         true
+    }
+
+    fn take(&mut self, iters: &mut u64) {
+        *iters = self.left.min(self.size);
+        self.left -= *iters;
     }
 
     /// Waits until a batch is due, and sets its iterations. Returns false if the closure is to end.
     fn wait(&mut self, iters: &mut u64) -> bool {
         loop {
             match listen() {
+                Request::Cut { size } => self.size = size,
                 Request::Select { counters } => regions::select_counters(counters),
                 Request::Batch { mode: Mode::Blank, iterations } => tell(&Reply::Batch(regions::blank(iterations))),
                 Request::Batch { mode, iterations } => {
-                    *self = BatchLoop { turn: Turn::Batch, family: Family::read(), began: Clocks::at_start() };
-                    *iters = iterations;
+                    let (family, began) = (Family::read(), Clocks::at_start());
+                    *self = BatchLoop { turn: Turn::Batch, family, began, left: iterations, measured: 0.0, ..*self };
+                    self.take(iters);
                     regions::begin(mode, !WALL_TIME.load(Relaxed));
-                    return true;
+                    if iterations > 0 {
+                        return true;
+                    }
+                    self.done(0.0);
                 }
                 Request::Prove { iterations } => match steady::fork_and_seal() {
                     Some(is_steady) => tell(&Reply::Steady(is_steady)),
@@ -207,7 +225,10 @@ impl BatchLoop {
     #[inline(never)]
     pub fn done(&mut self, measured: f64) {
         if let Turn::Batch = self.turn {
-            let found = regions::end();
+            self.measured += measured;
+        }
+        if let (Turn::Batch, 0) = (self.turn, self.left) {
+            let (found, measured) = (regions::end(), self.measured);
             let timed = if WALL_TIME.load(Relaxed) { measured as u64 } else { found.timed };
             let ((wall, lost), Family { others, children }) = (self.began.until_now(), Family::read());
             let children = children - self.family.children;

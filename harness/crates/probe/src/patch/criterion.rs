@@ -7,7 +7,7 @@ use super::{Sources, with_own_clock};
 
 /// How long criterion runs a benchmark, by the `config` that its analysis is given.
 pub(super) const PLAIN_RUN: &str = "(config.warm_up_time + config.measurement_time, config.sample_size as u64, \
-                                    config.measurement_time / config.sample_size as u32)";
+                                    config.measurement_time / config.sample_size as u32, None)";
 
 pub fn patch(sources: &mut Sources) -> Result<()> {
     sources.edit(&["analysis/mod.rs"], analysis)?;

@@ -37,14 +37,16 @@ fn entries(text: &str) -> Result<String> {
     let run = r"(?s)let mut bench_context =\s*BenchContext::new\([^;]*;\s*with_bencher\([^;]*;";
     let served = "if PROBE::serve(&PROBE::names::path(), true, (options.min_time.unwrap_or_default(), \
                   options.max_time.map_or(u64::from(options.sample_count.unwrap_or(100)) * u64::from(options.sample_size.unwrap_or(1)), |_| 1), \
-                  ::std::time::Duration::ZERO), \
+                  ::std::time::Duration::ZERO, \
+                  PROBE::SetCount::new(options.sample_count.unwrap_or(0).into(), options.sample_size.unwrap_or(0).into()) \
+                      .filter(|_| options.min_time.or(options.max_time).is_none())), \
                   &mut || { $0 }) \
                   { tree_painter.borrow_mut().finish_empty_leaf(); continue; } $0";
     let precision = r#"if action\.is_bench\(\)( \{\s*eprintln!\("Timer precision)"#;
     replaced(text, &[(run, served)], &[(precision, "if action.is_bench() && !PROBE::is_serving() $1")])
 }
 
-/// Makes each batch one sample, whatever the benchmark's own sample sizes and times.
+/// Has the probe say how many samples there are, and how large.
 fn sampling(text: &str) -> Result<String> {
     let needed = [
         (
