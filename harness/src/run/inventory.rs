@@ -103,7 +103,9 @@ impl Inventory {
         let unavailable = |(name, metric): (&String, &Metric)| {
             let reason = match instruments.contains(&metric.instrument()) {
                 true => "the program does not print it".to_owned(),
-                false => format!("the harness `{harness}` cannot give it. See docs/harnesses.md, or try --harness program"),
+                false => {
+                    format!("the harness `{harness}` cannot give it. See docs/harnesses.md, or try --harness program")
+                }
             };
             Observation::unavailable(Some(name), [metric.clone()], reason)
         };

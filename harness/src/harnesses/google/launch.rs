@@ -53,6 +53,7 @@ pub enum Outcome<T = Launched> {
 #[derive(Debug)]
 pub struct OwnMain;
 
+#[derive(Clone)]
 pub struct Launched {
     real: Times,
     cpu: Times,
@@ -62,7 +63,7 @@ pub struct Launched {
 }
 
 /// Nanoseconds an iteration.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Times {
     /// In each repetition. Where the source has only aggregates reported, this is their median alone.
     pub each: Vec<f64>,
@@ -223,6 +224,18 @@ impl Outcome {
 impl Launched {
     pub fn slot(&self, slot: Slot) -> u64 {
         self.slots[slot as usize]
+    }
+
+    /// Whether all its time off the core was the machine's doing, as it has one thread, which never waited.
+    pub fn never_waited(&self) -> bool {
+        self.slot(Slot::Regions) > 0
+            && self.slot(Slot::HasSlept) + self.slot(Slot::HasFamily) == 0
+            && self.cpu.each.iter().all(|time| *time > 0.0)
+    }
+
+    /// The same, with only its time on the core.
+    pub fn on_core(&self) -> Launched {
+        Launched { real: self.cpu.clone(), ..self.clone() }
     }
 
     /// Its times for `time`, and its CPU times for any other metric.

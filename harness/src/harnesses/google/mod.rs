@@ -15,6 +15,7 @@ use std::time::Duration;
 use anyhow::Result;
 use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 
+use self::benchmark::Clock;
 use self::launch::{Launched, Launcher, Outcome, OwnMain};
 use self::pace::Pace;
 use self::survey::{Subject, Surveyed};
@@ -71,13 +72,16 @@ impl Google {
 
     /// A launch of each side, whose loops take this `length`.
     fn both(&self, draw: &Draw, name: &str, pace: Pace, length: Duration) -> Result<Sides<Launched>> {
-        let order = pace.order(length);
-        if !pace.takes_turns {
-            return in_order(draw.first, |side| {
-                self.subject(&draw.sides[side], side, name).launch(&order).on_side(side)
-            });
-        }
-        self.launcher.in_turns(draw, Sides::new(|side| &self.surveyed[side][name].benchmark), &order)
+        let (order, benchmarks) = (pace.order(length), Sides::new(|side| &self.surveyed[side][name].benchmark));
+        let both = match pace.takes_turns {
+            true => self.launcher.in_turns(draw, benchmarks, &order)?,
+            false => {
+                in_order(draw.first, |side| self.subject(&draw.sides[side], side, name).launch(&order).on_side(side))?
+            }
+        };
+        // On a busy machine, waiting for a core can be most of the real time. Both sides must go by one clock.
+        let goes_by_cpu = benchmarks.on.clock() != Clock::Manual && both.off.never_waited() && both.on.never_waited();
+        Ok(if goes_by_cpu { both.map(Launched::on_core) } else { both })
     }
 
     /// The CPU time of a whole process, where its author has asked for that, has the budget of time.

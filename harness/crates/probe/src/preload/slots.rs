@@ -30,6 +30,8 @@ pub enum Slot {
     Regions,
     /// Not 0 if a thread was started, or a child has ended since the first region began.
     HasFamily,
+    /// Not 0 if the timer's thread has waited for anything since the first region began.
+    HasSlept,
     /// The wall clock's nanoseconds when the first counted region began.
     Began,
     /// The same, when the last one ended.

@@ -27,6 +27,7 @@ const CLOCK_WALL: c_int = 1;
 const CLOCK_PROCESS: c_int = 2;
 const CLOCK_THREAD: c_int = 3;
 const RUSAGE_CHILDREN: c_int = -1;
+const RUSAGE_THREAD: c_int = 1;
 const O_RDWR: c_int = 2;
 const PROT_READ_WRITE: c_int = 3;
 const MAP_SHARED: c_int = 1;
@@ -54,6 +55,7 @@ static IS_TIMING: AtomicBool = AtomicBool::new(false);
 /// The seconds on the scripted CPU clock.
 static SCRIPTED: AtomicU64 = AtomicU64::new(0);
 static CHILDREN_AT_FIRST: AtomicU64 = AtomicU64::new(0);
+static SLEEPS_AT_FIRST: AtomicU64 = AtomicU64::new(0);
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -109,10 +111,20 @@ fn nanoseconds(clock: c_int) -> u64 {
     time[0] as u64 * NANOSECONDS + time[1] as u64
 }
 
+fn usage(who: c_int) -> [c_long; 18] {
+    let mut usage = [0; 18];
+    getrusage(who, &mut usage);
+    usage
+}
+
+/// How often this thread has given up its core to wait.
+fn sleeps() -> u64 {
+    usage(RUSAGE_THREAD)[16] as u64
+}
+
 /// The CPU time of the children that have ended.
 fn children() -> u64 {
-    let mut usage = [0; 18];
-    getrusage(RUSAGE_CHILDREN, &mut usage);
+    let usage = usage(RUSAGE_CHILDREN);
     (usage[0] + usage[2]) as u64 * NANOSECONDS + (usage[1] + usage[3]) as u64 * 1000
 }
 
@@ -138,7 +150,8 @@ fn cpu_time(clock: c_int, region: u64) -> Timespec {
 
 fn start(clock: c_int, time: &mut Timespec) {
     let region = slots()[Slot::Regions as usize].fetch_add(1, Relaxed) + 1;
-    if region == 1 && get(Slot::JumpFrom) != 0 {
+    if region == 1 {
+        SLEEPS_AT_FIRST.store(sleeps(), Relaxed);
         CHILDREN_AT_FIRST.store(children(), Relaxed);
     }
     *time = cpu_time(clock, region);
@@ -167,6 +180,9 @@ fn stop(clock: c_int, time: &mut Timespec) {
     *time = cpu_time(clock, region);
     if get(Slot::JumpFrom) != 0 && children() != CHILDREN_AT_FIRST.load(Relaxed) {
         set(Slot::HasFamily, 1);
+    }
+    if sleeps() != SLEEPS_AT_FIRST.load(Relaxed) {
+        set(Slot::HasSlept, 1);
     }
     if get(Slot::TakesTurns) != 0 {
         sched_yield();
