@@ -99,7 +99,12 @@ impl Pace {
         rungs.dedup_by_key(|pace| pace.iterations);
         // The last rung is what the harness does itself. A briefer control overstates a cost that comes once a sample,
         // so it can clear a rung more quickly, unless the work depends on the size of a batch.
-        let control = |length| Pace { is_afresh: !sample.is_zero(), ..of_length(length) };
+        let control = |length| {
+            let (pace, is_afresh) = (of_length(length), !sample.is_zero());
+            // Criterion counts the making of inputs towards a sample's length. More of them would take more memory.
+            let excess = if is_afresh && style == Style::Batched { pace.batch.div_duration_f64(length) } else { 1.0 };
+            Pace { is_afresh, ..of_length(length.div_f64(excess.max(1.0))) }
+        };
         let (briefer, last) =
             (control(Rung::Longest.length()), control(sample.clamp(Rung::Longest.length(), SHORTEST_WATCH)));
         let mut misreadings = Misreading::BY_CACHES.to_vec();
