@@ -99,6 +99,7 @@ fn benches_are_found_in_another_package_of_a_virtual_workspace_with_spaces_in_it
     let targets =
         "[[bench]]\nname = '0-cargo'\nharness = false\n[[example]]\nname = 'e'\nharness = false\nbench = true";
     let project = Project::empty("a virtual é workspace")
+        .sharing()
         .file("Cargo.toml", &format!("[workspace]\nresolver = '2'\nmembers = ['library', 'timing']\n{PROFILE}"))
         .file("library/Cargo.toml", &package("library", "[features]\nx = []"))
         .file("library/src/lib.rs", "pub const COST: u64 = if cfg!(feature = \"x\") { 300 } else { 100 };")

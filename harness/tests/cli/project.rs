@@ -87,11 +87,16 @@ impl Project {
         Project::empty(name).manifest("[features]\nx = []").file("src/main.rs", &main)
     }
 
-    /// Fixtures with a harness share a target directory, so that it is compiled once, and take turns in it. All have
-    /// one name, which also tests that the directory tells checkouts apart.
+    /// Fixtures with a harness share a target directory, so that it is compiled once, and take turns in it. Its name
+    /// tests that such a path does no harm.
+    pub fn sharing(self) -> Project {
+        Project { target_directory: Path::new(env!("CARGO_TARGET_TMPDIR")).join("shared é"), ..self }
+    }
+
+    /// All fixtures have one name, which tests that a shared directory tells checkouts apart.
     pub fn manifest(mut self, rest: &str) -> Project {
         if rest.contains("[dev-dependencies]") {
-            self.target_directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("shared");
+            self = self.sharing();
         }
         let workspace = if rest.contains("[workspace]") { "" } else { "[workspace]\n" };
         self.file("Cargo.toml", &format!("{}{workspace}{PROFILE}", package("fixture", rest)))
