@@ -19,10 +19,11 @@ pub const LIBTEST: Format = Format { name: "libtest's text", recognises: |text| 
 
 /// A change from a baseline has the same form, with percentages and so without units.
 static ESTIMATE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"time: +\[([\d.]+) (\S+) ([\d.]+) (\S+) ([\d.]+) (\S+)\]").expect("the pattern is well formed")
+    Regex::new(r"time:\s+\[([\d.]+)\s(\S+)\s([\d.]+)\s(\S+)\s([\d.]+)\s(\S+)\]").expect("the pattern is well formed")
 });
-static MEDIAN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"bench: +([\d,.]+) ns/iter \(\+/- ([\d,.]+)\)").expect("the pattern is well formed"));
+static MEDIAN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"bench:\s+([\d,.]+)\sns/iter\s\(\+/-\s([\d,.]+)\)").expect("the pattern is well formed")
+});
 
 /// The benchmarks of a text so far.
 struct Summaries<'a> {
@@ -59,7 +60,13 @@ impl<'a> Summaries<'a> {
     }
 }
 
+/// A log that is copied from a web page has no-break spaces.
+fn with_plain_spaces(text: &str) -> String {
+    text.replace('\u{a0}', " ")
+}
+
 fn criterion(text: &str, hints: &Hints) -> Result<Contents> {
+    let text = &with_plain_spaces(text);
     let (mut summaries, mut above) = (Summaries::new(text, hints), "");
     for (line, number) in text.lines().zip(1..) {
         if let Some(found) = ESTIMATE.captures(line) {
@@ -79,6 +86,7 @@ fn criterion(text: &str, hints: &Hints) -> Result<Contents> {
 }
 
 fn libtest(text: &str, hints: &Hints) -> Result<Contents> {
+    let text = &with_plain_spaces(text);
     let (mut summaries, mut name) = (Summaries::new(text, hints), None);
     for (line, number) in text.lines().zip(1..) {
         // What a benchmark prints comes between its name and its result.

@@ -129,7 +129,8 @@ fn what_cargo_bench_prints_is_read_whatever_lies_between_a_name_and_its_time() {
              test a/long/name ... loading\nbench:   2,000,000 ns/iter (+/- 0)\n"
         )
     };
-    for imported in [both(&criterion(1), &criterion(3)), both(&libtest(1), &libtest(3))] {
+    let pasted = |text: String| text.replace(' ', "\u{a0}");
+    for imported in [both(&criterion(1), &pasted(criterion(3))), both(&libtest(1), &pasted(libtest(3)))] {
         let estimates = |found: Measured<Sides<Runs>>| (found.name, found.values.off[0][1], found.values.on[0][1]);
         let found: Vec<_> = imported.unwrap().benchmarks.into_iter().map(estimates).collect();
         assert_eq!(found, [("a b".into(), 1e3, 3e3), ("a/long/name".into(), 2e6, 2e6)]);
