@@ -7,6 +7,7 @@ use flagcost_reports::model::{ExpectedRows, Instrument, Metric, OneSided, Side, 
 use crate::harnesses::{Listed, Listing};
 use crate::observation::Observation;
 use crate::plan::Criteria;
+use crate::plan::budget::own_measurement;
 
 #[derive(Default)]
 pub struct Inventory {
@@ -92,8 +93,12 @@ impl Inventory {
     }
 
     fn has(&self, benchmark: &str, metric: &Metric, instruments: &[Instrument]) -> bool {
-        Side::BOTH.into_iter().any(|side| self.listed[side][benchmark].figures.contains(metric))
-            || (!matches!(metric, Metric::Figure(_)) && instruments.contains(&metric.instrument()))
+        let reports = |metric| Side::BOTH.into_iter().any(|side| self.listed[side][benchmark].figures.contains(metric));
+        // A benchmark may report a measurement of its own in place of a time, and that is gated instead.
+        let own = own_measurement();
+        let is_replaced = *metric == Metric::Time && reports(&own) && self.rough_times(benchmark).is_none();
+        reports(metric)
+            || (!matches!(metric, Metric::Figure(_)) && !is_replaced && instruments.contains(&metric.instrument()))
     }
 
     /// Names the metrics that were asked for by name, and that `harness` cannot give.

@@ -113,6 +113,10 @@ fn a_command_that_prints_results_has_their_rows_and_their_precision() {
     let whole = project.compare(&format!("--env COST=300 --run ./go --harness program {GLANCE}"));
     assert_eq!(whole.names(), ["./go"]);
 
+    let project = project.script("untimed", "printf 'BenchmarkB-2 \\t 10\\t %s misses\\nok %s\\n' ${COST:-1} $$");
+    let ran = project.compare("--env COST=3 --run ./untimed --precision 50%").exits(1);
+    assert_eq!(ran.values("BenchmarkB-2", "figure:measurement"), [1.0, 3.0]);
+
     // 3 may be 2.5 on one side and 3.5 on the other.
     let ran = project.compare("--env COST=1 --run ./rounded --metrics time --time-limit 5s").exits(3);
     assert!(ran.row("tiny", "time").interval.is_none_or(|[_, high]| high > 0.3));

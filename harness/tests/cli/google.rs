@@ -28,6 +28,12 @@ const SUITE: &str = r#"#include <benchmark/benchmark.h>
     }
     BENCHMARK(first)->Name("manual first")->Iterations(4)->UseManualTime();
 
+    static int rows = 1;
+    void insert(State& s) { rows = ON ? 400 : 1; for (auto _ : s) s.SetIterationTime(1e-3); }
+    void scan(State& s) { for (auto _ : s) s.SetIterationTime(rows * 1e-3); }
+    BENCHMARK(insert)->Name("table insert")->UseManualTime();
+    BENCHMARK(scan)->Name("table scan")->UseManualTime();
+
     void counted(State& s) { boxes(50); for (auto _ : s) { boxes(ON ? 3 : 1); work(ON ? 2000 : 1000); } }
     void paused(State& s) { for (auto _ : s) { s.PauseTiming(); boxes(50); work(9000); s.ResumeTiming(); boxes(ON ? 3 : 1); work(ON ? 2000 : 1000); } }
     void clocked(State& s) { timespec t; for (auto _ : s) { clock_gettime(CLOCK_THREAD_CPUTIME_ID, &t); boxes(1); clock_gettime(CLOCK_THREAD_CPUTIME_ID, &t); } }
@@ -44,7 +50,8 @@ const SUITE: &str = r#"#include <benchmark/benchmark.h>
         const char *own = getenv("OWN") ?: "";
         if (strcmp(own, "options")) Initialize(&c, v);
         if (!strcmp(own, "filter")) SetBenchmarkFilter("first");
-        ConsoleReporter shown;
+        ConsoleReporter shown, earlier;
+        if (!strcmp(own, "twice")) RunSpecifiedBenchmarks(&earlier);
         CSVReporter saved;
         if (!strcmp(own, "csv")) RunSpecifiedBenchmarks(&shown, &saved); else RunSpecifiedBenchmarks();
     }"#;
@@ -60,8 +67,8 @@ fn google_benchmark_is_run_as_its_source_and_its_main_ask() {
     let first = "manual first/iterations:4/manual_time";
 
     let plain =
-        ["", "COST=1"].map(|flag| project.printed("env", &format!("{flag} build/bench --benchmark_filter=manual")));
-    let ran = compare("cd build && env A=1 nice ./bench --benchmark_filter=manual", GLANCE).exits(3);
+        ["", "COST=1"].map(|flag| project.printed("env", &format!("{flag} build/bench --benchmark_filter=^manual")));
+    let ran = compare("cd build && env A=1 nice ./bench --benchmark_filter=^manual", GLANCE).exits(3);
     assert_eq!(ran.times(r"manual (a[1]{}^\)/manual_time"), [2e3, 800e3]);
     assert_eq!(ran.agrees_with(&project.analyzed(plain), "time").times(first), [1e3, 400e3]);
 
@@ -73,6 +80,12 @@ fn google_benchmark_is_run_as_its_source_and_its_main_ask() {
         let ran = compare(command, &format!("{GLANCE} --prepare true")).exits(3);
         assert_eq!((ran.names(), ran.times(first)), (vec![first.to_owned()], [1e3, 400e3]), "{command}");
     }
+
+    project.write("own.json", "kept");
+    let ran =
+        compare("build/bench --benchmark_out=own.json", "--filter table --metrics time --watch 10ms --time-limit 5m");
+    assert_eq!((ran.exits(1).times("table scan/manual_time"), &*project.read("own.json")), ([1e6, 400e6], "kept"));
+    assert_eq!(compare("OWN=twice build/bench --benchmark_filter=insert", GLANCE).exits(3).names().len(), 2);
 
     let ran = compare("build/bench", &format!("{GLANCE} --filter helped"));
     assert!(ran.row("helped/process_time", "figure:measurement").change.unwrap() > 3.0);

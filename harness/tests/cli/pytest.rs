@@ -15,8 +15,11 @@ def test_shuffled(benchmark, kind):
     benchmark(spend, 10 * COST)
     assert 9e-6 < benchmark.stats.stats.mean < 1
 def test_by_name(request): request.getfixturevalue('benchmark')(spend, 10)
-def test_not_by_name(request): open('plain-runs', 'a').write('.')
-def test_plain(): assert not os.environ.get('FLAGCOST_PLAIN_TESTS')
+ROWS = [10]
+def test_load(): ROWS[0] *= COST
+def test_scan(benchmark): benchmark(spend, ROWS[0])
+def test_expects(benchmark):
+    with pytest.raises(ZeroDivisionError): benchmark(lambda: 1 / 0)
 def test_cached(benchmark): benchmark.pedantic(functools.cache(lambda: spend(10 * COST)))
 def test_jobs(benchmark):
     jobs = [10] * 7 + [9000] * 2
@@ -26,6 +29,9 @@ def test_traced(benchmark):
     sys.settrace(lambda *_: spend(1000))
     try: benchmark(lambda: spend(10))
     finally: sys.settrace(None)
+def test_plain(): pass
+def test_not_by_name(request): open('plain-runs', 'a').write('.')
+def test_last(): assert not os.environ.get('FLAGCOST_PLAIN_TESTS')
 ";
 
 fn has_plugins() -> bool {
@@ -52,7 +58,7 @@ fn tests_are_run_as_they_are_written() {
     let times = ["cached", "jobs", "traced"]
         .map(|test| ran.times(&format!("test_speed.py::test_{test}")).map(|time| (time / 1e3).round()));
     assert_eq!(times, [[10.0, 4000.0], [10.0, 10.0], [10.0, 10.0]]);
-    ran.agrees_with(&project.analyzed(plain), "time");
+    ran.agrees_with(&project.analyzed(plain), "time").says("test_expects` was skipped");
     assert_eq!(project.read("plain-runs"), "..");
     assert!(!project.root.join(".coverage").exists());
 }

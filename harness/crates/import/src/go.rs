@@ -1,24 +1,60 @@
 //! The text that `go test -bench` prints: a line for each run, with a name, a count, and values with their units.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use flagcost_reports::model::{Failure, Metric, Unit};
+use regex::Regex;
+use serde::Deserialize;
 
 use super::{Contents, Format, Measured, Recording, units};
 
 pub const FORMAT: Format = Format {
-    name: "the text of `go test -bench`",
-    recognises: |text| text.lines().any(|line| result(line).is_some()),
-    read: |text, _| read(text),
+    name: "the text or JSON of `go test -bench`",
+    recognises: |text| {
+        let is_result = |line: &str| line.contains("Benchmark") && !figures(line).is_empty();
+        without_events(text).lines().any(is_result)
+    },
+    read: |text, _| read(&without_events(text)),
 };
 
-/// The name in a line of results, and the words after its count of iterations.
-fn result(line: &str) -> Option<(&str, Vec<&str>)> {
-    let mut words = line.split_whitespace();
-    let name = words.next().filter(|name| name.starts_with("Benchmark") && line.contains("/op"))?;
-    words.next()?.parse::<u64>().ok()?;
-    Some((name, words.collect()))
+/// A line of `go test -json`, which wraps the text in pieces.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Event {
+    #[serde(rename = "Action")]
+    _action: String,
+    #[serde(default)]
+    output: String,
+}
+
+fn without_events(text: &str) -> String {
+    let unwrapped = |line: &str| serde_json::from_str(line).map_or_else(|_| line.to_owned(), |it: Event| it.output);
+    text.split_inclusive('\n').map(unwrapped).collect()
+}
+
+/// The name that a line gives. What a benchmark prints can come before it, but only a name is followed by a tab.
+fn name(line: &str) -> Option<&str> {
+    static NAME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^\s*(Benchmark\S*)|(Benchmark\S*) *\t").expect("the pattern is well formed"));
+    NAME.captures(line).map(|found| found.extract::<1>().1[0])
+}
+
+/// The values and units that end a line of results. They are read from its end, since the benchmark can print into it.
+fn figures(line: &str) -> Vec<(f64, &str)> {
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let (_, pairs) = words.as_rchunks();
+    let pairs = pairs
+        .iter()
+        .rev()
+        .map_while(|[value, unit]: &[&str; 2]| value.parse().ok().zip(unit.parse::<f64>().is_err().then_some(*unit)));
+    let mut figures: Vec<_> = pairs.collect();
+    figures.reverse();
+    let count = words.iter().rev().nth(2 * figures.len());
+    let has_count = count.is_some_and(|count| count.ends_with(|c: char| c.is_ascii_digit()));
+    let is_gos = figures.iter().any(|(_, unit)| unit.ends_with("/op")) || line.matches('\t').count() > 1;
+    if has_count && is_gos { figures } else { Vec::new() }
 }
 
 fn read(text: &str) -> Result<Contents> {
@@ -35,18 +71,21 @@ fn read(text: &str) -> Result<Contents> {
             recording.warnings.push(format!("Line {number} says `{}`.", line.trim()));
         }
         // What a benchmark prints comes between its name and its results.
-        let joined = unfinished.map(|name| format!("{name} {line}"));
-        let Some((name, words)) = result(line).or_else(|| result(joined.as_deref()?)) else {
-            unfinished = line.split_whitespace().next().filter(|name| name.starts_with("Benchmark")).or(unfinished);
-            continue;
-        };
-        unfinished = None;
-        for pair in words.chunks(2) {
-            let value = pair[0].parse::<f64>().ok().zip(pair.get(1));
-            let (value, unit) =
-                value.with_context(|| format!("line {number}: `{}` is not a value with its unit", pair.join(" ")))?;
-            let (metric, (factor, base)) = match *unit {
+        unfinished = name(line).or(unfinished);
+        let figures = figures(line);
+        let has_count = line.split_whitespace().nth(1).is_some_and(|word| word.parse::<u64>().is_ok());
+        ensure!(
+            !(figures.is_empty() && line.starts_with("Benchmark") && has_count && line.contains("/op")),
+            "line {number}: `{}` has something that is not a value with its unit",
+            line.trim()
+        );
+        let Some(name) = unfinished.take_if(|_| !figures.is_empty()) else { continue };
+        // A benchmark that hides its time is judged by the first figure that it reports instead.
+        let main = figures.iter().position(|(_, unit)| *unit == "ns/op").unwrap_or(0);
+        for (at, (value, unit)) in figures.into_iter().enumerate() {
+            let (metric, (factor, base)) = match unit {
                 "ns/op" => (None, (1.0, Unit::Nanoseconds)),
+                other if at == main => (None, units::base(other)),
                 "B/op" => (Some(Metric::AllocatedBytes), (1.0, Unit::Bytes)),
                 "allocs/op" => (Some(Metric::Allocations), (1.0, Unit::Count)),
                 other => (Some(Metric::Figure(other.to_owned())), units::base(other)),

@@ -197,7 +197,9 @@ fn contents(path: &Path, hints: &Hints) -> Result<Contents> {
 fn parse(text: &str, hints: &Hints) -> Result<Contents> {
     // A lost character could be the µ of a unit, or all that tells two names apart.
     if let Some(line) = text.lines().position(|line| line.contains(['\u{fffd}', '\0'])) {
-        bail!("line {} is not UTF-8 text. Save it as plain text in UTF-8, such as a spreadsheet's CSV UTF-8", line + 1);
+        let remedy =
+            "Unpack it if it is compressed, or save it as plain text in UTF-8, such as a spreadsheet's CSV UTF-8";
+        bail!("line {} is not UTF-8 text. {remedy}", line + 1);
     }
     let text = &without_colours(text);
     let format = format_of(text).with_context(unknown_format);

@@ -183,6 +183,26 @@ fn pyperfs_workers_are_runs_and_jmhs_units_go_up_to_days() {
 }
 
 #[test]
+fn no_go_benchmark_is_lost_for_what_it_prints_or_hides_or_for_being_json() {
+    let text = |time: u32| {
+        format!(
+            "3 rows..BenchmarkDot-2  \t3 rows..    5\t {time} ns/op\nBenchmarkLog-2 \tread 3 5 rows\n 5\t {time} ns/op\n\
+             BenchmarkOwn-2 \t 5\t {time} misses/item\t 7 other\n"
+        )
+    };
+    let event = |piece: &str| serde_json::json!({"Action": "output", "Output": piece}).to_string() + "\n";
+    let json = "{\"Action\":\"start\"}\n".to_owned() + &text(3).split_inclusive('\t').map(event).collect::<String>();
+    for on in [text(3), json] {
+        let imported = both(&text(1), &on).unwrap();
+        assert_eq!(
+            firsts(&imported)[..3],
+            ["BenchmarkDot-2", "BenchmarkLog-2", "BenchmarkOwn-2"].map(|it| (it, 1.0, 3.0))
+        );
+        assert_eq!(imported.benchmarks.iter().filter(|it| it.metric.is_none()).count(), 3);
+    }
+}
+
+#[test]
 fn gos_packages_are_in_the_names_of_both_sides_or_of_neither() {
     let package = |name: &str, time: u32| format!("pkg: {name}\nBenchmarkA-8 10 {time} ns/op\n");
     let added = both(&package("m/a", 1), &(package("m/a", 3) + &package("m/b", 5))).unwrap();

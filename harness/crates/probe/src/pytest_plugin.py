@@ -189,7 +189,7 @@ class Probe:
         self.stirred = [bytearray(int(2 ** draw.uniform(5, 16))) for _ in range(256 if seed else 0)][::2]
         self.plain_tests = plain_tests
         self.served: set[str] = set()
-        self.is_serving = False
+        self.is_serving = self.is_trying = False
 
     def tell(self, *numbers: int, text: bytes = b"") -> None:
         padded = [*(min(max(number, 0), sys.maxsize) for number in numbers), *[0] * (12 - len(numbers))]
@@ -208,6 +208,7 @@ class Probe:
         name = fixture.fullname.encode(errors="backslashreplace")
         self.tell(Reply.ARRIVED, 1, os.getpid(), *benchmark.plain_run(), text=name)
         while (request := self.listen()[0]) != Request.SKIP:
+            self.is_trying = request == Request.ONCE
             with undisturbed(fixture._disable_gc):
                 if request == Request.ONCE:
                     benchmark.batch(Regions(fixture._timer, Mode.TIME, []), 1)
@@ -240,9 +241,19 @@ class Probe:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        """Keeps the tests that have the fixture, and those that could ask for it until a launch has shown otherwise."""
+        """Keeps each file's tests up to its last benchmark, which may rely on what those before it leave.
+
+        One that could ask for the fixture counts as a benchmark until a launch has shown otherwise.
+        """
         plain = set(self.plain_tests.read_text("utf-8").splitlines())
-        items[:] = [item for item in items if may_benchmark(item) and ascii(item.nodeid) not in plain]
+        last = {it.path: at for at, it in enumerate(items) if may_benchmark(it) and ascii(it.nodeid) not in plain}
+        items[:] = [item for at, item in enumerate(items) if at <= last.get(item.path, -1)]
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # The test expects the exception of its first call, so pytest-benchmark would have no time for it.
+        if self.is_serving and self.is_trying and report.when == "call" and not report.failed:
+            self.tell(Reply.RAN, 0, Style.PLAIN)
+            self.is_serving = self.listen()[0] != Request.SKIP
 
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
         # An exception has ended the conversation. Stopping here shows flagcost its traceback.

@@ -43,7 +43,11 @@ impl Google {
         let (found, subject) = (&self.surveyed[side][name], self.subject(executable, side, name));
         let ((rehearsal, repetitions), first) = (subject.rehearsal(), found.regions.unwrap_or(1));
         let launch = |order: Order| {
-            subject.launch(&Order { slots: [order.slots, more.slots.clone()].concat(), size: order.size, ..*more })
+            subject.launch(&Order {
+                slots: [order.slots, more.slots.clone()].concat(),
+                size: order.size,
+                ..more.clone()
+            })
         };
         if let Some(iterations) = found.benchmark.set_count() {
             return Ok((launch(rehearsal.with(Slot::CountFrom, 1))?, iterations * repetitions as f64));

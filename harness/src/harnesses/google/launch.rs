@@ -1,7 +1,7 @@
 //! Google Benchmark's command line, and what one launch leaves: its file of results, and the timer library's numbers.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -30,6 +30,10 @@ pub struct Order {
     pub slots: Vec<(Slot, u64)>,
     /// What it may take beyond the time-out, which is for one repetition.
     pub patience: Duration,
+    /// The benchmarks that run before it in its process.
+    pub earlier: Vec<Benchmark>,
+    /// Whether those are all that the command runs. A filter for thousands of names could be too long.
+    pub is_unfiltered: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -93,8 +97,10 @@ impl Launcher {
 
     pub fn list(&self, executable: &Executable) -> Result<Vec<Benchmark>> {
         let printed = |more: &[String]| {
+            // Listing empties the file of results, which must not be the user's.
+            let out = format!("--benchmark_out={}", self.file(Side::Off, "listed").display());
             let arguments =
-                [&["--benchmark_list_tests=true".into(), "--benchmark_format=console".into()], more].concat();
+                [&["--benchmark_list_tests=true".into(), "--benchmark_format=console".into(), out], more].concat();
             // A `main` that ignores its arguments would otherwise run the whole suite.
             let variable = ("BENCHMARK_LIST_TESTS", "true".as_ref());
             launches::run(executable, &arguments, &[variable], self.timeout)?.stdout.text()
@@ -121,6 +127,12 @@ impl Launcher {
 
     pub fn alone(&self, executable: &Executable, side: Side, benchmark: &Benchmark, order: &Order) -> Result<Outcome> {
         self.finish(self.start(executable, side, benchmark, order)?, side, benchmark, order)
+    }
+
+    /// The outcomes of the earlier benchmarks of the `order`, and of the `last`.
+    pub fn all(&self, executable: &Executable, side: Side, last: &Benchmark, order: &Order) -> Result<Vec<Outcome>> {
+        let (runs, slots) = self.results(self.start(executable, side, last, order)?, side, last, order)?;
+        order.earlier.iter().chain([last]).map(|benchmark| outcome(own(&runs, benchmark)?, slots.clone())).collect()
     }
 
     pub fn in_turns(&self, draw: &Draw, benchmarks: Sides<&Benchmark>, order: &Order) -> Result<Sides<Launched>> {
@@ -175,8 +187,9 @@ impl Launcher {
         std::fs::write(self.file(side, "json"), [])?;
         let (mut command, log) = (executable.command(), Log::new()?);
         without_aslr(&mut command);
+        let filters: Vec<String> = order.earlier.iter().chain([benchmark]).map(Benchmark::filter).collect();
+        command.args((!order.is_unfiltered).then(|| format!("--benchmark_filter={}", filters.join("|"))));
         command.env(slots::VARIABLE.to_str()?, self.file(side, "slots")).args(options).args([
-            format!("--benchmark_filter={}", benchmark.filter()),
             format!("--benchmark_out={}", self.file(side, "json").display()),
             "--benchmark_out_format=json".into(),
             "--benchmark_report_aggregates_only=false".into(),
@@ -185,24 +198,36 @@ impl Launcher {
         Ok((Child::spawn(command.stdout(log.stdio()?).stderr(log.stdio()?))?, log))
     }
 
-    fn finish(
+    fn finish(&self, started: (Child, Log), side: Side, benchmark: &Benchmark, order: &Order) -> Result<Outcome> {
+        let (runs, slots) = self.results(started, side, benchmark, order)?;
+        outcome(own(&runs, benchmark)?, slots)
+    }
+
+    /// The runs of each benchmark, and the library's numbers.
+    fn results(
         &self,
         (mut child, log): (Child, Log),
         side: Side,
         benchmark: &Benchmark,
         order: &Order,
-    ) -> Result<Outcome> {
+    ) -> Result<(Vec<Vec<Run>>, Vec<u64>)> {
         let exit = child.wait(Some(self.timeout + order.patience))?;
         ensure!(exit.success(), Fault::new(format!("the benchmark {exit}"), log.tail()));
         let text = String::from_utf8_lossy(&std::fs::read(self.file(side, "json"))?).into_owned();
         ensure!(is_precise(&text), OwnMain);
         let mut runs = runs(&text)?;
-        ensure!(runs.iter().all(|runs| runs[0].name == benchmark.name), OwnMain);
+        let asked: HashSet<&str> = order.earlier.iter().chain([benchmark]).map(|it| &*it.name).collect();
+        ensure!(runs.iter().all(|runs| asked.contains(&*runs[0].name)), OwnMain);
         runs.sort_by_key(|runs| runs[0].place);
         let slots = std::fs::read(self.file(side, "slots"))?;
         let slots = slots.as_chunks().0.iter().map(|bytes| u64::from_ne_bytes(*bytes)).collect();
-        outcome(runs.get(benchmark.place).context("Google Benchmark reported no time for it")?, slots)
+        Ok((runs, slots))
     }
+}
+
+/// Those of `benchmark`. A `main` that runs its suite twice lists it twice, and saves only the last.
+fn own<'a>(runs: &'a [Vec<Run>], benchmark: &Benchmark) -> Result<&'a [Run]> {
+    Ok(runs.iter().filter(|runs| runs[0].name == benchmark.name).nth(benchmark.place).context(OwnMain)?)
 }
 
 impl Order {

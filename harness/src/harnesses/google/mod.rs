@@ -7,6 +7,7 @@ mod benchmark;
 mod counting;
 mod launch;
 mod pace;
+mod suite;
 mod survey;
 
 use std::collections::HashMap;
@@ -18,6 +19,7 @@ use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 use self::benchmark::Clock;
 use self::launch::{Launched, Launcher, Outcome, OwnMain};
 use self::pace::Pace;
+use self::suite::Suite;
 use self::survey::{Subject, Surveyed};
 use super::{
     BlockRequest, Design, Harness, LAUNCH_LENGTH, Listed, Listing, Prepared, Runner, Settings, WatchRequest, failure,
@@ -42,9 +44,9 @@ pub const HARNESS: Harness = Harness {
     recognises: |executable| executable.role == Role::Program && MARKS.iter().any(|mark| holds(&executable.path, mark)),
     instruments: &[Instrument::Clock, Instrument::Usage, Instrument::Callgrind, Instrument::Heap],
     open: |randomiser, settings| {
-        let (launcher, (surveyed, paces)) =
+        let (launcher, (surveyed, suite, paces)) =
             (Launcher::new(&settings.scratch, settings.criteria.timeout), Default::default());
-        Box::new(Google { randomiser, settings, launcher, surveyed, paces, has_own_main: false })
+        Box::new(Google { randomiser, settings, launcher, surveyed, suite, paces, has_own_main: false })
     },
 };
 
@@ -60,6 +62,7 @@ struct Google {
     settings: Settings,
     launcher: Launcher,
     surveyed: Sides<HashMap<String, Surveyed>>,
+    suite: Suite,
     /// Each is chosen in its benchmark's first block.
     paces: HashMap<String, Pace>,
     has_own_main: bool,
@@ -75,9 +78,10 @@ impl Google {
         let (order, benchmarks) = (pace.order(length), Sides::new(|side| &self.surveyed[side][name].benchmark));
         let both = match pace.takes_turns {
             true => self.launcher.in_turns(draw, benchmarks, &order)?,
-            false => {
-                in_order(draw.first, |side| self.subject(&draw.sides[side], side, name).launch(&order).on_side(side))?
-            }
+            false => in_order(draw.first, |side| {
+                let order = if pace.follows_others { &self.suite.up_to(side, name, &order) } else { &order };
+                self.subject(&draw.sides[side], side, name).launch(order).on_side(side)
+            })?,
         };
         // On a busy machine, waiting for a core can be most of the real time. Both sides must go by one clock.
         let goes_by_cpu = benchmarks.on.clock() != Clock::Manual && both.off.never_waited() && both.on.never_waited();
@@ -99,6 +103,10 @@ impl Google {
             .into_iter()
             .chain(pace.is_threaded.then(|| Observation::Concurrent(name.to_owned(), Concurrency::Threads)))
             .collect()
+    }
+
+    fn restart(&mut self, name: &str, pace: Pace) -> Vec<Observation> {
+        [Observation::Restart(name.to_owned())].into_iter().chain(self.set_pace(name, pace)).collect()
     }
 
     fn measure(&mut self, draw: &Draw, block: Block, name: &str) -> Result<Vec<Observation>> {
@@ -139,7 +147,10 @@ impl Google {
             && pace.repetition < plain.repetition
             && !ladder::reads_alike(&[Misreading::MissesCost], trial)?
         {
-            return Ok([Observation::Restart(name.to_owned())].into_iter().chain(self.set_pace(name, plain)).collect());
+            return Ok(self.restart(name, plain));
+        }
+        if may_pass && !pace.follows_others && !self.stands_alone(draw, name, times)? {
+            return Ok(self.restart(name, pace.after_others()));
         }
         let sample = |metric: &Metric| {
             let pairs = paired(both.map(|side| &side.of(metric).each[..]));
@@ -169,6 +180,7 @@ impl Runner for Google {
             }
             let surveyed = Subject { launcher: &self.launcher, executable, side, benchmark: &benchmark }.survey();
             process::check_interrupt()?;
+            self.suite.members[side].extend(surveyed.is_ok().then(|| (name.clone(), benchmark.clone())));
             match surveyed {
                 Ok(Outcome::Timed(surveyed)) => {
                     let listed = Listed::new(&name, Some(surveyed.iteration.as_secs_f64() * 1e9));
@@ -183,6 +195,7 @@ impl Runner for Google {
                 }
             }
         }
+        self.suite.is_whole[side] = listing.filtered_out.is_empty() && listing.faults.is_empty();
         Ok(listing)
     }
 

@@ -21,6 +21,8 @@ pub struct Pace {
     /// How long the loop of a repetition takes. `None` leaves it as it is written.
     pub repetition: Option<Duration>,
     pub takes_turns: bool,
+    /// Whether the benchmarks before it run in each of its launches, since what they leave changes its cost.
+    pub follows_others: bool,
     /// How many times longer that is than what it reports.
     pub stretch: f64,
     set_up: Duration,
@@ -41,6 +43,7 @@ impl Pace {
         Pace {
             repetition: (!is_set).then_some(repetition),
             takes_turns: false,
+            follows_others: false,
             stretch,
             set_up,
             is_threaded,
@@ -52,6 +55,10 @@ impl Pace {
     pub fn alone(self, length: Duration) -> Pace {
         let repetition = self.repetition.map(|own| own.max(length).max(Rung::Long.length()));
         Pace { repetition, takes_turns: false, ..self }
+    }
+
+    pub fn after_others(self) -> Pace {
+        Pace { follows_others: true, ..self.alone(Duration::ZERO) }
     }
 
     pub fn as_written(self) -> Pace {
@@ -77,7 +84,7 @@ impl Pace {
             }
         });
         let slots = vec![(Slot::OfFamily, self.has_own_threads.into())];
-        Order { size, slots, patience: length * 2 * SET_UP_ALLOWANCE }
+        Order { size, slots, patience: length * 2 * SET_UP_ALLOWANCE, ..Order::default() }
     }
 }
 

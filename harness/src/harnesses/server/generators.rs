@@ -31,6 +31,11 @@ impl Report {
         serde_json::from_str(&text).ok().and_then(|json| Report::from_json(&json)).or_else(|| Report::from_text(&text))
     }
 
+    /// How many reports `text` holds. Their sum would let a quick load hide the cost of a slow one.
+    pub fn count(text: &str) -> usize {
+        text.matches("Requests/sec:").count() + text.matches("\"statusCodeDistribution\"").count()
+    }
+
     fn from_json(json: &Value) -> Option<Report> {
         let counts = |key: &str| {
             json[key].as_object().into_iter().flatten().filter_map(|(what, count)| Some((what, count.as_f64()?)))
@@ -132,6 +137,7 @@ mod tests {
             let report =
                 Report { served: 896.0, failed: 7.0, throughput: 448.0, latencies: [(50, 5e5), (99, 1.25e9)].into() };
             assert_eq!(Report::read(text), Some(report), "{text}");
+            assert_eq!([text, &text.repeat(2)].map(Report::count), [1, 2]);
         }
         assert_eq!(
             [Report::read("done in 3 s"), Report::read("Requests/sec: 5"), Report::read("{}")],

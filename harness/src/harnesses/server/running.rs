@@ -101,11 +101,14 @@ impl Running {
         let (used, counted) = (accounts::family_so_far(pid), self.started.counters.read()?);
         self.child().resume();
 
-        let (report, output) = (Report::read(&stdout.text()?), process::Output { exit, stdout, stderr });
+        let text = stdout.text()?;
+        let (report, output) = (Report::read(&text), process::Output { exit, stdout, stderr });
         let went_well = exit.success() && report.as_ref().is_none_or(|report| report.failed == 0.0);
         self.check_alive(if went_well { Duration::ZERO } else { DYING }, "under load")?;
         let failure = |reason: String| Fault::new(reason, format!("{}\n{}", output.tail(), self.log.tail()));
         ensure!(exit.success(), failure(format!("the load {exit}")));
+        let several = "the load prints several reports. Compare each load by itself, and send a warm-up's to /dev/null";
+        ensure!(Report::count(&text) <= 1, failure(several.into()));
         let is_served = report.as_ref().is_none_or(|report| report.served > report.failed);
         ensure!(is_served, failure("half of the load's requests or more failed. Check its address".into()));
         let used = used.zip(used_before).map(|(now, before)| Resources {
