@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use flagcost_reports::model::{Side, Sides};
 
 use crate::fault::Fault;
+use crate::randomiser::InPlace;
 use layout::link::Record;
 use process::os;
 
@@ -28,15 +30,16 @@ pub const LIBRARY_PATH: &str = if cfg!(windows) {
 };
 
 /// What an executable was asked for as.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Bench,
+    #[default]
     Program,
     /// A shell that runs the user's command, so the executable says nothing about the flag.
     Shell,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Executable {
     /// The target's or the program's name.
     pub name: String,
@@ -49,11 +52,24 @@ pub struct Executable {
     /// The whole environment; nothing else is inherited.
     pub environment: Environment,
     pub link: Option<Record>,
+    /// What was built for its side and runs in its processes. It is known once it has been listed.
+    pub products: Vec<Product>,
+    /// The layouts that stand in for those, for as long as this launch is kept.
+    pub in_place: Vec<Arc<InPlace>>,
     /// The version of each package in its build.
     pub libraries: BTreeMap<String, String>,
     pub companions: Companions,
     /// What gives its benchmarks the names that the other side has for them.
     pub pairs: Vec<Pair>,
+}
+
+/// A program or a shared library that flagcost built.
+#[derive(Clone, Debug)]
+pub struct Product {
+    pub path: PathBuf,
+    pub link: Option<Record>,
+    /// A digest of all that decides how it runs.
+    pub code: u64,
 }
 
 /// In a benchmark's name, `on` replaces what `off` matches.
@@ -64,7 +80,7 @@ pub struct Pair {
     pub on: String,
 }
 
-fn as_text<S: serde::Serializer>(pattern: &regex::Regex, to: S) -> Result<S::Ok, S::Error> {
+pub fn as_text<S: serde::Serializer>(pattern: &regex::Regex, to: S) -> Result<S::Ok, S::Error> {
     to.serialize_str(pattern.as_str())
 }
 
@@ -270,19 +286,7 @@ mod tests {
     use super::*;
 
     fn bare(path: &str) -> Executable {
-        Executable {
-            name: "x".into(),
-            role: Role::Program,
-            launcher: Vec::new(),
-            path: path.into(),
-            arguments: Vec::new(),
-            directory: "/".into(),
-            environment: Environment::new(),
-            link: None,
-            libraries: BTreeMap::new(),
-            companions: Companions::default(),
-            pairs: Vec::new(),
-        }
+        Executable { path: path.into(), directory: "/".into(), ..Executable::default() }
     }
 
     #[test]

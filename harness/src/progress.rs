@@ -89,6 +89,18 @@ pub fn standing(detail: String, left: Duration) {
     with(|progress| progress.estimate(detail, Some(left)));
 }
 
+/// Says something that stays on the screen.
+pub fn say(text: &str) {
+    log::info!("{text}");
+    with(|progress| {
+        let line = format!("{}{text}", progress.subject);
+        match &progress.bar {
+            Some(bar) => bar.println(one_line(&line)),
+            None => progress.print(&line),
+        }
+    });
+}
+
 /// Shows a row that is settled, and that stands out.
 pub fn settled(row: &str) {
     with(|progress| match progress.bar {

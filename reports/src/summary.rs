@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::grid::{Cell, Column, Grid, Tone};
-use crate::model::{Comparison, Direction, Evidence, Metric, Results, Row, Share, Verdict};
+use crate::model::{Caveat, Comparison, Direction, Evidence, Metric, Results, Row, Share, Verdict};
 use crate::table::{self, Footnotes, Labels};
 use crate::text::{line, shortened};
 use crate::{numbers, words};
@@ -76,6 +76,8 @@ impl<'a> Entry<'a> {
         Some(match (self.row.verdict, self.row.direction) {
             (Some(Verdict::Over), _) => Reason::Over,
             (Some(Verdict::Unclear), _) => Reason::Unclear,
+            // Its note says how little such a pass rules out.
+            (_, Direction::None) if self.row.has_caveat(&Caveat::FewLongRuns(0)) => Reason::Costs,
             _ if !table::stands_out(self.row) => return None,
             _ if !self.is_primary() => Reason::Secondary,
             (_, Direction::Saves) => Reason::Saves,
@@ -186,7 +188,9 @@ impl<'a> Summary<'a> {
     /// What the evidence says of the first few benchmarks that are shown.
     pub fn findings(&self, most: usize) -> Vec<String> {
         let mut explained: Vec<(&Comparison, &Evidence)> = Vec::new();
-        for entry in self.shown.iter().filter(|entry| entry.row.direction != Direction::None) {
+        for entry in
+            self.shown.iter().filter(|it| it.row.direction != Direction::None || it.row.has_caveat(&Caveat::Threads))
+        {
             let is_new = |evidence: &&Evidence| explained.iter().all(|(_, known)| !std::ptr::eq(*known, *evidence));
             explained.extend(entry.evidence().filter(is_new).map(|evidence| (entry.comparison, evidence)));
         }

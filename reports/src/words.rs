@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use crate::model::{
-    Comparison, Direction, Failure, FeatureChange, Interaction, Metric, OneSided, Outcome, Results, Row, Side, Unit,
-    Verdict,
+    Comparison, Counting, Direction, Failure, FeatureChange, Interaction, Metric, OneSided, Outcome, Results, Row,
+    Side, Unit, Verdict,
 };
 use crate::table::{Footnotes, Labels};
 use crate::text::{line, shortened};
@@ -166,6 +166,8 @@ pub(crate) fn of_each(results: &Results, items: impl Fn(&Comparison) -> Vec<Stri
 
 /// What the reader should do about the verdict.
 pub(crate) fn advice(results: &Results) -> &'static str {
+    let unclear = summary::entries(&results.comparisons).filter(|entry| entry.row.verdict == Some(Verdict::Unclear));
+    let counts_serve = unclear.map(|entry| Counting::of(entry.row)).all(|counting| counting == Counting::Serves);
     match results.verdict {
         Outcome::Error if results.incomplete => {
             "These rows were finished or under way, and are kept. Run it again for a verdict."
@@ -173,9 +175,10 @@ pub(crate) fn advice(results: &Results) -> &'static str {
         Outcome::Within if results.run.bisection.is_some() => "To look for a smaller change, lower the budget.",
         Outcome::Error => "Mend what failed and run it again. Rows that were finished are kept.",
         Outcome::Over => "Reduce the cost, or raise the budget if the change is worth it.",
-        Outcome::Unclear => {
+        Outcome::Unclear if counts_serve => {
             "Measure for longer or on a quieter machine, or gate on an exact metric such as instructions."
         }
+        Outcome::Unclear => "Measure for longer or on a quieter machine.",
         Outcome::Within if results.comparisons.iter().any(|c| !c.warnings.is_empty()) => {
             "Read the warnings before it ships."
         }

@@ -11,7 +11,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let target = env::var("TARGET")?;
     let supported = target.ends_with("-linux-gnu") && env::var("CARGO_CFG_TARGET_POINTER_WIDTH")? == "64";
-    for name in ["stir", "heap", "timer", "witness"] {
+    for name in ["stir", "heap", "timer", "witness", "requests"] {
         let library = out.join(format!("lib{name}.so"));
         if !supported {
             // An empty library tells flagcost to do without.

@@ -13,6 +13,7 @@ use cargo_metadata::{Artifact, BuildScript, Message, Package, PackageId};
 use regex::Regex;
 
 use super::features::Selection;
+use super::python::Maturin;
 use super::units::Units;
 use super::workspace::{self, Workspace};
 use super::wrapper::{self, Orders};
@@ -22,6 +23,8 @@ use crate::plan::{Build, Variant};
 use crate::progress;
 use layout::binary;
 use layout::link::{Caller, Record};
+#[cfg(unix)]
+use process::reaper::{Restore, restore_if_killed};
 
 const SHOW_PROGRESS: [(&str, &str); 2] = [("CARGO_TERM_PROGRESS_WHEN", "always"), ("CARGO_TERM_PROGRESS_WIDTH", "80")];
 /// One drawing of cargo's progress bar, with the units that are done and those in all if it is the build's.
@@ -44,6 +47,9 @@ pub struct Cargo<'a> {
     pub config: cargo_config2::Config,
     pub folder: PathBuf,
     pub orders: Orders,
+    /// The Python project whose extension the package is, and the variables that such a build needs.
+    pub maturin: Option<Maturin>,
+    pub variables: Vec<(&'static str, OsString)>,
 }
 
 /// What one call of cargo reported.
@@ -67,7 +73,17 @@ impl<'a> Cargo<'a> {
         let config = cargo_config2::Config::load_with_cwd(workspace.manifest.parent().unwrap_or(workspace.root()))
             .context("cannot read cargo's configuration")?;
         orders.chained = config.build.rustc_wrapper.clone().filter(|wrapper| !wrapper.as_os_str().is_empty());
-        let cargo = Cargo { workspace, package, options, variant, config, folder, orders };
+        let cargo = Cargo {
+            workspace,
+            package,
+            options,
+            variant,
+            config,
+            folder,
+            orders,
+            maturin: None,
+            variables: Vec::new(),
+        };
         cargo.claim_folder()?;
         Ok(cargo)
     }
@@ -107,6 +123,7 @@ impl<'a> Cargo<'a> {
     pub fn command(&self, subcommand: &str, selection: &Selection) -> Result<Command> {
         let mut cargo = workspace::cargo(&self.workspace.manifest, subcommand);
         cargo.env("CARGO_TARGET_DIR", &self.folder).env("CARGO_BUILD_BUILD_DIR", &self.folder);
+        cargo.envs(self.variables.iter().cloned());
         // The folder is flagcost's own, and it finds link records and fingerprints by this layout.
         cargo.env("CARGO_UNSTABLE_BUILD_DIR_NEW_LAYOUT", "false");
         cargo
@@ -261,6 +278,15 @@ impl Messages {
         })
     }
 
+    /// Each shared library, with the artifact that it is a file of.
+    pub fn shared_libraries(&self) -> impl Iterator<Item = (&Artifact, PathBuf)> {
+        self.linked().filter(|artifact| !artifact.target.is_proc_macro()).flat_map(|artifact| {
+            let files =
+                artifact.filenames.iter().filter(|file| file.extension() == Some(std::env::consts::DLL_EXTENSION));
+            files.map(move |file| (artifact, file.into()))
+        })
+    }
+
     pub fn units(&self) -> Units {
         let mut units = Units::default();
         for artifact in self.linked() {
@@ -286,7 +312,7 @@ impl LockFile {
         {
             let copy = kept.with_extension("before");
             let copy = before.as_ref().map(|bytes| flagcost_reports::write_atomically(&copy, bytes).map(|()| copy));
-            process::reaper::restore_if_killed(Some((path.clone(), copy.transpose()?)));
+            restore_if_killed(&path, copy.transpose()?.map_or(Restore::Remove, Restore::CopyFrom));
         }
         if before.is_none() {
             let _ = fs::copy(&kept, &path);
@@ -303,7 +329,7 @@ impl Drop for LockFile {
             None => drop((fs::copy(&self.path, &self.kept), fs::remove_file(&self.path))),
         }
         #[cfg(unix)]
-        process::reaper::restore_if_killed(None);
+        restore_if_killed(&self.path, Restore::Nothing);
     }
 }
 

@@ -54,19 +54,7 @@ mod tests {
     use super::*;
 
     fn found(line: &str) -> Option<Executable> {
-        let shell = Executable {
-            name: String::new(),
-            role: Role::Shell,
-            launcher: Vec::new(),
-            path: "/bin/sh".into(),
-            arguments: Vec::new(),
-            directory: "/".into(),
-            environment: executable::inherited(),
-            link: None,
-            libraries: Default::default(),
-            companions: Default::default(),
-            pairs: Vec::new(),
-        };
+        let shell = Executable { directory: "/".into(), environment: executable::inherited(), ..Executable::default() };
         without_shell(&shell, line)
     }
 

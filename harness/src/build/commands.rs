@@ -1,5 +1,6 @@
 //! The user's own commands: the one that builds a side, and those that are measured.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -9,6 +10,8 @@ use super::{Built, command_line, native, template};
 use crate::executable::{self, Companions, Environment, Executable, Role};
 use crate::fault::Fault;
 use crate::plan::{Program, Variant};
+
+const PYTHON_PATH: &str = "PYTHONPATH";
 
 fn fill(line: &str, variant: &Variant, folder: &Path) -> String {
     let folder = folder.to_string_lossy();
@@ -20,7 +23,7 @@ fn fill(line: &str, variant: &Variant, folder: &Path) -> String {
 /// Cargo takes two checkouts of a package for one, so a revision's command must not build where the working tree's does.
 fn with_own_target_directory(mut environment: Environment, variant: &Variant, directory: &Path) -> Environment {
     for name in ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"] {
-        if let Some(folder) = environment.get_mut(std::ffi::OsStr::new(name)).filter(|_| variant.revision.is_some()) {
+        if let Some(folder) = environment.get_mut(OsStr::new(name)).filter(|_| variant.revision.is_some()) {
             *folder = directory.join("target").into();
         }
     }
@@ -50,7 +53,10 @@ pub fn build(
 ) -> Result<Built> {
     let (line, mut environment) =
         (fill(line, variant, &folder), with_own_target_directory(executable::inherited(), variant, directory));
-    links.iter().try_for_each(|links| native::record_in(links, &mut environment))?;
+    if let Some(links) = &links {
+        native::install(links)?;
+        native::record_in(links, &mut environment);
+    }
     // With the time of its build in it, code would always differ. This date is the first that a zip file can hold.
     environment.entry("SOURCE_DATE_EPOCH".into()).or_insert("315532800".into());
     let began = SystemTime::now();
@@ -75,8 +81,6 @@ pub struct Setting<'a> {
     pub variant: &'a Variant,
     pub directory: &'a Path,
     pub built: &'a Built,
-    /// The package's programs, which a command may use.
-    pub programs: &'a [Executable],
 }
 
 impl Setting<'_> {
@@ -85,13 +89,11 @@ impl Setting<'_> {
         let filled = fill(line, self.variant, &self.built.folder);
         let shell = self.shell(&program.name, &format!("{filled} {}", process::shell_line(&program.arguments)));
         let Some(mut found) = command_line::without_shell(&shell, &filled) else { return checking_its_pipeline(shell) };
+        if found.environment.get(OsStr::new(PYTHON_PATH)) != shell.environment.get(OsStr::new(PYTHON_PATH)) {
+            self.give_extension(&mut found);
+        }
         found.arguments.extend(program.arguments.iter().map(Into::into));
-        found.link = match &self.built.links {
-            Some(links) => native::link_record(links, &found.path),
-            None => {
-                self.programs.iter().find(|program| program.path == found.path).and_then(|program| program.link.clone())
-            }
-        };
+        found.link = self.built.link_record(&found.path);
         found
     }
 
@@ -114,24 +116,27 @@ impl Setting<'_> {
     }
 
     fn shell(&self, name: &str, line: &str) -> Executable {
-        let environment = self.programs.first().map_or_else(executable::inherited, |first| first.environment.clone());
+        let environment =
+            self.built.programs.first().map_or_else(executable::inherited, |first| first.environment.clone());
         let (path, arguments) = process::os::shell(line);
         let mut shell = Executable {
             name: name.to_owned(),
             role: Role::Shell,
-            launcher: Vec::new(),
             path,
             arguments,
             directory: self.directory.to_owned(),
             environment: with_own_target_directory(environment, self.variant, self.directory),
-            link: None,
-            libraries: Default::default(),
-            companions: Companions::default(),
-            pairs: Vec::new(),
+            ..Executable::default()
         };
-        if !self.programs.is_empty() {
+        if !self.built.programs.is_empty() {
             shell.prepend("PATH", &self.built.folder);
         }
+        self.give_extension(&mut shell);
         shell
+    }
+
+    fn give_extension(&self, executable: &mut Executable) {
+        let folders = self.built.extension.iter().flat_map(|extension| extension.search_path.iter().rev());
+        folders.for_each(|folder| executable.prepend(PYTHON_PATH, folder));
     }
 }

@@ -14,7 +14,9 @@ mod ignored;
 pub mod native;
 mod own;
 mod package;
+mod products;
 mod proof;
+mod python;
 pub mod reach;
 pub mod revision;
 mod shipped;
@@ -39,6 +41,7 @@ use self::cargo::{Cargo, LockFile};
 use self::checkout::Checkout;
 use self::package::Features;
 pub use self::proof::UntestedCfg;
+use self::python::{Extension, Maturin};
 pub use self::shipped::{Described, Shipped};
 use self::units::Units;
 pub use self::units::differences;
@@ -57,7 +60,7 @@ pub struct Built {
     pub executables: Vec<Executable>,
     /// What `{dir}` stands for.
     pub folder: PathBuf,
-    /// Where a build by the user's own command recorded its links.
+    /// Where the links were recorded that cargo does not tell of.
     links: Option<PathBuf>,
     /// The folders that only this side has.
     own_folders: Vec<PathBuf>,
@@ -69,8 +72,10 @@ pub struct Built {
     built_during: Option<std::ops::Range<SystemTime>>,
     /// The files and folders of the build that its executables may read as they run.
     run_time_inputs: Vec<PathBuf>,
-    /// The names of the package's programs that a command can use.
-    programs: Vec<String>,
+    /// The package's programs that a command can use.
+    programs: Vec<Executable>,
+    /// The package as Python imports it.
+    pub extension: Option<Extension>,
     /// The targets that were not built, by name.
     left_out: BTreeMap<String, LeftOut>,
     /// The variables that the compiler or a build script read.
@@ -115,7 +120,9 @@ pub fn uses_cargo(plan: &Plan) -> bool {
         plan.work.benches.as_ref().is_some_and(Vec::is_empty) && plan.work.programs.iter().all(is_command);
     let names_folder = plan.work.programs.iter().any(|program| program.mentions("{dir}"));
     let switches_build = plan.sides.on.needs_cargo() || !plan.build.features.is_empty();
-    plan.build.command.is_none() && (!only_commands || switches_build || names_folder)
+    let has_revision = plan.sides.off.revision.is_some();
+    let has_extension = || has_revision && Maturin::find(&plan.build.directory).is_some();
+    plan.build.command.is_none() && (!only_commands || switches_build || names_folder || has_extension())
 }
 
 /// Whether the package's default features turn on `feature`.
@@ -242,12 +249,14 @@ impl<'a> Builder<'a> {
                         digest::stable(&(command, &variant.value, directory.to_string_lossy()))
                     )),
                 };
-                commands::build(command, variant, &directory, folder("built")?, Some(folder("links")?))?
+                commands::build(command, variant, &directory, folder("side")?, Some(folder("linked")?))?
             } else if uses_cargo(plan) {
                 let folder = self.home.scratch()?;
                 let lenient = plan.sides.off.revision != plan.sides.on.revision;
                 self.with_cargo(plan, side, Purpose::Measuring, |cargo| {
                     let mut built = package::build(cargo, variant, &plan.work, &folder, lenient)?;
+                    let extension = cargo.maturin.as_ref().map(|maturin| maturin.extension(cargo.package, &folder));
+                    built.extension = extension.transpose()?;
                     let lacking: Vec<&str> = plan
                         .build
                         .features
@@ -263,13 +272,11 @@ impl<'a> Builder<'a> {
             } else {
                 Built::default()
             };
-        let (programs, measured): (Vec<_>, _) =
+        let mut executables: Vec<Executable>;
+        (built.programs, executables) =
             std::mem::take(&mut built.executables).into_iter().partition(|found| found.role == Role::Shell);
-        built.executables = measured;
-        built.programs = programs.iter().map(|program| program.name.clone()).collect();
         built.own_folders.extend(Some(built.folder.clone()).filter(|folder| folder.is_absolute()));
-        let mut executables = std::mem::take(&mut built.executables);
-        let setting = commands::Setting { variant, directory: &directory, built: &built, programs: &programs };
+        let setting = commands::Setting { variant, directory: &directory, built: &built };
         for program in &plan.work.programs {
             if let Source::Command(line) = &program.source {
                 executables.push(setting.executable(program, line));
@@ -383,22 +390,36 @@ impl<'a> Builder<'a> {
             let _ = fs::copy(current.root().join("Cargo.lock"), &kept);
         }
         let _lock_file = (!plan.build.locked).then(|| LockFile::guard(&workspace, kept)).transpose()?;
-        let orders = Orders { cfgs, keep_unused: purpose == Purpose::Inspecting, chained: None };
-        let options = Build {
+        let links = (purpose == Purpose::Measuring).then(|| self.home.scratch()).transpose()?;
+        links.iter().try_for_each(|links| native::install(links))?;
+        let orders = Orders { cfgs, keep_unused: purpose == Purpose::Inspecting, chained: None, links };
+        let mut options = Build {
             directory: self
                 .locate(plan, variant, &plan.build.directory)
                 .unwrap_or_else(|_| plan.build.directory.clone()),
             features: plan.build.features.iter().filter(|name| !is_newer(name)).cloned().collect(),
             ..plan.build.clone()
         };
-        work(&Cargo::new(&workspace, package, &options, variant, folder, orders)?)
+        let maturin = Maturin::of(package, plan, &options.directory);
+        maturin.iter().for_each(|it| it.configure(&mut options, package, |name| variant.features.contains_key(name)));
+        let variables = if maturin.is_some() { python::variables(plan) } else { Vec::new() };
+        work(&Cargo { maturin, variables, ..Cargo::new(&workspace, package, &options, variant, folder, orders)? })
     }
 
     /// The package is chosen in the working tree, and a revision builds its counterpart.
     fn package_name(&mut self, plan: &Plan) -> Result<String> {
         let workspace = self.workspace(plan, &Variant::default())?;
         let features: Vec<&String> = plan.sides.on.features.keys().collect();
-        Ok(workspace.package(plan.build.package.as_deref(), &features, &plan.work)?.name.to_string())
+        // The command of a Python project means its extension, whichever member has the flag.
+        let is_extension = |package: &&cargo_metadata::Package| {
+            Maturin::find(&plan.build.directory)
+                .and_then(|it| it.manifest())
+                .is_some_and(|it| it == package.manifest_path)
+                && Maturin::of(package, plan, &plan.build.directory).is_some()
+        };
+        let named =
+            plan.build.package.as_deref().or(workspace.members().iter().find(is_extension).map(|it| it.name.as_str()));
+        Ok(workspace.package(named, &features, &plan.work)?.name.to_string())
     }
 
     fn workspace(&mut self, plan: &Plan, variant: &Variant) -> Result<Rc<Workspace>> {
@@ -423,8 +444,8 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// Puts a file that cargo may replace at `to`.
-fn link_or_copy(from: &Path, to: &Path) -> Result<()> {
+/// Puts a file that a build may replace at `to`.
+pub fn link_or_copy(from: &Path, to: &Path) -> Result<()> {
     let _ = fs::remove_file(to);
     let place = || {
         fs::create_dir_all(to.parent().unwrap_or(to))?;

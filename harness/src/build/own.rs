@@ -24,12 +24,8 @@ impl<'a> OwnInputs<'a> {
     pub fn keep(messages: &Messages, shared: &'a Path, folder: PathBuf) -> Result<OwnInputs<'a>> {
         let mut own = OwnInputs { shared, folder, has_libraries: false };
         std::fs::create_dir_all(own.libraries())?;
-        let products = messages
-            .linked()
-            .filter(|artifact| !artifact.target.is_proc_macro())
-            .flat_map(|artifact| &artifact.filenames);
-        for library in products.filter(|file| file.extension() == Some(std::env::consts::DLL_EXTENSION)) {
-            link_or_copy(library.as_std_path(), &own.libraries().join(library.file_name().unwrap_or_default()))?;
+        for (_, library) in messages.shared_libraries() {
+            link_or_copy(&library, &own.libraries().join(library.file_name().unwrap_or_default()))?;
             own.has_libraries = true;
         }
         Ok(own)

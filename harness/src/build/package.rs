@@ -11,7 +11,7 @@ use super::features::{self, Selection};
 use super::own::{self, OwnInputs};
 use super::sources::Sources;
 use super::workspace::{self, Feature};
-use super::{Built, LeftOut, compiler, proof, wrapper};
+use super::{Built, LeftOut, compiler, native, proof, wrapper};
 use crate::executable::{self, Executable, Role};
 use crate::fault::Fault;
 use crate::plan::{Program, Source, Variant, Work};
@@ -108,7 +108,8 @@ pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, l
         "{} has no benchmarks to measure. Add a [[bench]], or use -p, --bin, --example or --run. For `#[bench]`, use a nightly compiler or set RUSTC_BOOTSTRAP=1",
         cargo.package.name
     );
-    let mut built = Built { folder: folder.to_owned(), left_out, ..Built::default() };
+    let mut built =
+        Built { folder: folder.to_owned(), links: cargo.orders.links.clone(), left_out, ..Built::default() };
 
     // Targets that require different features are built apart, since those features may not go together.
     // So is each that plain `cargo bench` would skip, after the others, since it is left out if it does not build.
@@ -196,8 +197,7 @@ fn keep(
         environment: executable::inherited(),
         link: cargo.link_record(&compiled, toolchain),
         libraries: versions.map(|(name, version)| (name.into(), version.into())).collect(),
-        companions: Default::default(),
-        pairs: Vec::new(),
+        ..Executable::default()
     };
     as_under_cargo(&mut executable, cargo, messages, &compiled, toolchain)?;
     Ok(executable)
@@ -230,11 +230,17 @@ fn compile(
         (role != Role::Bench && wanted.target.is_cdylib())
             || compiled(&messages, role, wanted.target).is_ok_and(|path| cargo.link_record(&path, toolchain).is_some())
     };
-    if !was_fresh || group.iter().all(is_recorded) {
-        return Ok(messages);
-    }
-    cargo.make_stale(&cargo.package.name);
-    run()
+    // The links of shared libraries are recorded for one run only. A benchmark is linked with a `cdylib`'s `rlib`.
+    let is_unrecorded = |(artifact, library): &(&Artifact, PathBuf)| {
+        let is_recorded = |links: &PathBuf| native::link_record(links, library).is_some();
+        let is_loaded = role == Role::Shell || artifact.target.is_dylib();
+        cfg!(target_os = "linux") && artifact.fresh && is_loaded && !cargo.orders.links.iter().all(is_recorded)
+    };
+    let libraries = messages.shared_libraries().filter(is_unrecorded);
+    let mut stale: Vec<&str> = libraries.map(|(artifact, _)| name_and_version(&artifact.package_id).0).collect();
+    stale.extend((was_fresh && !group.iter().all(is_recorded)).then_some(cargo.package.name.as_str()));
+    stale.iter().for_each(|package| cargo.make_stale(package));
+    if stale.is_empty() { Ok(messages) } else { run() }
 }
 
 fn compiled(messages: &Messages, role: Role, target: &Target) -> Result<PathBuf> {

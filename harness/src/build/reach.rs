@@ -131,7 +131,7 @@ impl OwnFiles {
             _ if is_revision => {
                 "uses no file of the base revision, so both sides would do the same. Give paths relative to the project, which lead into each side's own copy, or `{dir}/NAME` for a program that cargo builds".to_owned()
             }
-            Some(name) => format!("runs none of the programs that were built. Write `{{dir}}/{name}` in it"),
+            Some(Executable { name, .. }) => format!("runs none of the programs that were built. Write `{{dir}}/{name}` in it"),
             None => "uses nothing that was built for its side, so both sides would do the same. Run something from `{dir}`, or put `{flag}` in it".to_owned(),
         };
         Some(OwnFiles {

@@ -31,6 +31,7 @@ impl Witnessed<'_> {
         let working = has_revision.then(|| revision::top(&self.plan.build.directory).ok()).flatten();
         let of_side = |side: Side| {
             let doubt = self.ignored_preload(side).or_else(|| self.foreign_library(side));
+            let doubt = doubt.or_else(|| self.unloaded_extension(side));
             let doubt = doubt.or_else(|| self.foreign_source(side, working.as_ref()?))?;
             Some(format!("{}, {doubt}", on_side(self.plan.labels().as_ref(), side)))
         };
@@ -73,6 +74,20 @@ impl Witnessed<'_> {
                 mine.file_name().unwrap_or_default().display()
             ))
         })
+    }
+
+    /// Cargo built the flag into a Python extension, and the command ran neither that nor a program of the package.
+    fn unloaded_extension(&self, side: Side) -> Option<String> {
+        let (built, used) = (&self.built[side], &self.used[side]);
+        let library = &built
+            .extension
+            .as_ref()
+            .filter(|_| self.plan.sides.on.needs_cargo() && !used.programs.is_empty())?
+            .library;
+        built.products(&self.executables[side], Some(used)).is_empty().then(|| format!(
+            "the command does not import the extension `{}` that was built. Run code that does, and add to PYTHONPATH without replacing it",
+            library.file_stem().unwrap_or_default().display()
+        ))
     }
 
     /// A revision's side read the working tree's version of a file, or either side an installed one.

@@ -30,7 +30,10 @@ pub struct Feature {
 
 /// The manifest that `build` names, or the nearest one.
 pub fn manifest(build: &Build) -> Result<PathBuf> {
-    let nearest = || build.directory.ancestors().map(|folder| folder.join("Cargo.toml")).find(|path| path.is_file());
+    let nearest = || {
+        let found = build.directory.ancestors().map(|folder| folder.join("Cargo.toml")).find(|path| path.is_file());
+        found.or_else(|| super::python::Maturin::find(&build.directory)?.manifest())
+    };
     let missing = || {
         format!("there is no Cargo.toml in or above {}. Give --manifest-path, or use --run", build.directory.display())
     };

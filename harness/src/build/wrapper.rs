@@ -11,7 +11,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::compiler;
+use super::{compiler, native, python};
 use layout::link;
 
 /// Holds the [`Orders`], and makes this program the wrapper.
@@ -26,6 +26,8 @@ pub struct Orders {
     pub cfgs: Vec<String>,
     /// Generate code and debug information for everything in the project's own libraries, used or not.
     pub keep_unused: bool,
+    /// Where the links of shared libraries are recorded.
+    pub links: Option<PathBuf>,
 }
 
 /// One call of rustc.
@@ -55,6 +57,19 @@ pub fn main(orders: &str) -> Result<ExitCode> {
         .filter(|_| is_executable && !is_build_script && std::env::var_os("CARGO_PRIMARY_PACKAGE").is_some());
     if let Some(stem) = measured {
         call.record_link(stem);
+    }
+    let is_shared = |two: &[OsString]| two[0] == "--crate-type" && (two[1] == "cdylib" || two[1] == "dylib");
+    // Apple's linker refuses symbols that only the process which loads the library has.
+    if cfg!(target_os = "macos")
+        && std::env::var_os(python::IS_EXTENSION).is_some()
+        && call.arguments.windows(2).any(is_shared)
+    {
+        call.add(["-Clink-arg=-Wl,-undefined,dynamic_lookup"]);
+    }
+    if let Some(links) = orders.links.as_ref().filter(|_| call.arguments.windows(2).any(is_shared)) {
+        let mut environment = std::env::vars_os().collect();
+        native::record_in(links, &mut environment);
+        call.variables.extend(environment.into_iter().map(|(name, value)| (name, value.into())));
     }
     // Cargo caps the lints of every crate but the user's own.
     let is_own_library = stem.is_some() && !is_executable && call.value("--cap-lints").is_none();

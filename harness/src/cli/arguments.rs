@@ -317,7 +317,7 @@ pub struct Work {
     /// The harness to treat the work as [default: recognised from the executable]
     #[arg(long, value_name = "NAME", value_parser = options::harness)]
     pub harness: Option<String>,
-    /// Whether the sides of a whole program take turns on one core [default: auto]
+    /// Whether the sides of a whole program take turns [default: auto]
     #[arg(long, value_enum, value_name = "WHEN")]
     pub turns: Option<Turns>,
     /// Arguments for the program
@@ -334,6 +334,9 @@ pub struct Criteria {
     /// Join benchmarks whose names differ by side: ON replaces the expression OFF in the off side's; may be repeated
     #[arg(long, value_name = "OFF=ON", allow_hyphen_values = true, value_parser = options::pair)]
     pub pair: Vec<Pair>,
+    /// Take figure:NAME from a program's output: the group of each match is a number, with or without a unit; may be repeated
+    #[arg(long, value_name = "NAME=REGEX")]
+    pub figure: Vec<crate::plan::figure::FigurePattern>,
     /// The metrics to measure [default: all that are cheap and available]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub metrics: Vec<Metric>,

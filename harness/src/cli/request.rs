@@ -85,6 +85,7 @@ impl Request {
             turns: work.turns,
             filter: criteria.filter.clone(),
             pairs: criteria.pair.clone(),
+            figures: criteria.figure.clone(),
             metrics: (!criteria.metrics.is_empty()).then(|| criteria.metrics.clone()),
             budgets: criteria.budget.clone(),
             precision: criteria.precision,

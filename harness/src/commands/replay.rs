@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use flagcost_reports::model::{Caveat, Results, Row, Verdict};
+use flagcost_reports::model::{Caveat, Counting, Results, Row, Verdict};
 
 use crate::plan::budget::Rule;
 use crate::run::folder::{Line, SAMPLES};
@@ -15,9 +15,16 @@ use judge::gate;
 use judge::{Alpha, Requirement};
 
 /// The caveats that follow from judging, and so may not hold under another budget.
-const OF_JUDGING: [Caveat; 5] =
-    [Caveat::NoLook, Caveat::Unwatched, Caveat::FewRuns(0), Caveat::SuspectedRareCost(0.0), Caveat::RareCost(0.0)];
-const ADVICE: [Caveat; 3] = [Caveat::NeedsTime(std::time::Duration::ZERO), Caveat::NearBudget, Caveat::Imprecise];
+const OF_JUDGING: [Caveat; 6] = [
+    Caveat::NoLook,
+    Caveat::Unwatched,
+    Caveat::FewRuns(0),
+    Caveat::FewLongRuns(0),
+    Caveat::SuspectedRareCost(0.0),
+    Caveat::RareCost(0.0),
+];
+const ADVICE: [Caveat; 3] =
+    [Caveat::NeedsTime(std::time::Duration::ZERO), Caveat::NearBudget(Counting::Serves), Caveat::Imprecise];
 
 /// The run in `folder`, judged again. A `budget` replaces those on its metric.
 pub fn replay(folder: &Path, budget: Option<&Rule>) -> Result<Results> {

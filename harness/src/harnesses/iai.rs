@@ -163,7 +163,7 @@ impl Runner for Iai {
         if let Err(reason) = callgrind::valgrind() {
             return Ok(Listing { observed: vec![callgrind::unavailable(None, reason)], ..Listing::default() });
         }
-        let plain = &self.randomiser.for_counting(&self.settings.scratch)[side];
+        let plain = &self.randomiser.for_counting()?[side];
         let mut executable = under_own_name(plain, &self.randomiser.sides[side].path, side, &self.settings.scratch)?;
         let (folder, caveat) = self.runner(&executable)?;
         executable.prepend("PATH", folder);

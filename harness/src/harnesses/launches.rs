@@ -132,11 +132,11 @@ impl<C: CommandLine> Runner for Launches<C> {
             |draw: &Draw| Sides::try_new(|side| command_line.list(&launch(&draw.sides[side], timeout))).map(drop);
         let mut observed = self.randomiser.match_layouts(lists)?;
         observed.push(Observation::caveat(None, None, Caveat::WholeLaunches(C::TITLE)));
-        Ok(Prepared { design: Some(Design { strata: self.randomiser.strata(), centre: Centre::Trimmed }), observed })
+        Ok(Prepared { design: Some(Design::new(&self.randomiser, Centre::Trimmed)), observed })
     }
 
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
-        let draw = self.randomiser.draw_stirred(request.block, &self.settings.scratch)?;
+        let draw = self.randomiser.draw_stirred(request.block)?;
         let in_time = |_: &&String| !is_late(request.deadline);
         let mut observed: Vec<_> = request
             .benchmarks
@@ -153,7 +153,7 @@ impl<C: CommandLine> Runner for Launches<C> {
     }
 
     fn watch(&mut self, request: WatchRequest<'_>) -> Result<Vec<Observation>> {
-        let draw = self.randomiser.draw_stirred(request.block, &self.settings.scratch)?;
+        let draw = self.randomiser.draw_stirred(request.block)?;
         let whole = self.watch_length(request.benchmark);
         let length = request.affordable(whole).max(LAUNCH_LENGTH);
         let sample = |pair: Sides<Averages>| {

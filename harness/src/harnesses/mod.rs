@@ -27,7 +27,7 @@ use crate::instruments::heap::Heap;
 use crate::observation::{Block, Label, Observation, Values};
 use crate::plan::Criteria;
 use crate::randomiser::Randomiser;
-use judge::{Centre, Stretch};
+use judge::{Centre, FEWEST_LAUNCHES, Stretch};
 
 /// The first that recognises both sides is used. Of two with one name, the later is the fallback of the earlier.
 const HARNESSES: &[Harness] = &[
@@ -150,6 +150,22 @@ pub struct Prepared {
 pub struct Design {
     pub strata: usize,
     pub centre: Centre,
+    /// Whether the sides were built apart and keep one layout each.
+    pub has_layout_bias: bool,
+    /// The launches a side without which no row passes.
+    pub fewest_launches: usize,
+}
+
+impl Design {
+    fn new(randomiser: &Randomiser, centre: Centre) -> Design {
+        let (strata, has_layout_bias) = (randomiser.strata(), randomiser.has_layout_bias);
+        Design { strata, centre, has_layout_bias, fewest_launches: FEWEST_LAUNCHES }
+    }
+
+    /// For launches that are whole runs of this `length`.
+    fn of_runs(randomiser: &Randomiser, length: Duration) -> Design {
+        Design { fewest_launches: judge::fewest_launches(length), ..Design::new(randomiser, Centre::Mean) }
+    }
 }
 
 /// What to measure in one launch of a block.
@@ -277,7 +293,7 @@ impl Harness {
 
     pub fn open(&self, sides: Sides<Executable>, seed: u64, settings: Settings) -> Box<dyn Runner> {
         (self.open)(
-            Randomiser::new(sides, seed, settings.has_one_build),
+            Randomiser::new(sides, seed, settings.has_one_build, settings.scratch.clone()),
             Settings { instruments: self.instruments, ..settings },
         )
     }

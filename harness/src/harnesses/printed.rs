@@ -3,12 +3,12 @@
 //! Each launch is the whole suite, just as it was given, and its own harness does the timing.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use flagcost_reports::model::{Caveat, Instrument, Metric, Noise, Side, Sides, Unit};
 use import::Recording;
-use judge::{Centre, mean};
+use judge::mean;
 
 use super::{BlockRequest, Design, Harness, Listed, Listing, Prepared, Runner, Settings, in_order, launches};
 use crate::executable::{Executable, paired_name};
@@ -27,13 +27,15 @@ pub const HARNESS: Harness = Harness {
 
 /// A runner that also reads the file which it names in the variable `file_variable`.
 pub fn open(randomiser: Randomiser, settings: Settings, file_variable: Option<&'static str>) -> Box<dyn Runner> {
-    Box::new(Printed { randomiser, settings, file_variable })
+    Box::new(Printed { randomiser, settings, file_variable, length: Duration::MAX })
 }
 
 struct Printed {
     randomiser: Randomiser,
     settings: Settings,
     file_variable: Option<&'static str>,
+    /// How long the quicker side took to list.
+    length: Duration,
 }
 
 /// What one launch reported.
@@ -121,7 +123,9 @@ impl Printed {
 
 impl Runner for Printed {
     fn list(&mut self, side: Side) -> Result<Listing> {
+        let started = Instant::now();
         let mut report = self.launch(&self.randomiser.sides[side], side)?;
+        self.length = self.length.min(started.elapsed());
         let (names, filtered_out): (Vec<_>, _) =
             report.names.iter().cloned().partition(|name| self.settings.criteria.selects(name));
         let listed = |name: &String| {
@@ -146,11 +150,11 @@ impl Runner for Printed {
         let mut observed =
             self.randomiser.match_layouts(|draw| runs(&draw.sides.off).and_then(|()| runs(&draw.sides.on)))?;
         observed.push(Observation::caveat(None, Some(Metric::Time), Caveat::WholeLaunches("its harness")));
-        Ok(Prepared { design: Some(Design { strata: self.randomiser.strata(), centre: Centre::Mean }), observed })
+        Ok(Prepared { design: Some(Design::of_runs(&self.randomiser, self.length)), observed })
     }
 
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
-        let draw = self.randomiser.draw_stirred(request.block, &self.settings.scratch)?;
+        let draw = self.randomiser.draw_stirred(request.block)?;
         let reports = in_order(draw.first, |side| {
             let is_due = !request.benchmarks.is_empty() || !request.one_sided[side].is_empty();
             if is_due { self.launch(&draw.sides[side], side).on_side(side) } else { Ok(Report::default()) }

@@ -16,7 +16,7 @@ const PLUGIN: &str = "flagcost_needs_you_to_add_to_PYTHONPATH_and_not_replace_it
 pub const HARNESS: Harness = Harness {
     name: "pytest-benchmark",
     recognises: |executable| executable.role != Role::Bench && runs_pytest(&executable.line()),
-    instruments: &[Instrument::Clock, Instrument::Usage, Instrument::Counters],
+    instruments: &[Instrument::Clock, Instrument::Usage, Instrument::Counters, Instrument::Callgrind],
     open: |mut randomiser, settings| {
         for side in Side::BOTH {
             // If it cannot be written, pytest fails for lack of the plugin, and says so.
@@ -54,6 +54,8 @@ fn add_plugin(executable: &mut Executable, side: Side, scratch: &Path) -> Result
         executable.arguments[1] = keeping(&folder, &line.to_string_lossy())?.into();
     }
     flagcost_reports::write_atomically(&folder.join(PLUGIN).with_extension("py"), probe::PYTEST_PLUGIN.as_bytes())?;
+    // Where there is no such library, there is no Callgrind either.
+    let _ = probe::Library::Requests.install(&folder);
     Ok(flagcost_reports::write_atomically(&plain_tests, &[])?)
 }
 

@@ -3,6 +3,7 @@
 pub mod attribution;
 pub mod callgrind;
 pub mod counters;
+pub mod figures;
 pub mod heap;
 pub mod memory;
 pub mod printed;

@@ -48,7 +48,10 @@ impl Witness {
 
     /// Makes `executable` count its reads of the clock.
     pub fn watch_clock(&self, executable: &mut Executable) {
-        executable.preload(&self.library);
+        // A second copy of the library would count each read again.
+        if !executable.environment.contains_key(std::ffi::OsStr::new("FLAGCOST_OPENED")) {
+            executable.preload(&self.library);
+        }
         executable.set("FLAGCOST_CLOCK_READS", self.file(CLOCK_READS));
     }
 

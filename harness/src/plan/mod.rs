@@ -3,6 +3,7 @@
 pub mod budget;
 mod commands;
 pub mod config;
+pub mod figure;
 pub mod options;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,7 @@ use regex::Regex;
 use serde::Serialize;
 
 use self::budget::Budgets;
+use self::figure::FigurePattern;
 use crate::executable::Pair;
 
 /// What is switched.
@@ -109,6 +111,8 @@ pub struct Criteria {
     // Kept history points are found by a digest of these criteria, so what most runs lack is left out of it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pairs: Vec<Pair>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub figures: Vec<FigurePattern>,
     pub metrics: Metrics,
     pub budgets: Budgets,
     pub precision: Option<f64>,

@@ -8,6 +8,7 @@ use flagcost_reports::model::{Metric, Side, Sides};
 use regex::Regex;
 
 use super::budget::{Budgets, Rule};
+use super::figure::FigurePattern;
 use crate::executable::Pair;
 use crate::plan::{Build, Criteria, Flag, Metrics, Plan, Program, Source, Turns, Variant, Work};
 
@@ -53,6 +54,7 @@ pub struct Options {
     pub turns: Option<Turns>,
     pub filter: Option<Regex>,
     pub pairs: Vec<Pair>,
+    pub figures: Vec<FigurePattern>,
     pub metrics: Option<Vec<Metric>>,
     pub budgets: Vec<Rule>,
     pub precision: Option<f64>,
@@ -108,6 +110,7 @@ impl Options {
             turns: self.turns.or(general.turns),
             filter: self.filter.or(general.filter),
             pairs: if self.pairs.is_empty() { general.pairs } else { self.pairs },
+            figures: if self.figures.is_empty() { general.figures } else { self.figures },
             metrics: self.metrics.or(general.metrics),
             budgets: [general.budgets, self.budgets].concat(),
             precision: self.precision.or(general.precision),
@@ -164,12 +167,14 @@ impl Options {
     /// A plan that switches nothing.
     pub fn plan_one_side(&self, here: &Path) -> Plan {
         let budgets = Budgets { rules: self.budgets.clone() };
-        let named = self.metrics.iter().flatten().cloned().chain(budgets.metrics()).collect();
+        let figures = self.figures.iter().map(|figure| Metric::Figure(figure.name.clone()));
+        let named = self.metrics.iter().flatten().cloned().chain(budgets.metrics()).chain(figures).collect();
         let timeout =
             self.time_limit.map_or(DEFAULT_TIMEOUT, |limit| limit.clamp(SHORTEST_DEFAULT_TIMEOUT, DEFAULT_TIMEOUT));
         let criteria = Criteria {
             filter: self.filter.clone(),
             pairs: self.pairs.clone(),
+            figures: self.figures.clone(),
             metrics: Metrics { named, defaults: self.metrics.is_none() },
             budgets,
             precision: self.precision,

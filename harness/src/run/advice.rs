@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flagcost_reports::model::{Caveat, Verdict};
+use flagcost_reports::model::{Caveat, Counting, Verdict};
 use judge::{Assessment, Limit, Urgency};
 
 /// The limits that are ever suggested, in seconds. A row that needs more is too noisy, or too near its budget.
@@ -59,15 +59,15 @@ impl Advice {
     }
 
     /// `None` for a row that has all that is required of it.
-    pub fn for_row(&self, row: &Assessment, limit: Option<Limit>) -> Option<Caveat> {
+    pub fn for_row(&self, row: &Assessment, limit: Option<Limit>, counting: Counting) -> Option<Caveat> {
         // An interval that is wider than the budget itself cannot tell whether the change lies near it.
         let is_narrow = |(limit, [low, high]): (Limit, [f64; 2])| high - low <= limit.allowed(row.change.off);
         match shortfall(row) {
             None if row.next.is_none() => None,
             Some(_) if is_only_imprecise(row) => Some(Caveat::Imprecise),
             _ if self.is_in_reach(row) => Some(self.more_time()),
-            _ if limit.zip(row.change.bounds).is_some_and(is_narrow) => Some(Caveat::NearBudget),
-            _ => Some(Caveat::TooNoisy),
+            _ if limit.zip(row.change.bounds).is_some_and(is_narrow) => Some(Caveat::NearBudget(counting)),
+            _ => Some(Caveat::TooNoisy(counting)),
         }
     }
 }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use flagcost_reports::model::{
-    Caveat, Claim, Comparison, Evidence, Expected, Failure, Metric, OneSided, Row, Stage, Unavailable, Verdict,
+    Caveat, Claim, Comparison, Counting, Evidence, Expected, Failure, Metric, OneSided, Row, Stage, Unavailable,
+    Verdict,
 };
 
 use super::advice::{Advice, Taken};
@@ -89,28 +90,29 @@ fn target_rows(
     advice: &Advice,
 ) -> Vec<Row> {
     let name = &target.name;
-    let finish = |label: &Label, row: Row, advice: Option<Caveat>| {
+    let finish = |label: &Label, row: Row, advice: &dyn Fn(Counting) -> Option<Caveat>| {
         let harness = target.harness.map(|harness| harness.name.to_owned());
         let mut row = rows::judged(Row { harness, ..row }, target.record.caveats(label));
         let is_settled =
             row.verdict == Some(Verdict::Over) || Caveat::FUTILE.iter().any(|caveat| row.has_caveat(caveat));
-        advice.filter(|_| !is_settled).iter().for_each(|advice| row.add_caveat(advice));
+        advice(Counting::of(&row)).filter(|_| !is_settled).iter().for_each(|advice| row.add_caveat(advice));
         row
     };
     let measured = target.series().zip(assessed).map(|((label, series), assessed)| {
         let asked = requirements.of(target, label);
-        let advice = advice.for_row(assessed, asked.limit).filter(|_| requirements.is_awaited(target, label));
-        finish(label, rows::measured(name, label, series, assessed, asked), advice)
+        let advice = |counting| {
+            advice.for_row(assessed, asked.limit, counting).filter(|_| requirements.is_awaited(target, label))
+        };
+        finish(label, rows::measured(name, label, series, assessed, asked), &advice)
     });
-    let counted = target
-        .record
-        .counts()
-        .map(|count| finish(&count.label, rows::counted(name, count, requirements.of(target, &count.label)), None));
+    let counted = target.record.counts().map(|count| {
+        finish(&count.label, rows::counted(name, count, requirements.of(target, &count.label)), &|_| None)
+    });
     let untimed =
         untimed(target).into_iter().filter(|_| criteria.metrics.wants(&Metric::Time)).filter_map(|benchmark| {
             let (label, times) = (Label::new(&benchmark, Metric::Time), target.inventory.rough_times(&benchmark)?);
             let row = rows::untimed(name, &label, times, target.is_identical, requirements.of(target, &label).limit);
-            Some(finish(&label, row, (!target.is_identical).then(|| advice.more_time())))
+            Some(finish(&label, row, &|_| (!target.is_identical).then(|| advice.more_time())))
         });
     let mut rows: Vec<Row> = measured.chain(counted).chain(untimed).collect();
     let places: HashMap<&String, usize> = target.inventory.ours.iter().zip(0..).collect();

@@ -68,7 +68,10 @@ impl Underway<'_> {
         let mut places =
             (self.index..).map(|place| shard.as_ref().is_none_or(|shard| place % shard.count == shard.index - 1));
         let has_the_whole = places.next() == Some(true);
-        self.targets.push(statics::measure(context, plan, has_the_whole)?);
+        let measure_statics = |context: &mut Context<'_>, targets: &mut Vec<Target>, metrics: &[Metric]| {
+            let subject = statics::Subject { plan, built: &built, targets, is_ours: has_the_whole };
+            statics::measure(context, subject, metrics).map(|target| targets.push(target))
+        };
 
         let started = Instant::now();
         if plan.criteria.metrics.need_running() {
@@ -84,6 +87,10 @@ impl Underway<'_> {
             }
             self.name_what_has_no_benchmarks()?;
         }
+        let listing = started.elapsed();
+        // Its row has an interval, and so must have its share of the false alarms before others settle on theirs.
+        measure_statics(context, &mut self.targets, &[Metric::BuildTime])?;
+        let started = Instant::now();
         for target in self.targets.iter_mut().filter(|target| target.harness.is_some()) {
             progress::stage(&format!("preparing and counting {}", target.name));
             target.prepare()?;
@@ -91,7 +98,10 @@ impl Underway<'_> {
         process::system::release_memory();
         self.time(context)?;
         self.explain(context)?;
-        self.base.measuring_seconds = started.elapsed().as_secs_f64();
+        self.base.measuring_seconds = (listing + started.elapsed()).as_secs_f64();
+        // These may take builds of their own, which a mistake or a reader of the times should not have to wait for.
+        self.save(context, Stage::Unfinished)?;
+        measure_statics(context, &mut self.targets, &[Metric::CodeSize, Metric::TypeSize])?;
         Ok(Stage::Finished)
     }
 

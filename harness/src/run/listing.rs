@@ -61,12 +61,13 @@ impl Underway<'_> {
         let watch = reach::OwnFiles::watch(plan, built, &executables);
         let seed = digest::of(&(context.folder.results.run.seed, &plan.name, self.targets.len()));
         let open = |harness: &Harness| Ok(harness.open(executables.clone(), seed, settings(plan, context.home)?));
-        // What cargo builds from the working tree is given its own libraries, and has no revision to be mistaken for.
+        // What cargo builds from the working tree is one file, unless it has libraries.
         let is_command = plan.work.programs.iter().any(|program| matches!(program.source, Source::Command(_)));
-        let needs_witness = is_command || plan.sides.off.revision.is_some();
+        let has_libraries = || Side::BOTH.into_iter().any(|side| built[side].libraries().next().is_some());
+        let needs_witness = is_command || plan.sides.off.revision.is_some() || has_libraries();
         let witnesses =
             Sides::try_new(|_| if needs_witness { Witness::new(&context.home.scratch()?) } else { Ok(None) })?;
-        let target = Target::listed(
+        let mut target = Target::listed(
             &present.name,
             harness,
             open,
@@ -78,6 +79,11 @@ impl Underway<'_> {
         let used = Sides::try_new(|side| {
             witnesses[side].as_ref().map_or(Ok(Used::default()), |it| it.used(&executables[side]))
         })?;
+        target.products = Sides::new(|side| {
+            // What stands in for a missing executable is the other side's.
+            let side = if sides[side].is_some() { side } else { side.other() };
+            built[side].products(&executables[side], witnesses[side].as_ref().map(|_| &used[side]))
+        });
         let has_run = target.inventory.shared() > 0 && target.record.failures.is_empty();
         let doubt = || Witnessed { plan, built, executables: &executables, used: &used }.doubt();
         let doubt = has_run.then(|| watch.and_then(reach::OwnFiles::unused).or_else(doubt)).flatten();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use flagcost_reports::model::{Caveat, Direction, Metric, Row, Sides};
-use judge::{Assessment, FEWEST_BLOCKS, FEWEST_LAUNCHES, Measure, Urgency};
+use judge::{Assessment, FEWEST_BLOCKS, Measure, Urgency};
 
 use super::requirements::Requirements;
 use super::rows;
@@ -85,7 +85,8 @@ impl Pending {
             let is_suspect = urgency == Urgency::FirstLook && suspects.contains(&benchmark);
             pending.tasks.push(Task { benchmark, urgency, measure, metrics, is_suspect });
         }
-        pending.one_sided = target.one_sided_blocks().is_some_and(|blocks| blocks < FEWEST_BLOCKS);
+        pending.one_sided =
+            target.one_sided_blocks().is_some_and(|blocks| blocks < FEWEST_BLOCKS.min(target.fewest_launches()));
         Pending { owed: owed.into_values().sum(), ..pending }
     }
 }
@@ -94,7 +95,7 @@ impl Pending {
 pub fn owed_to(target: &Target, benchmark: &str, assessed: &Assessment) -> Duration {
     let launches = target.launches.get(benchmark).copied().unwrap_or_default();
     let lacks_launches = assessed.next.is_some_and(|(urgency, _)| urgency <= Urgency::Evidence);
-    let more = if lacks_launches { FEWEST_LAUNCHES.saturating_sub(launches.count) } else { 0 };
+    let more = if lacks_launches { target.fewest_launches().saturating_sub(launches.count) } else { 0 };
     launches.each() * more as u32 + target.watch_time(benchmark) * u32::from(assessed.lacks_watch)
 }
 

@@ -91,6 +91,8 @@ impl Record {
                 evidence.sampled.extend(more.sampled);
                 evidence.allocation_sites.extend(more.allocation_sites);
                 evidence.memory = more.memory.or(evidence.memory.take());
+                evidence.threads = more.threads.or(evidence.threads);
+                evidence.figures.extend(more.figures);
             }
             Observation::Stacks { benchmark, stacks } => self.stacks.push((benchmark, stacks)),
             Observation::CodeSize(breakdown) => self.code_size.push(breakdown),

@@ -4,20 +4,20 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flagcost_reports::model::{Metric, Sides};
-use judge::{Centre, Method};
+use flagcost_reports::model::{Extent, Metric, Sides, Unit};
+use judge::{Centre, FEWEST_LAUNCHES, Method};
 use layout::STRATA;
 
 use super::samples::Saved;
 use super::target::Target;
 use crate::harnesses::{BlockRequest, WatchRequest, is_late};
-use crate::observation::{Block, Observation, Taken, Values};
+use crate::observation::{Block, Label, Observation, Taken, Values};
 
 /// Two launches of one layout differ too, and need no new layout. So a block launches its sides up to this often, if
 /// they take less than its layout did, or less than this long.
 const MOST_LAUNCHES: (f64, Duration) = (5.0, Duration::from_millis(100));
 
-/// One block in each stratum.
+/// One block in each stratum, or one block of a long job.
 pub struct Round<'a> {
     pub benchmarks: &'a [String],
     pub with_one_sided: bool,
@@ -32,8 +32,9 @@ impl Target {
         // This is fixed beforehand. Otherwise a slow launch would end its block, and weigh more than the others.
         let (started, launches) = (Instant::now(), self.launches_in_block(round.benchmarks));
         let mut benchmarks = round.benchmarks.to_vec();
+        let blocks = if self.fewest_launches() < FEWEST_LAUNCHES { 1 } else { STRATA };
         for (block, launch) in
-            (self.blocks.count..).take(STRATA).flat_map(|at| (0..launches).map(move |launch| (at, launch)))
+            (self.blocks.count..).take(blocks).flat_map(|at| (0..launches).map(move |launch| (at, launch)))
         {
             benchmarks
                 .retain(|name| !self.record.has_failed(name) && (self.attended(name) == 0 || !is_late(round.deadline)));
@@ -52,7 +53,7 @@ impl Target {
                 })?;
             }
         }
-        self.blocks.count += STRATA;
+        self.blocks.count += blocks;
         self.blocks.time += started.elapsed();
         Ok(())
     }
@@ -112,7 +113,15 @@ impl Target {
                     let Taken { dilution, rounding, is_whole } = sample.taken;
                     let centre = if is_whole { Centre::Mean } else { design.centre };
                     let method = Method::new(&sample.label.metric, centre, design.strata, dilution);
-                    vec![Saved { sample, method: Method { resolution: method.resolution.max(rounding), ..method } }]
+                    let Label { metric, unit, .. } = &sample.label;
+                    let is_of_speed = metric.description().extent == Extent::Speed || *unit == Unit::Nanoseconds;
+                    let method = Method {
+                        resolution: method.resolution.max(rounding),
+                        has_layout_bias: design.has_layout_bias && is_of_speed,
+                        fewest_launches: design.fewest_launches,
+                        ..method
+                    };
+                    vec![Saved { sample, method }]
                 }
                 Observation::Restart(name) => {
                     self.launches.remove(&name);

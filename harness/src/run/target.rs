@@ -9,12 +9,13 @@ use flagcost_reports::model::{ExpectedRows, Metric, Noise, Side, Sides};
 use super::inventory::Inventory;
 use super::record::Record;
 use super::samples::{Samples, Saved};
+use crate::executable::Product;
 use crate::fault::Fault;
 use crate::harnesses::{Design, Harness, Listing, Runner};
 use crate::instruments::witness::Witness;
 use crate::observation::{Label, Observation};
 use crate::plan::Criteria;
-use judge::{FEWEST_BLOCKS, Series};
+use judge::{FEWEST_BLOCKS, FEWEST_LAUNCHES, Series};
 use layout::STRATA;
 
 #[derive(Default)]
@@ -25,6 +26,8 @@ pub struct Target {
     /// `None` too once it has failed as a whole.
     pub(super) runner: Option<Box<dyn Runner>>,
     pub inventory: Inventory,
+    /// What was built for each side, and runs in its processes.
+    pub products: Sides<Vec<Product>>,
     pub expected: Vec<ExpectedRows>,
     pub record: Record,
     pub samples: Samples,
@@ -139,6 +142,9 @@ impl Target {
 
     /// Gets ready for blocks, and takes the counts that need none.
     pub fn prepare(&mut self) -> Result<()> {
+        if let Some(sides) = self.runner.as_mut().and_then(|runner| runner.sides()) {
+            Side::BOTH.into_iter().for_each(|side| sides[side].products = self.products[side].clone());
+        }
         let benchmarks = self.working();
         let has_work = !benchmarks.is_empty() || self.one_sided_to_time().next().is_some();
         if has_work && !self.is_identical {
@@ -151,6 +157,11 @@ impl Target {
             self.record.extend(counted);
         }
         Ok(())
+    }
+
+    /// The launches a side without which none of its rows passes.
+    pub fn fewest_launches(&self) -> usize {
+        self.design.map_or(FEWEST_LAUNCHES, |design| design.fewest_launches)
     }
 
     /// Whether it can still measure blocks.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use flagcost_reports::model::{
-    Caveat, Claim, Comparison, Metric, Outcome, Results, RunKind, Side, Sides, Stage, Verdict,
+    Caveat, Claim, Comparison, Counting, Metric, Outcome, Results, RunKind, Side, Sides, Stage, Verdict,
 };
 use judge::{Alpha, Assessment, Centre, Change, FEWEST_BLOCKS, Limit, MOST_BLOCKS, Measure, Stretch, Urgency};
 use layout::STRATA;
@@ -43,7 +43,15 @@ impl Runner for Scripted {
     }
 
     fn prepare(&mut self, _: &[String]) -> Result<Prepared> {
-        Ok(Prepared { design: Some(Design { strata: STRATA, centre: Centre::Trimmed }), observed: Vec::new() })
+        Ok(Prepared {
+            design: Some(Design {
+                strata: STRATA,
+                centre: Centre::Trimmed,
+                has_layout_bias: false,
+                fewest_launches: judge::FEWEST_LAUNCHES,
+            }),
+            observed: Vec::new(),
+        })
     }
 
     fn block(
@@ -223,7 +231,7 @@ fn open(half_width: f64, times: f64) -> Assessment {
 fn all_open_rows_get_one_piece_of_advice_that_can_be_followed() {
     let rows = [open(0.11, 1.2), open(0.17, 3.0), open(0.95, 90.0)];
     let advice = Advice::new(rows.iter(), TWO_MINUTES);
-    let said = rows.map(|row| advice.for_row(&row, Some(Limit::Relative(0.02))).unwrap().to_string());
+    let said = rows.map(|row| advice.for_row(&row, Some(Limit::Relative(0.02)), Counting::Serves).unwrap().to_string());
     assert_eq!(said[..2], ["A --time-limit of about 10m may settle it."; 2]);
     assert!(said[2].contains("too near its budget"));
 }
@@ -232,7 +240,7 @@ fn all_open_rows_get_one_piece_of_advice_that_can_be_followed() {
 fn a_row_that_only_lacks_precision_says_so_and_does_not_lengthen_the_advice() {
     let rows = [open(0.11, 1.2), Assessment { verdict: Some(Verdict::Within), ..open(0.05, 9.0) }];
     let advice = Advice::new(rows.iter(), TWO_MINUTES);
-    let said = rows.map(|row| advice.for_row(&row, Some(Limit::Relative(0.02))));
+    let said = rows.map(|row| advice.for_row(&row, Some(Limit::Relative(0.02)), Counting::Serves));
     assert_eq!(said, [Some(Caveat::NeedsTime(Duration::from_secs(300))), Some(Caveat::Imprecise)]);
 }
 
@@ -240,9 +248,9 @@ fn a_row_that_only_lacks_precision_says_so_and_does_not_lengthen_the_advice() {
 fn a_wide_interval_is_put_down_to_noise_and_not_to_the_budget() {
     let advice = Advice::new([].iter(), TWO_MINUTES);
     let (budget, exhausted) = (Some(Limit::Relative(0.02)), Assessment { next: None, ..open(2.4, 2.0) });
-    assert_eq!(advice.for_row(&open(8.0, 6400.0), budget), Some(Caveat::TooNoisy));
-    assert_eq!(advice.for_row(&exhausted, budget), Some(Caveat::TooNoisy));
-    assert_eq!(advice.for_row(&open(0.95, 90.0), None), Some(Caveat::TooNoisy));
+    assert_eq!(advice.for_row(&open(8.0, 6400.0), budget, Counting::Serves), Some(Caveat::TooNoisy(Counting::Serves)));
+    assert_eq!(advice.for_row(&exhausted, budget, Counting::Serves), Some(Caveat::TooNoisy(Counting::Serves)));
+    assert_eq!(advice.for_row(&open(0.95, 90.0), None), Some(Caveat::TooNoisy(Counting::Serves)));
 }
 
 #[test]

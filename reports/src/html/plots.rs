@@ -6,7 +6,7 @@ use maud::{Markup, PreEscaped, html};
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
-use crate::model::{MemoryOverTime, Row, Sides, Unit};
+use crate::model::{Course, MemoryOverTime, Row, Sides, Unit};
 use crate::numbers;
 use crate::text::line;
 
@@ -182,6 +182,17 @@ pub(super) fn memory(memory: &Sides<MemoryOverTime>) -> Markup {
         ["0".into(), numbers::amount(&Unit::Nanoseconds, x.high * 1e9)],
         ["0".into(), numbers::amount(&Unit::Bytes, y.high)],
     )
+}
+
+/// A figure's values in the order that they were printed, on both sides.
+pub(super) fn course(Course { values, unit, .. }: &Course) -> Markup {
+    let x = Axis::over([0.0, 1.0]);
+    let y = Axis::over(values.off.iter().chain(&values.on).copied());
+    let curve = |values: &[f64]| {
+        values.iter().enumerate().map(|(at, value)| (at as f64 / (values.len() - 1).max(1) as f64, *value)).collect()
+    };
+    let plot = draw(x, y, vec![(Ink::Off, curve(&values.off)), (Ink::On, curve(&values.on))]);
+    framed(plot, ["first".into(), "last".into()], [y.low, y.high].map(|value| numbers::amount(unit, value)))
 }
 
 /// A row's cost at each revision, with whether it stepped there.

@@ -29,9 +29,9 @@ pub enum Caveat {
     /// The row has its verdict, and not the precision that was asked for.
     Imprecise,
     /// No practical time would settle the row, though its interval is narrow.
-    NearBudget,
+    NearBudget(Counting),
     /// No practical time would make its interval narrow enough.
-    TooNoisy,
+    TooNoisy(Counting),
     /// The work ends by the clock, not when it is done.
     RunsToTheClock,
     /// The load sends its requests at its own pace, whatever the server's.
@@ -40,8 +40,15 @@ pub enum Caveat {
     IdenticalSides,
     /// A count varied over this many launches.
     VariesByLaunch(usize),
-    /// The executable could not be linked again, for this reason.
-    OneLayout(String),
+    /// An executable or a library could not be linked again.
+    OneLayout {
+        /// Why not.
+        cause: String,
+        /// Whether the interval allows for what the layout may add.
+        is_allowed_for: bool,
+    },
+    /// It passed on only this many launches a side, since each is long.
+    FewLongRuns(usize),
     /// The benchmark uses threads or children.
     Threads,
     /// A counter shared its register.
@@ -93,12 +100,42 @@ pub enum Caveat {
     Correlated([f64; 2]),
 }
 
+/// Whether a count of instructions can stand in for a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counting {
+    /// It is of the speed of one thread's work, which can be counted.
+    Serves,
+    /// Instructions cannot be had, or do not show its cost, as they do not show threads that wait for each other.
+    Misleads,
+}
+
+impl Counting {
+    /// For `row`, which has its caveats.
+    pub fn of(row: &Row) -> Counting {
+        let is_counted = row.harness.as_deref().is_some_and(|harness| !["server", "printed"].contains(&harness));
+        let is_of_speed = row.metric.description().extent == super::Extent::Speed;
+        if is_counted && is_of_speed && !row.has_caveat(&Caveat::Threads) {
+            Counting::Serves
+        } else {
+            Counting::Misleads
+        }
+    }
+
+    pub(crate) fn advice(self) -> &'static str {
+        if self == Counting::Serves { ", or gate on instructions" } else { "" }
+    }
+}
+
 /// Why the sides of a program do not take turns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum NoTurns {
-    /// It uses threads or child processes.
-    Threads,
+    /// It starts processes that it does not wait for.
+    Orphans,
+    /// It has a GPU open, which works on while it is stopped.
+    Gpu,
+    /// Both sides do not fit in memory at once.
+    Memory,
     /// It sleeps or waits, which goes on while it is stopped.
     Waits,
     /// It writes to files or sockets, which two copies might share.
@@ -147,7 +184,8 @@ impl fmt::Display for Caveat {
             }
             Caveat::Unwatched => "It was not watched to the end, so it could have a rare or a late cost.",
             Caveat::FewRuns(runs) => &format!(
-                "A pass takes 16 blocks and {runs} launches a side. Fewer could miss a cost in one launch of ten."
+                "A pass takes {} blocks and {runs} launches a side. Fewer could miss a cost that only some launches have.",
+                runs.min(&16)
             ),
             Caveat::SuspectedRareCost(share) => &format!(
                 "Its watch read {:+.1}% beyond its blocks, which may be chance, or a rare or a late cost. The change includes that.",
@@ -161,12 +199,14 @@ impl fmt::Display for Caveat {
                 seconds => format!("A --time-limit of about {}m may settle it.", seconds / 60),
             },
             Caveat::Imprecise => "The verdict stands, but the interval is wider than the precision that was asked for.",
-            Caveat::NearBudget => {
-                "It lies too near its budget for more measuring to settle it. Change the budget, or gate on instructions."
-            }
-            Caveat::TooNoisy => {
-                "It is too noisy here for more measuring to settle it. Use a quieter machine, or gate on instructions."
-            }
+            Caveat::NearBudget(counting) => &format!(
+                "It lies too near its budget for more measuring to settle it. Change the budget{}.",
+                counting.advice()
+            ),
+            Caveat::TooNoisy(counting) => &format!(
+                "It is too noisy here for more measuring to settle it. Use a quieter machine{}.",
+                counting.advice()
+            ),
             Caveat::RunsToTheClock => {
                 "It does less work when it is stopped half of the time, so it runs to the clock, and this says nothing of the flag. Give it a fixed amount of work, or gate on a figure that it prints."
             }
@@ -179,7 +219,18 @@ impl fmt::Display for Caveat {
             Caveat::VariesByLaunch(launches) => {
                 &format!("It varies from launch to launch, so it has an interval from {launches} of them.")
             }
-            Caveat::OneLayout(cause) => &format!("Measured on one layout, so open to layout bias: {cause}."),
+            Caveat::OneLayout { cause, is_allowed_for } => &format!(
+                "Measured on one layout, so open to layout bias: {cause}.{}",
+                if *is_allowed_for {
+                    " Layout alone can add half to a time, so a smaller change is not called one."
+                } else {
+                    ""
+                }
+            ),
+            Caveat::FewLongRuns(runs) => &format!(
+                "It rests on {runs} runs a side, since each is long. At 95%, that rules out a cost that comes in {:.0}% of runs or more.",
+                ((1.0 - 0.05f64.powf(1.0 / *runs as f64)) * 100.0).ceil()
+            ),
             Caveat::Threads => "It uses threads or child processes, so it ran on all cores. See cpu-time too.",
             Caveat::Multiplexed => {
                 "The counter was multiplexed, as other programs use the registers too, so its count is scaled up, or is from the batches in which it ran."
@@ -225,13 +276,15 @@ impl fmt::Display for Caveat {
                 "Its output differs from run to run, so the sides' results were not compared. Print a stable `flagcost: checksum=...` line."
             }
             Caveat::TookTurns(turn) => &format!(
-                "The sides took turns of {} ms on one core, and this is their own time. The interval allows for a change that is a twentieth larger.",
+                "The sides took turns of {} ms, and this is their own time. The interval allows for a change that is a twentieth larger.",
                 turn.as_millis()
             ),
             Caveat::OneAfterTheOther(reason) => &format!(
                 "The sides ran one after the other, which is noisier than taking turns, because {}.",
                 match reason {
-                    NoTurns::Threads => "it uses threads or child processes",
+                    NoTurns::Orphans => "it does not wait for all its children",
+                    NoTurns::Gpu => "a GPU works on while its process is stopped",
+                    NoTurns::Memory => "both do not fit in memory at once",
                     NoTurns::Waits => "it sleeps or waits",
                     NoTurns::Writes => "it writes to files or sockets",
                     NoTurns::Clash => "two copies cannot run at once",

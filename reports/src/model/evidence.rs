@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Sides;
+use super::{Sides, Unit};
 
 /// Where one benchmark's change comes from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +25,30 @@ pub struct Evidence {
     pub allocation_sites: Vec<Share>,
     /// A program's resident memory while it ran.
     pub memory: Option<Sides<MemoryOverTime>>,
+    /// A program's threads, if it has several.
+    pub threads: Option<Sides<Threads>>,
+    /// The figures that a program prints more than once.
+    pub figures: Vec<Course>,
+}
+
+/// The threads of a program and its children, in one run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Threads {
+    /// The most that were seen at once.
+    pub count: usize,
+    /// The share of their time in which they slept or were blocked. A thread that spins does not count as waiting.
+    pub waiting: f64,
+}
+
+/// A program's own figure, over the first run of each side.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Course {
+    /// The figure's name.
+    pub name: String,
+    /// The unit of its values.
+    pub unit: Unit,
+    /// In the order that they were printed. Where there are many, each is the mean of some neighbours.
+    pub values: Sides<Vec<f64>>,
 }
 
 /// One named part of a total. A side that lacks the part has null.

@@ -11,8 +11,8 @@ mod row;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use caveat::{Caveat, NoTurns};
-pub use evidence::{CodeSize, Evidence, MemoryOverTime, Share};
+pub use caveat::{Caveat, Counting, NoTurns};
+pub use evidence::{CodeSize, Course, Evidence, MemoryOverTime, Share, Threads};
 pub use expected::{Expected, ExpectedBudget, ExpectedRows, Stage};
 pub use metric::{Better, Description, Extent, Instrument, Metric, Noise, Unit};
 pub use proof::{Claim, Proof};

@@ -87,15 +87,26 @@ impl Misreading {
 
 /// Whether a rung is free of these `misreadings`, by the trials that `trial` makes.
 pub fn reads_alike<E>(misreadings: &[Misreading], mut trial: impl FnMut() -> Result<Trial, E>) -> Result<bool, E> {
-    // One control can be slow by chance, and hide a rung that always is.
-    let mut trials = vec![trial()?];
-    while trials.len() < MOST_TRIES {
+    let mut trials = Vec::new();
+    loop {
         trials.push(trial()?);
-        if !misreadings.iter().any(|kind| kind.shows_at_best(&trials)) {
-            return Ok(true);
+        if let Some(is_free) = finding(misreadings, &trials, MOST_TRIES) {
+            return Ok(is_free);
         }
     }
-    Ok(!misreadings.iter().any(|kind| kind.shows_at_best(&trials) && kind.shows_usually(&trials)))
+}
+
+/// The same by the `trials` so far, of which there may be this many at `most`. `None` if it takes another.
+pub fn finding(misreadings: &[Misreading], trials: &[Trial], most: usize) -> Option<bool> {
+    let suspected: Vec<_> = misreadings.iter().filter(|kind| kind.shows_at_best(trials)).collect();
+    // One control can be slow by chance, and hide a rung that always is.
+    let is_over = trials.len() > 1 && (suspected.is_empty() || trials.len() >= most.min(MOST_TRIES));
+    is_over.then(|| !suspected.iter().any(|kind| kind.shows_usually(trials)))
+}
+
+/// The length of a whole program's turns on the rung above that of `turn`. They have one rung more than batches do.
+pub fn next_turn(turn: Duration) -> Option<Duration> {
+    (turn <= Rung::Longest.length()).then_some(8 * turn)
 }
 
 /// Whether work needs more than one core, given the nanoseconds of its `main` thread and of all `others`.

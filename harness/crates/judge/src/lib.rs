@@ -20,8 +20,10 @@ mod watch;
 pub use alphas::Alphas;
 pub use change::{Change, Scale};
 pub use estimate::{Alpha, Estimate, Looks, mean, median};
-pub use method::{Centre, Method};
+pub use method::{Centre, LAYOUT_BIAS, Method};
 pub use series::Series;
-pub use stopping::{Assessment, FEWEST_BLOCKS, FEWEST_LAUNCHES, MOST_BLOCKS, Measure, Requirement, Urgency};
+pub use stopping::{
+    Assessment, FEWEST_BLOCKS, FEWEST_LAUNCHES, MOST_BLOCKS, Measure, Requirement, Urgency, fewest_launches,
+};
 pub use verdict::{Limit, verdict};
 pub use watch::Stretch;

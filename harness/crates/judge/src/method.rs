@@ -3,10 +3,12 @@
 use flagcost_reports::model::{Metric, Noise, Sides};
 use serde::{Deserialize, Serialize};
 
-use crate::{Scale, mean, median};
+use crate::{FEWEST_LAUNCHES, Scale, mean, median};
 
 /// No interval of a measured ratio is narrower than this on either side, since two processes are never more alike.
 const RESOLUTION: f64 = 0.001;
+/// What one layout can add to a time. A flag that adds only dead code has been seen to add 47%.
+pub const LAYOUT_BIAS: f64 = 0.5;
 
 /// How a row's samples were made and are to be compared. It is saved with each of them.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -22,6 +24,16 @@ pub struct Method {
     /// How much larger than it reads the difference between the sides may be, as a share of it.
     #[serde(default)]
     pub dilution: f64,
+    /// Whether each side keeps one layout, which may be all of a change up to [`LAYOUT_BIAS`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_layout_bias: bool,
+    /// The launches a side without which the row does not pass.
+    #[serde(default = "usual_launches")]
+    pub fewest_launches: usize,
+}
+
+fn usual_launches() -> usize {
+    FEWEST_LAUNCHES
 }
 
 /// What the pairs of a sample are, and so how they are summarised.
@@ -40,7 +52,13 @@ impl Method {
     pub fn new(metric: &Metric, centre: Centre, strata: usize, dilution: f64) -> Method {
         let scale = if metric.description().noise == Noise::Sparse { Scale::Difference } else { Scale::Ratio };
         let resolution = if matches!(metric, Metric::Figure(_)) { 0.0 } else { RESOLUTION };
-        Method { scale, centre, strata, resolution, dilution }
+        Method { scale, centre, strata, resolution, dilution, has_layout_bias: false, fewest_launches: FEWEST_LAUNCHES }
+    }
+
+    /// What is left of a `change` on `scale` if as much of it as can be is the layout's doing.
+    pub(crate) fn beyond_layout(&self, scale: Scale, change: f64) -> f64 {
+        let bias = if self.has_layout_bias && scale == Scale::Ratio { LAYOUT_BIAS.ln_1p() } else { 0.0 };
+        change - change.clamp(-bias, bias)
     }
 
     /// The launches that one or more `pairs` stand for.

@@ -31,6 +31,10 @@ pub(crate) struct Summary {
     pub is_watch_in_doubt: bool,
     /// The half-width, in the row's unit, that no number of blocks gets under.
     pub narrowest: f64,
+    /// Whether the sides differ as they were measured, be that by the flag or by their layouts.
+    pub shows_change: bool,
+    /// The least difference that the layouts leave possible, however narrow the interval gets.
+    pub beyond_layout: f64,
 }
 
 impl Series {
@@ -46,6 +50,10 @@ impl Series {
 
     pub(crate) fn launches(&self) -> usize {
         self.blocks.values().map(Vec::len).sum()
+    }
+
+    pub(crate) fn fewest_launches(&self) -> usize {
+        self.method.fewest_launches
     }
 
     pub(crate) fn lacks_watch(&self) -> bool {
@@ -84,7 +92,14 @@ impl Series {
         let estimate = (!is_too_early && blocks.len() > 1).then(|| self.stratified(&parts, alpha));
         let Some(estimate) = estimate.filter(|estimate| estimate.half_width(alpha, Looks::Any).is_finite()) else {
             let change = Change::on_scale(scale, off, mean(&parts), None);
-            return Summary { change, rare_cost: None, is_watch_in_doubt: false, narrowest: 0.0 };
+            return Summary {
+                change,
+                rare_cost: None,
+                is_watch_in_doubt: false,
+                narrowest: 0.0,
+                shows_change: false,
+                beyond_layout: change.difference,
+            };
         };
 
         let floor = if scale == Scale::Ratio { self.method.resolution } else { 0.0 };
@@ -95,19 +110,25 @@ impl Series {
         let bound = |alpha: Alpha, sign: f64| {
             let margin =
                 missed.map_or(of_blocks(alpha, sign), |missed| missed.margin(of_blocks(alpha, sign), alpha, sign));
-            centre + sign * (margin + (sign * undiluted).max(0.0))
+            let bound = centre + sign * (margin + (sign * undiluted).max(0.0));
+            // Layout is allowed for towards zero. It is unlikely to cancel a cost so exactly that none shows.
+            if sign * bound < 0.0 { self.method.beyond_layout(scale, bound) } else { bound }
         };
         let (low, high) = (bound(alpha, -1.0), bound(alpha, 1.0));
         // A gated row's interval ends at the bound that can pass it, unless that alone would show a saving.
         let end = if is_gated { bound(Alpha::to_pass(), 1.0).max(high.min(0.0)) } else { high };
         let in_unit = |change: f64| Change::on_scale(scale, off, change, None).difference;
+        let beyond_layout = self.method.beyond_layout(scale, centre);
         Summary {
             change: Change::on_scale(scale, off, centre, Some([low, end])),
             rare_cost: missed.and_then(|missed| missed.caveat(in_unit(missed.own.centre) / off.abs(), alpha)),
             // Squared margins add up.
             is_watch_in_doubt: missed.is_some()
                 && (high - low).powi(2) > 2.0 * (of_blocks(alpha, -1.0) + of_blocks(alpha, 1.0)).powi(2),
-            narrowest: in_unit(centre + undiluted.abs() + 2.0 * floor) - in_unit(centre),
+            narrowest: in_unit(centre.max(beyond_layout) + undiluted.abs() + 2.0 * floor)
+                - in_unit(centre.min(beyond_layout)),
+            shows_change: low >= 0.0 || high <= 0.0,
+            beyond_layout: in_unit(beyond_layout),
         }
     }
 

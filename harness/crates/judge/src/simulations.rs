@@ -10,8 +10,15 @@ use crate::*;
 
 const BUDGET: f64 = 0.02;
 const STRATA: usize = 4;
-const PROGRAM: Method =
-    Method { scale: Scale::Ratio, centre: Centre::Mean, strata: STRATA, resolution: 0.0, dilution: 0.0 };
+const PROGRAM: Method = Method {
+    scale: Scale::Ratio,
+    centre: Centre::Mean,
+    strata: STRATA,
+    resolution: 0.0,
+    dilution: 0.0,
+    has_layout_bias: false,
+    fewest_launches: FEWEST_LAUNCHES,
+};
 const BENCHMARK: Method = Method { centre: Centre::Trimmed, ..PROGRAM };
 const IN_TURNS: Method = Method { dilution: ladder::TOLERANCE, ..PROGRAM };
 

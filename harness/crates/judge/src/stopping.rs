@@ -1,18 +1,27 @@
 //! The one stopping rule: a row is measured until its interval meets what is required of it.
 
+use std::time::Duration;
+
 use flagcost_reports::model::{Caveat, Verdict};
 
 use crate::{Alpha, Change, Limit, Series, verdict};
 
-/// No row stops on fewer blocks, unless it is over.
+/// No row stops on fewer blocks, unless it is over or needs fewer launches.
 pub const FEWEST_BLOCKS: usize = 16;
-/// No row passes on fewer launches a side. A cost in one launch of ten escapes this many about once in seventy.
+/// No row passes on fewer launches a side, unless they are long. A cost in one launch of ten escapes this many about once in seventy.
 pub const FEWEST_LAUNCHES: usize = 40;
+/// Long runs are launched until a side has had this time, and this often, which is the least that gives an interval.
+const EVIDENCE: (Duration, usize) = (Duration::from_secs(20), 6);
 /// No row gets more, so that results stay small.
 pub const MOST_BLOCKS: usize = 2000;
 /// A row can be clearly over while its cost is known only within a factor of ten. So it goes on until the half-width
 /// is at most this share of the cost, unless the user has said how narrow is enough.
 const WIDEST_SHARE_OF_COST: f64 = 0.25;
+
+/// The launches a side that a pass takes, if each is a whole run of this `length`.
+pub fn fewest_launches(length: Duration) -> usize {
+    (EVIDENCE.0.div_duration_f64(length).ceil() as usize).clamp(EVIDENCE.1, FEWEST_LAUNCHES)
+}
 
 /// What is asked of a row.
 #[derive(Clone, Copy, Debug)]
@@ -79,18 +88,28 @@ impl Series {
         let change = summary.change;
         let by_interval = limit.map(|limit| verdict(&change, limit, |_| false));
         let is_over = by_interval == Some(Verdict::Over);
-        let has_few = blocks < FEWEST_BLOCKS || (limit.is_some() && self.launches() < FEWEST_LAUNCHES);
+        let (launches, fewest) = (self.launches(), self.fewest_launches());
+        let has_few = blocks < FEWEST_BLOCKS.min(fewest) || (limit.is_some() && launches < fewest);
         let lacking = match change.bounds {
             None => Some(Caveat::NoLook),
-            Some(_) if has_few && limit.is_some() && !is_over => Some(Caveat::FewRuns(FEWEST_LAUNCHES)),
+            Some(_) if has_few && limit.is_some() && !is_over => Some(Caveat::FewRuns(fewest)),
+            Some(_) if by_interval == Some(Verdict::Within) && launches < FEWEST_LAUNCHES => {
+                Some(Caveat::FewLongRuns(launches))
+            }
             Some(_) => self.lacks_watch().then_some(Caveat::Unwatched),
         };
 
         let [low, high] = change.bounds.unwrap_or_default();
-        let for_verdict = limit.filter(|_| by_interval == Some(Verdict::Unclear)).map(|limit| {
-            let gap = limit.allowed(change.off) - change.difference;
-            (if gap >= 0.0 { high } else { low } - change.difference) / gap
-        });
+        // No number of blocks tells a change from what the layout may add.
+        let is_in_reach = |limit: &Limit| {
+            let allowed = limit.allowed(change.off);
+            (change.difference > allowed) == (summary.beyond_layout > allowed) || !summary.shows_change
+        };
+        let for_verdict =
+            limit.filter(|limit| by_interval == Some(Verdict::Unclear) && is_in_reach(limit)).map(|limit| {
+                let gap = limit.allowed(change.off) - change.difference;
+                (if gap >= 0.0 { high } else { low } - change.difference) / gap
+            });
         let times_wider_than = |wanted: f64| {
             Some((high - low) / 2.0 / wanted.max(summary.narrowest)).filter(|times| *times > 1.0 && times.is_finite())
         };

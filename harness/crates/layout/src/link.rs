@@ -135,6 +135,8 @@ impl Linker {
             "--build-id=none",
             "--no-call-graph-profile-sort",
             "--no-fatal-warnings",
+            // GNU ld lets a version script name symbols that are not there.
+            "--undefined-version",
         ]);
         // Merging equal strings, and faulting in small pages, each take about an eighth of a link.
         lld.arg("-O0").env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864");
@@ -142,15 +144,16 @@ impl Linker {
     }
 }
 
-/// Drops the output, stripping, and what only the C compiler's own linker front end understands.
+/// Drops the outputs, stripping, and what only the C compiler's own linker front end understands.
 fn for_lld(words: Vec<String>) -> impl Iterator<Item = String> {
     let mut is_value = false;
     words.into_iter().filter(move |word| {
         let dropped = is_value
             || matches!(word.as_str(), "-s" | "--strip-all")
-            || word.starts_with("-plugin-opt=")
-            || word.starts_with("-fuse-ld=");
-        is_value = !is_value && matches!(word.as_str(), "-o" | "-plugin");
+            || ["-plugin-opt=", "-fuse-ld=", "-flto", "-fno-lto", "--dependency-file=", "-Map=", "--Map="]
+                .iter()
+                .any(|start| word.starts_with(start));
+        is_value = !is_value && matches!(word.as_str(), "-o" | "-plugin" | "-Map" | "--dependency-file");
         !dropped && !is_value
     })
 }

@@ -18,6 +18,9 @@ use anyhow::{Result, bail};
 /// The source of the plugin that is the probe for pytest-benchmark.
 pub const PYTEST_PLUGIN: &str = include_str!("pytest_plugin.py");
 
+/// The source of the module that makes Python import a side's own extension.
+pub const IMPORT_HOOK: &str = include_str!("sitecustomize.py");
+
 /// A library that flagcost carries and preloads into a measured process.
 #[derive(Clone, Copy)]
 pub enum Library {
@@ -29,6 +32,8 @@ pub enum Library {
     Timer,
     /// Tells which files are opened, and how often a clock is read.
     Witness,
+    /// Makes Callgrind's requests for Python, which loads it itself.
+    Requests,
 }
 
 impl Library {
@@ -39,6 +44,7 @@ impl Library {
             Library::Heap => ("heap.so", include_bytes!(concat!(env!("OUT_DIR"), "/libheap.so"))),
             Library::Timer => ("timer.so", include_bytes!(concat!(env!("OUT_DIR"), "/libtimer.so"))),
             Library::Witness => ("witness.so", include_bytes!(concat!(env!("OUT_DIR"), "/libwitness.so"))),
+            Library::Requests => ("requests.so", include_bytes!(concat!(env!("OUT_DIR"), "/librequests.so"))),
         };
         if bytes.is_empty() {
             bail!("it needs Linux with glibc");

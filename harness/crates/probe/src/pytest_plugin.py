@@ -5,6 +5,7 @@ It speaks the messages of protocol.rs.
 
 from __future__ import annotations
 
+import functools
 import gc
 import itertools
 import os
@@ -36,7 +37,7 @@ NO_BENCHMARKS = (
 
 Request = IntEnum("Request", "SKIP ONCE ENTER BATCH LEAVE SELECT PROVE CUT", start=0)
 Reply = IntEnum("Reply", "ARRIVED RAN BATCH STEADY", start=0)
-Mode = IntEnum("Mode", "TIME USAGE BLANK", start=0)
+Mode = IntEnum("Mode", "TIME USAGE BLANK CALLGRIND", start=0)
 Style = IntEnum("Style", "PLAIN BATCHED", start=0)
 
 
@@ -84,11 +85,21 @@ def undisturbed(without_gc: bool) -> Iterator[None]:
         sys.settrace(tracer)
 
 
+@functools.lru_cache(maxsize=None)
+def requests() -> Any:
+    """The library that tells Callgrind what to count."""
+    import ctypes
+
+    return ctypes.PyDLL(os.path.join(os.path.dirname(__file__), "requests.so"))
+
+
 class Regions:
     """Adds up the timed regions of one batch."""
 
     def __init__(self, timer: Callable[[], float], mode: int, counters: list[int]) -> None:
-        self.timer, self.counted, self.counters = timer, mode != Mode.TIME, counters
+        self.timer, self.counted, self.counters = timer, mode in (Mode.USAGE, Mode.BLANK), counters
+        # Counted regions have these edges in place of the timer's.
+        self.edges = (requests().begin_count, requests().end_count) if mode == Mode.CALLGRIND else (timer, timer)
         self.seconds: list[float] = []
         self.counts = [0, 0, 0]
 
@@ -96,14 +107,14 @@ class Regions:
         """Returns the result of a single iteration, which is then not freed inside the region."""
         before = usage() if self.counted else []
         self.switch_counters(PERF_ENABLE)
-        loops, timer, result = itertools.repeat(None, iterations), self.timer, None
-        started = timer()
+        loops, (begin, end), result = itertools.repeat(None, iterations), self.edges, None
+        started = begin()
         if iterations == 1:
             result = call(*args, **kwargs)
         else:
             for _ in loops:
                 call(*args, **kwargs)
-        ended = timer()
+        ended = end()
         self.switch_counters(PERF_DISABLE)
         self.seconds.append(ended - started)
         if self.counted:

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::os;
 use platform::children;
 pub use platform::{
-    bytes_written, forget_touches, is_undisturbed, is_waiting, main_thread, mappings, own_cpu_time, resident_bytes,
-    so_far, threads, touched_bytes, with_variable,
+    activities, available_memory, bytes_written, forget_touches, has_gpu_open, is_undisturbed, is_waiting, main_thread,
+    mappings, own_cpu_time, resident_bytes, so_far, thread_count, threads, touched_bytes, wait_for_end, with_variable,
 };
 
 /// What a process used, with the children that it waited for. Times are nanoseconds.
@@ -50,6 +50,19 @@ pub struct Scheduled {
     pub queued: f64,
 }
 
+/// What a thread is doing.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Activity {
+    /// It runs, or could.
+    Running,
+    /// It waits for another thread, or for a file.
+    Blocked,
+    /// It sleeps for a set time.
+    Sleeping,
+    /// It goes on with a wait that a stop cut short, and that has a time limit.
+    Restarted,
+}
+
 /// A file in a process's memory.
 pub struct Mapping {
     /// Its addresses.
@@ -82,6 +95,16 @@ impl Stopped {
         pids.iter().for_each(|pid| os::set_stopped(*pid, true));
         Stopped(pids)
     }
+
+    /// Stops those of `pids` that it does not hold yet.
+    pub fn add(&mut self, pids: &[i32]) {
+        for pid in pids {
+            if !self.0.contains(pid) {
+                os::set_stopped(*pid, true);
+                self.0.push(*pid);
+            }
+        }
+    }
 }
 
 impl Drop for Stopped {
@@ -94,9 +117,12 @@ impl Drop for Stopped {
 mod platform {
     use std::time::Duration;
 
-    use procfs::process::{ClearRefs, MMapPath, Process, Task};
+    use procfs::process::{ClearRefs, FDTarget, MMapPath, Process, Syscall, Task};
+    use procfs::{Current, Meminfo};
+    use rustix::event::{PollFd, PollFlags, poll};
+    use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-    use super::{Mapping, Resources, Scheduled};
+    use super::{Activity, Mapping, Resources, Scheduled};
 
     fn tasks(pid: i32) -> impl Iterator<Item = Task> {
         Process::new(pid).and_then(|process| process.tasks()).into_iter().flatten().flatten()
@@ -151,8 +177,52 @@ mod platform {
 
     /// Whether all its threads are asleep or waiting for a device.
     pub fn is_waiting(pid: i32) -> bool {
-        let states: Vec<char> = tasks(pid).filter_map(|task| Some(task.stat().ok()?.state)).collect();
-        !states.is_empty() && states.iter().all(|state| matches!(state, 'S' | 'D'))
+        let mut states = tasks(pid).filter_map(|task| Some(task.stat().ok()?.state)).peekable();
+        states.peek().is_some() && states.all(|state| matches!(state, 'S' | 'D'))
+    }
+
+    /// How many threads a process has.
+    pub fn thread_count(pid: i32) -> Option<i64> {
+        Some(Process::new(pid).ok()?.stat().ok()?.num_threads)
+    }
+
+    /// Each living thread of a process, by its number.
+    pub fn activities(pid: i32) -> Vec<(i32, Activity)> {
+        let activity = |task: &Task| match task.stat().ok()?.state {
+            'Z' | 'X' => None,
+            'S' | 'D' => Some(match task.syscall() {
+                Ok(Syscall::Blocked { syscall_number, .. }) => match syscall_number as libc::c_long {
+                    libc::SYS_nanosleep | libc::SYS_clock_nanosleep => Activity::Sleeping,
+                    libc::SYS_restart_syscall => Activity::Restarted,
+                    _ => Activity::Blocked,
+                },
+                _ => Activity::Blocked,
+            }),
+            _ => Some(Activity::Running),
+        };
+        tasks(pid).filter_map(|task| Some((task.tid, activity(&task)?))).collect()
+    }
+
+    /// Whether a process has the device of a GPU open: NVIDIA's, AMD's, any other's for rendering, or that of WSL.
+    pub fn has_gpu_open(pid: i32) -> bool {
+        let devices = ["/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg"];
+        let is_gpu = |path: &str| devices.iter().any(|device| path.starts_with(device));
+        let mut files = Process::new(pid).and_then(|process| process.fd()).into_iter().flatten().flatten();
+        files.any(|file| matches!(&file.target, FDTarget::Path(path) if path.to_str().is_some_and(is_gpu)))
+    }
+
+    /// The bytes that new processes can have without swapping.
+    pub fn available_memory() -> Option<f64> {
+        Some(Meminfo::current().ok()?.mem_available? as f64)
+    }
+
+    /// Returns when a child ends, or after `time`. Before Linux 5.3 it always takes all of that.
+    pub fn wait_for_end(pid: i32, time: Duration) {
+        let child = Pid::from_raw(pid).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        match child.zip(time.try_into().ok()) {
+            Some((child, time)) => _ = poll(&mut [PollFd::new(&child, PollFlags::IN)], Some(&time)),
+            None => std::thread::sleep(time),
+        }
     }
 
     /// `None` once the process is ending.
@@ -207,7 +277,27 @@ mod platform {
 mod platform {
     #[cfg(windows)]
     pub use super::os::{children, resident_bytes};
-    use super::{Mapping, Resources, Scheduled};
+    use super::{Activity, Mapping, Resources, Scheduled};
+
+    pub fn thread_count(_: i32) -> Option<i64> {
+        None
+    }
+
+    pub fn activities(_: i32) -> Vec<(i32, Activity)> {
+        Vec::new()
+    }
+
+    pub fn has_gpu_open(_: i32) -> bool {
+        false
+    }
+
+    pub fn available_memory() -> Option<f64> {
+        None
+    }
+
+    pub fn wait_for_end(_: i32, time: std::time::Duration) {
+        std::thread::sleep(time);
+    }
 
     pub fn own_cpu_time(_: i32) -> Option<std::time::Duration> {
         None

@@ -1,13 +1,13 @@
-//! The reaper: a small process that outlives flagcost, even after SIGKILL, kills its children and puts a file back.
+//! The reaper: a small process that outlives flagcost, even after SIGKILL, kills its children and puts files back.
 //!
 //! It reads process groups from a pipe, positive as they start and negative as they end. After a 1 comes a line of JSON
-//! that names the file. When the pipe closes, flagcost is gone.
+//! that names a file. When the pipe closes, flagcost is gone.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{ChildStdin, Command, Stdio};
 use std::sync::OnceLock;
 
@@ -58,24 +58,39 @@ pub(super) fn release_the_gone() {
     release(0);
 }
 
-/// A file that is to be replaced by a copy of how it was, or removed if it was not there.
-pub type Restore = (PathBuf, Option<PathBuf>);
+/// How a file gets back to what it was.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub enum Restore {
+    /// It is as it was.
+    Nothing,
+    /// From this copy.
+    CopyFrom(PathBuf),
+    /// From where it was moved to, if it is still there.
+    MoveFrom(PathBuf),
+    /// It was not there.
+    Remove,
+}
 
-/// Says what to put back if flagcost is killed, in place of what was said before.
-pub fn restore_if_killed(restore: Option<Restore>) {
-    if let (Some(mut pipe), Ok(line)) = (PIPE.get(), serde_json::to_vec(&restore)) {
+/// Says how to put `file` back if flagcost is killed, in place of what was said of it before.
+pub fn restore_if_killed(file: &Path, restore: Restore) {
+    if let (Some(mut pipe), Ok(line)) = (PIPE.get(), serde_json::to_vec(&(file, restore))) {
         let _ = pipe.write_all(&[&1i32.to_ne_bytes()[..], &line, b"\n"].concat());
     }
 }
 
 /// The reaper's whole life, for the run with this `mark`.
 pub fn main(mark: &str) {
-    let (mut groups, mut restore) = (HashSet::new(), None::<Restore>);
+    let (mut groups, mut files) = (HashSet::new(), HashMap::<PathBuf, Restore>::new());
     let mut bytes = [0; 4];
     while std::io::stdin().read_exact(&mut bytes).is_ok() {
         match i32::from_ne_bytes(bytes) {
             0 => groups.retain(|group| os::has_group(*group)),
-            1 => restore = std::io::stdin().lines().next().and_then(|line| serde_json::from_str(&line.ok()?).ok()?),
+            1 => files.extend(
+                std::io::stdin()
+                    .lines()
+                    .next()
+                    .and_then(|line| serde_json::from_str::<(PathBuf, Restore)>(&line.ok()?).ok()),
+            ),
             group @ 2.. => _ = groups.insert(group),
             ended => _ = groups.remove(&ended.wrapping_neg()),
         }
@@ -86,9 +101,12 @@ pub fn main(mark: &str) {
         os::signal_group(group, rustix::process::Signal::KILL);
     }
     strays::kill_marked(mark);
-    let _ = match restore {
-        Some((file, Some(copy))) => std::fs::copy(copy, file).map(drop),
-        Some((file, None)) => std::fs::remove_file(file),
-        None => Ok(()),
-    };
+    for (file, restore) in files {
+        let _ = match restore {
+            Restore::Nothing => Ok(()),
+            Restore::CopyFrom(copy) => std::fs::copy(copy, file).map(drop),
+            Restore::MoveFrom(aside) => std::fs::rename(aside, file),
+            Restore::Remove => std::fs::remove_file(file),
+        };
+    }
 }

@@ -109,7 +109,7 @@ impl Google {
             self.least_run(name) <= callgrind::SLOWEST_ITERATION
                 || callgrind::is_asked_for(&self.settings.criteria, name)
         });
-        let plain = self.randomiser.for_counting(&self.settings.scratch);
+        let plain = self.randomiser.for_counting()?;
         let order = Order { patience: self.settings.criteria.timeout * callgrind::SLOWDOWN, ..Order::default() };
         let count = |name: &str, is_first| {
             let stacks = Sides::try_new(|side| {

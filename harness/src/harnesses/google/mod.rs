@@ -213,7 +213,7 @@ impl Runner for Google {
         observed.extend(
             self.randomiser.match_layouts(|draw| Sides::try_new(|side| launcher.list(&draw.sides[side])).map(drop))?,
         );
-        Ok(Prepared { design: Some(Design { strata: self.randomiser.strata(), centre: Centre::Trimmed }), observed })
+        Ok(Prepared { design: Some(Design::new(&self.randomiser, Centre::Trimmed)), observed })
     }
 
     fn count(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {
@@ -221,7 +221,7 @@ impl Runner for Google {
     }
 
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
-        let draw = self.randomiser.draw_stirred(request.block, &self.settings.scratch)?;
+        let draw = self.randomiser.draw_stirred(request.block)?;
         let mut observed = Vec::new();
         for name in request.benchmarks.iter().take_while(|_| !is_late(request.deadline)) {
             observed.extend(self.measure(&draw, request.block, name).unwrap_or_else(|error| failure(error, name)));
@@ -243,7 +243,7 @@ impl Runner for Google {
     }
 
     fn watch(&mut self, request: WatchRequest<'_>) -> Result<Vec<Observation>> {
-        let draw = self.randomiser.draw_stirred(request.block, &self.settings.scratch)?;
+        let draw = self.randomiser.draw_stirred(request.block)?;
         Ok(self.watch_on(&draw, request).unwrap_or_else(|error| failure(error, request.benchmark)))
     }
 

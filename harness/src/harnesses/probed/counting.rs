@@ -1,5 +1,7 @@
 //! What is counted or sampled through the probe in launches of its own: instructions, the heap, and time by function.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
 
@@ -9,6 +11,7 @@ use super::registry::Route;
 use super::session::Sessions;
 use super::session::Start;
 use super::survey::Surveyed;
+use crate::executable::Role;
 use crate::instruments::attribution::{self, Amounts};
 use crate::instruments::callgrind::{self, Callgrind, Reach, SLOWEST_ITERATION};
 use crate::instruments::heap;
@@ -23,6 +26,8 @@ use process::accounts;
 const BATCH_INSTRUCTIONS: f64 = 3e6;
 /// Backtraces are slow, so call sites come from at most this many iterations.
 const MOST_SITE_ITERATIONS: u64 = 100;
+/// By default, Callgrind is spared a command, such as pytest, that takes longer to reach its first benchmark.
+const SLOWEST_START_UP: Duration = Duration::from_secs(2);
 const SAMPLED_PAIRS: usize = 10;
 
 /// The nanoseconds of the least that can be run on the slower side: an iteration, or all of a set count.
@@ -72,13 +77,14 @@ impl Probed {
             Ok(callgrind) => callgrind,
             Err(instead) => return Ok(instead),
         };
+        let starts_quickly = self.randomiser.sides.on.role == Role::Bench || self.registry.start_up <= SLOWEST_START_UP;
         let (affordable, slow): (Vec<String>, Vec<String>) = benchmarks.iter().cloned().partition(|name| {
-            slower(&self.registry.get(name)) <= SLOWEST_ITERATION
+            (slower(&self.registry.get(name)) <= SLOWEST_ITERATION && starts_quickly)
                 || callgrind::is_asked_for(&self.settings.criteria, name)
         });
         let (parents, single): (Vec<String>, Vec<String>) =
             affordable.into_iter().partition(|name| starts_children(&self.registry.get(name)));
-        let plain = self.randomiser.for_counting(&self.settings.scratch);
+        let plain = self.randomiser.for_counting()?;
         let start = Start::plain(self.settings.criteria.timeout * callgrind::SLOWDOWN);
         let mut observed = Vec::new();
         for (benchmarks, reach) in [(single, Reach::Process), (parents, Reach::Descendants)] {

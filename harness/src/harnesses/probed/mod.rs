@@ -143,7 +143,7 @@ impl Runner for Probed {
         self.counters = clock.into_iter().chain(hardware).collect();
         let timeout = self.settings.criteria.timeout;
         observed.extend(self.randomiser.match_layouts(|draw| starts(&draw.sides, timeout))?);
-        Ok(Prepared { design: Some(Design { strata: self.randomiser.strata(), centre: Centre::Trimmed }), observed })
+        Ok(Prepared { design: Some(Design::new(&self.randomiser, Centre::Trimmed)), observed })
     }
 
     fn count(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {

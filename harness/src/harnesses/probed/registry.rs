@@ -1,7 +1,7 @@
 //! The benchmarks of an executable, and the walk through them.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use flagcost_reports::model::{Metric, Side, Sides};
@@ -19,6 +19,8 @@ pub struct Registry {
     surveyed: Sides<HashMap<String, Surveyed>>,
     /// The selected benchmarks that work on each side. A later one may rely on their having run.
     relied_on: Sides<HashSet<String>>,
+    /// How long the last listing took to reach its first benchmark.
+    pub start_up: Duration,
 }
 
 /// Which processes a walk starts, and how.
@@ -59,7 +61,9 @@ impl Registry {
         let (Listing { benchmarks: listed, filtered_out, observed, .. }, criteria) = (listing, &settings.criteria);
         let mut session = Session::start(executable, side, Start::plain(criteria.timeout))?;
         let known: HashSet<String> = listed.iter().map(|benchmark| benchmark.name.clone()).collect();
+        let mut started = Some(Instant::now());
         while let Some(arrival) = session.next()? {
+            self.start_up = started.take().map_or(self.start_up, |started| started.elapsed());
             if self.relied_on[side].contains(&arrival.name) {
                 session.once()?;
             } else if !criteria.selects(&arrival.name) {

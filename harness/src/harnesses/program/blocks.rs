@@ -1,89 +1,62 @@
 //! Measures one launch of a whole program, and turns its runs into samples.
 
-use std::time::Instant;
-
 use anyhow::Result;
 use flagcost_reports::model::{Metric, NoTurns, Side, Sides};
 use judge::FEWEST_BLOCKS;
-use judge::ladder::{self, Misreading, Trial};
 
+use super::Program;
 use super::launcher::Cores;
+use super::runs::Run;
 use super::schedule::{Schedule, Scheduler};
 use super::supervise::{Mode, Usage};
-use super::{Program, Run};
 use crate::fault::unless_sporadic;
 use crate::instruments::{counters, printed};
 use crate::observation::{Block, Label, Observation};
+use crate::progress;
 use crate::randomiser::Draw;
 
 /// The heap of a program of fewer nanoseconds is not stirred, since the stirring would be a share of its time.
 const WORTH_STIRRING: f64 = 10e6;
 
-/// Why the check of a rung ended without an answer.
-enum Unchecked {
-    Failed(anyhow::Error),
-    NoTurns(NoTurns),
+fn usages(pair: &Sides<Run>) -> Sides<&Usage> {
+    pair.map(|run| &run.usage)
 }
 
 impl Program {
     fn draw(&mut self, block: Block) -> Result<Draw> {
         match self.slower_time() >= WORTH_STIRRING {
-            true => self.randomiser.draw_stirred(block, &self.settings.scratch),
+            true => self.randomiser.draw_stirred(block),
             false => self.randomiser.draw(block),
         }
     }
 
-    /// Climbs the ladder until the turns read what runs alone do. A long program's checks end with the time-out.
-    pub(super) fn check_turns(&mut self, scheduler: &mut Scheduler) -> Result<()> {
-        let deadline = Instant::now() + self.settings.criteria.timeout;
-        while let Some(turn) = scheduler.guarded_turn() {
-            let trial = || {
-                let draw = self.draw(Block(0)).map_err(Unchecked::Failed)?;
-                if Instant::now() > deadline {
-                    return Err(Unchecked::NoTurns(NoTurns::Disturbed));
-                }
-                let control =
-                    self.one_after_the_other(&draw, Schedule::Pinned(None), &[]).map_err(Unchecked::Failed)?;
-                let rung = unless_sporadic(|| self.in_turns(&draw, turn)).map_err(Unchecked::Failed)?;
-                let rung = rung.map_err(|_| Unchecked::NoTurns(NoTurns::Clash))?;
-                let [control, rung] = [control, rung].map(|pair| pair.map(|run| run.usage.resources.cpu));
-                log::info!("{} takes {control:.0?} ns alone, and {rung:.0?} in turns of {turn:?}", self.name);
-                Ok(Trial { rung, control })
-            };
-            match ladder::reads_alike(&Misreading::BY_CACHES, trial) {
-                Ok(true) => break,
-                Ok(false) => scheduler.climb(),
-                Err(Unchecked::NoTurns(reason)) => scheduler.forgo_turns(reason),
-                Err(Unchecked::Failed(error)) => return Err(error),
-            }
-        }
-        process::check_interrupt()
-    }
-
     pub(super) fn measure_one_side(&mut self, block: Block, side: Side) -> Result<Vec<Observation>> {
         let draw = self.draw(block)?;
-        let run = self.run(&draw.sides[side], side, Mode::Alone(Vec::new()), Cores::All)?;
+        let run = self.runs.one(&draw.sides[side], side, Mode::Alone(Vec::new()), Cores::All)?;
         Ok(vec![block.one_sided(&self.name, side, vec![run.usage.wall])])
     }
 
     pub(super) fn measure(&mut self, block: Block, scheduler: &mut Scheduler) -> Result<Vec<Observation>> {
-        let (draw, schedule, mut observed) = (self.draw(block)?, scheduler.schedule, Vec::new());
+        let (draw, schedule @ Schedule { cores, .. }, mut observed) =
+            (self.draw(block)?, scheduler.schedule, Vec::new());
         if self.wants_plain_runs() {
-            let pair = match schedule {
-                Schedule::Turns(turn) => self.in_turns(&draw, turn)?,
-                _ => self.one_after_the_other(&draw, schedule, &[])?,
-            };
-            observed.extend(self.same_work(pair.map(|run| run)));
-            if scheduler.review(pair.map(|run| &run.usage)) {
-                log::info!("{} changes to {:?}", self.name, scheduler.schedule);
-                observed.extend([Observation::Restart(self.name.clone())].into_iter().chain(self.caveat(scheduler)));
-                return Ok(observed);
+            let needs_alone = schedule.turn.is_some() && (scheduler.needs_control() || self.needs_runs_alone(block));
+            let Some(pair) = self.timed_pair(&draw, scheduler)? else { return Ok(self.restart(scheduler)) };
+            if self.is_long && block == Block(0) {
+                let times = usages(&pair).map(|usage| schedule.time(usage));
+                let change = (times.on / times.off - 1.0) * 100.0;
+                progress::say(&format!("{}: roughly {change:+.1}% in time, by one pair", self.name));
             }
-            observed.extend(self.samples(block, &draw, schedule, pair)?);
+            let alone = needs_alone.then(|| self.runs.one_after_the_other(&draw, cores, &[])).transpose()?;
+            observed.extend(alone.iter().chain([&pair]).flat_map(|pair| self.same_work(pair.map(|run| run))));
+            if scheduler.review(usages(&pair), alone.as_ref().map(usages)) {
+                return Ok(observed.into_iter().chain(self.restart(scheduler)).collect());
+            }
+            observed.extend(self.samples(block, schedule, &pair, alone.as_ref()));
         }
         // Counters get runs of their own, so that they never disturb a time.
         for metrics in counters::turns(&self.hardware) {
-            let pair = self.one_after_the_other(&draw, schedule, &metrics)?;
+            let pair = self.runs.one_after_the_other(&draw, cores, &metrics)?;
             for (at, metric) in metrics.into_iter().enumerate() {
                 let counts = pair.map(|run| run.usage.tallies[at].into());
                 observed.extend(counters::observe(block, Label::new(&self.name, metric), &[counts]));
@@ -92,36 +65,54 @@ impl Program {
         Ok(observed)
     }
 
-    fn samples(&self, block: Block, draw: &Draw, schedule: Schedule, pair: Sides<Run>) -> Result<Vec<Observation>> {
+    /// `None` if the sides turn out to fail beside each other, and so give up their turns.
+    fn timed_pair(&self, draw: &Draw, scheduler: &mut Scheduler) -> Result<Option<Sides<Run>>> {
+        let Schedule { cores, turn, .. } = scheduler.schedule;
+        let Some(turn) = turn else { return self.runs.one_after_the_other(draw, cores, &[]).map(Some) };
+        let in_turns = || self.runs.in_turns(draw, cores, turn);
+        if !scheduler.is_checking() {
+            return in_turns().map(Some);
+        }
+        Ok(unless_sporadic(in_turns)?.inspect_err(|_| scheduler.forgo_turns(NoTurns::Clash)).ok())
+    }
+
+    fn restart(&self, scheduler: &Scheduler) -> Vec<Observation> {
+        log::info!("{} changes to {:?}", self.name, scheduler.schedule);
+        [Observation::Restart(self.name.clone())].into_iter().chain(self.caveat(scheduler)).collect()
+    }
+
+    fn samples(
+        &self,
+        block: Block,
+        schedule: Schedule,
+        pair: &Sides<Run>,
+        alone: Option<&Sides<Run>>,
+    ) -> Vec<Observation> {
         let usage = |metric: Metric, pair: &Sides<Run>, used: &dyn Fn(&Usage) -> f64| {
             let values = vec![pair.map(|run| used(&run.usage))];
-            self.settings.wants(&metric).then(|| block.pairs(Label::new(&self.name, metric), values))
+            self.settings().wants(&metric).then(|| block.pairs(Label::new(&self.name, metric), values))
         };
         let diluted = |time: Observation| time.diluted_by(schedule.dilution());
         let samples = [
-            usage(Metric::Time, &pair, &|usage| schedule.time(usage)).map(diluted),
-            usage(Metric::CpuTime, &pair, &|usage| usage.resources.cpu).map(diluted),
-            usage(Metric::PageFaults, &pair, &|usage| usage.resources.page_faults),
-            usage(Metric::MaxRss, &pair, &|usage| usage.resources.max_rss),
+            usage(Metric::Time, pair, &|usage| schedule.time(usage)).map(diluted),
+            usage(Metric::CpuTime, pair, &|usage| usage.resources.cpu).map(diluted),
+            usage(Metric::PageFaults, pair, &|usage| usage.resources.page_faults),
+            usage(Metric::MaxRss, pair, &|usage| usage.resources.max_rss),
         ];
         let mut observed: Vec<_> = samples.into_iter().flatten().collect();
         // Being stopped is a switch, and it moves the program's own clock.
-        let alone = match schedule {
-            Schedule::Turns(_) if self.needs_runs_alone(block) => self.one_after_the_other(draw, schedule, &[])?,
-            Schedule::Turns(_) => return Ok(observed),
-            _ => pair,
-        };
-        observed.extend(usage(Metric::ContextSwitches, &alone, &|usage| {
-            usage.resources.yields + usage.resources.preemptions
-        }));
-        observed.extend(printed::samples(block, &self.name, self.figures(), &[alone.map(|run| &run.printed)]));
-        Ok(observed)
+        if let Some(alone) = if schedule.turn.is_some() { alone } else { Some(pair) } {
+            let switches = |usage: &Usage| usage.resources.yields + usage.resources.preemptions;
+            observed.extend(usage(Metric::ContextSwitches, alone, &switches));
+            observed.extend(printed::samples(block, &self.name, self.figures(), alone.map(|run| &run.printed)));
+        }
+        observed
     }
 
     /// Rows that turns would spoil get enough blocks for an interval, or all if they are gated.
     fn needs_runs_alone(&self, Block(number): Block) -> bool {
-        let spoilt = self.figures().into_iter().chain([Metric::ContextSwitches]);
-        let is_due = |metric: Metric| number < FEWEST_BLOCKS || self.settings.criteria.is_gated(&metric, &self.name);
-        spoilt.filter(|metric| self.settings.wants(metric)).any(is_due)
+        let switches = Some(Metric::ContextSwitches).filter(|it| self.settings().wants(it) && !self.spares(it));
+        let is_due = |metric: Metric| number < FEWEST_BLOCKS || self.settings().criteria.is_gated(&metric, &self.name);
+        self.figures().into_iter().chain(switches).any(is_due)
     }
 }

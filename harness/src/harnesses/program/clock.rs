@@ -9,7 +9,8 @@ use anyhow::Result;
 use judge::ladder::Rung;
 use judge::mean;
 
-use super::supervise::{Mode, Usage};
+use super::runs::Run;
+use super::supervise::Mode;
 
 /// Work has shrunk if it is under this share of what it is otherwise. It would be half if all of it ran to the clock.
 const SHRUNK: f64 = 0.8;
@@ -30,14 +31,14 @@ pub struct Work {
 }
 
 impl Work {
-    pub fn of(usage: &Usage, clock_reads: u64) -> Work {
+    pub fn of(Run { usage, clock_reads, .. }: &Run) -> Work {
         // Each stop makes a process give up its core once more.
         let sleeps = usage.resources.yields - usage.watched.stops as f64;
-        Work { wall: usage.wall, cpu: usage.resources.cpu, sleeps, clock_reads: clock_reads as f64 }
+        Work { wall: usage.wall, cpu: usage.resources.cpu, sleeps, clock_reads: *clock_reads as f64 }
     }
 
     /// The less of each sign.
-    pub fn least(self, other: Work) -> Work {
+    fn least(self, other: Work) -> Work {
         Work {
             wall: self.wall.min(other.wall),
             cpu: self.cpu.min(other.cpu),
@@ -52,24 +53,36 @@ impl Work {
     }
 }
 
-/// Whether a program ends by the clock, given the least that its `plain` runs did. `run` gives `None` if it fails.
-pub fn runs_to_the_clock(mut plain: Work, mut run: impl FnMut(Mode) -> Result<Option<Work>>) -> Result<bool> {
-    // A shorter run is over before it can be stopped a few times.
-    if plain.wall < 2.0 * Rung::Long.length().as_nanos() as f64 {
-        return Ok(false);
-    }
-    let stop = Rung::Long.length().min(Duration::from_nanos((plain.wall / 8.0) as u64));
+/// The mode that gives a program half of what its `plain` run had. `None` if it is over before a few stops.
+pub fn throttling(plain: Work) -> Option<Mode> {
+    let length = Duration::from_nanos(plain.wall as u64);
+    let stop = Rung::Long.length().min(length / 8);
+    // On a busy machine the program already waits for its core, and stops would only take the place of that wait.
+    let share = if plain.sleeps >= FEWEST_EVENTS { 1.0 } else { (plain.cpu / plain.wall).clamp(LEAST_SHARE, 1.0) };
+    (length >= 2 * Rung::Long.length()).then(|| Mode::Throttled {
+        turn: stop.mul_f64(share / (2.0 - share)),
+        stop,
+        length,
+    })
+}
+
+/// Whether a program ends by the clock, given a `plain` run and a `throttled` one. `run` gives `None` if it fails.
+pub fn runs_to_the_clock(
+    mut plain: Work,
+    mut throttled: Work,
+    mut run: impl FnMut(Mode) -> Result<Option<Work>>,
+) -> Result<bool> {
     let (mut reads, mut throttled_reads, mut always_less) = (vec![plain.clock_reads], Vec::new(), true);
     let may_have_shrunk = always(|attempt| {
         if attempt > 0 {
             let Some(another) = run(Mode::Alone(Vec::new()))? else { return Ok(false) };
             plain = plain.least(another);
+            // A first run may fill caches on disk, and so do more.
+            reads.truncate(attempt - 1);
             reads.push(another.clock_reads);
+            let Some(another) = throttling(plain).map(&mut run).transpose()?.flatten() else { return Ok(false) };
+            throttled = another;
         }
-        // On a busy machine the program already waits for its core, and stops would only take the place of that wait.
-        let share = if plain.sleeps >= FEWEST_EVENTS { 1.0 } else { (plain.cpu / plain.wall).clamp(LEAST_SHARE, 1.0) };
-        let turn = stop.mul_f64(share / (2.0 - share));
-        let Some(throttled) = run(Mode::Throttled { turn, stop })? else { return Ok(false) };
         always_less &= throttled.has_shrunk_from(plain);
         throttled_reads.push(throttled.clock_reads);
         // Fixed work reads the clock equally often in every run. Other reads go with the machine's speed, so means decide.
@@ -97,7 +110,7 @@ mod tests {
     /// A run on a machine that gives it `share` of a core: this much fixed work, then a loop until `clocked` has passed.
     fn run_with(share: f64, [fixed, clocked]: [f64; 2], mode: &Mode) -> Work {
         let share = match mode {
-            Mode::Throttled { turn, stop } => share.min(turn.div_duration_f64(*turn + *stop)),
+            Mode::Throttled { turn, stop, .. } => share.min(turn.div_duration_f64(*turn + *stop)),
             _ => share,
         };
         let clock_reads = 1000.0 + clocked * share / 1e3;
@@ -108,7 +121,8 @@ mod tests {
     fn a_few_plain_runs_on_a_busy_core_hide_no_loop_to_the_clock() {
         let (parts, mut shares) = ([2e9, 2e8], [1.0, 0.3, 1.0, 1.0, 0.4].into_iter().cycle());
         let run = |mode| Ok(Some(run_with(shares.next().unwrap(), parts, &mode)));
-        assert!(runs_to_the_clock(run_with(0.9, parts, &Mode::Alone(Vec::new())), run).unwrap());
+        let first = run_with(0.9, parts, &Mode::Alone(Vec::new()));
+        assert!(runs_to_the_clock(first, run_with(0.9, parts, &throttling(first).unwrap()), run).unwrap());
     }
 
     #[test]
@@ -116,7 +130,8 @@ mod tests {
         for share in [1.0, 0.5, 0.25, 0.1] {
             for parts @ [_, clocked] in [[2e8, 0.0], [0.0, 2e8], [2e9, 2e8]] {
                 let first = run_with(share, parts, &Mode::Alone(Vec::new()));
-                let found = runs_to_the_clock(first, |mode| Ok(Some(run_with(share, parts, &mode))));
+                let second = run_with(share, parts, &throttling(first).unwrap());
+                let found = runs_to_the_clock(first, second, |mode| Ok(Some(run_with(share, parts, &mode))));
                 assert_eq!(found.unwrap(), clocked > 0.0, "{parts:?} with {share} of a core");
             }
         }

@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use flagcost_reports::model::{Side, Sides};
+use flagcost_reports::model::{Instrument, Side, Sides};
 
 use super::Program;
 use crate::executable::{Executable, Role};
@@ -51,30 +51,30 @@ fn run_both<T>(
 
 impl Program {
     fn counting_timeout(&self) -> Duration {
-        self.settings.criteria.timeout * callgrind::SLOWDOWN
+        self.settings().criteria.timeout * callgrind::SLOWDOWN
     }
 
     pub(super) fn count_instructions(&self) -> Result<Vec<Observation>> {
-        let callgrind = match self.settings.callgrind() {
+        let callgrind = match self.settings().callgrind() {
             Ok(callgrind) => callgrind,
             Err(instead) => return Ok(instead),
         };
         let unavailable = |reason: &str| vec![callgrind::unavailable(Some(&self.name), reason)];
-        let is_asked_for = callgrind::is_asked_for(&self.settings.criteria, &self.name);
+        let is_asked_for = callgrind::is_asked_for(&self.settings().criteria, &self.name);
         if !is_asked_for && self.slower_time() > SLOWEST_BY_DEFAULT {
             return Ok(unavailable(callgrind::TOO_SLOW));
         }
-        let plain = self.randomiser.for_counting(&self.settings.scratch);
+        let plain = self.randomiser.for_counting()?;
         let sides = Sides::new(|side| callgrind.around(&plain[side], side, Reach::Descendants));
         let limit = if is_asked_for { self.counting_timeout() } else { PATIENCE };
-        repeat::until_settled(std::slice::from_ref(&self.name), &self.settings.criteria, |launch, _| {
-            Ok(match run_both(&sides, limit, self.settings.criteria.timeout, |side| callgrind.take_all(side))? {
+        repeat::until_settled(std::slice::from_ref(&self.name), &self.settings().criteria, |launch, _| {
+            Ok(match run_both(&sides, limit, self.settings().criteria.timeout, |side| callgrind.take_all(side))? {
                 Ok(stacks) => attribution::instructions(
                     &self.name,
                     &stacks,
                     launch == 0,
-                    self.settings.one_codegen_unit,
-                    &self.settings.on_side,
+                    self.settings().one_codegen_unit,
+                    &self.settings().on_side,
                 ),
                 Err((_, Exit::TimedOut(_))) if !is_asked_for => unavailable(callgrind::TOO_SLOW),
                 Err((fault, _)) => unavailable(&callgrind::explain(&fault)),
@@ -83,8 +83,11 @@ impl Program {
     }
 
     pub(super) fn count_heap(&self) -> Result<Vec<Observation>> {
+        if Instrument::Heap.metrics().all(|metric| self.spares(&metric)) {
+            return Ok(Vec::new());
+        }
         let sides = &self.randomiser.sides;
-        let heap = match self.settings.heap(sides) {
+        let heap = match self.settings().heap(sides) {
             Ok(heap) => heap,
             Err(instead) => return Ok(instead),
         };
@@ -92,7 +95,7 @@ impl Program {
         let obstacle = |side: Side| match Traits::read(&sides[side].path) {
             Some(traits) if traits.replaces_global_allocator => Some(format!(
                 "{} the global allocator is replaced, so a count could be partial",
-                self.settings.on_side[side]
+                self.settings().on_side[side]
             )),
             Some(_) if sides[side].role != Role::Shell => None,
             _ => Some(
@@ -102,14 +105,14 @@ impl Program {
         if let Some(reason) = Side::BOTH.into_iter().find_map(obstacle) {
             return Ok(vec![heap.unavailable(Some(&self.name), reason)]);
         }
-        let plain = self.randomiser.for_counting(&self.settings.scratch);
+        let plain = self.randomiser.for_counting()?;
         let count = |with_sites| {
             let sides = Sides::new(|side| heap.throughout(&plain[side], side, with_sites));
-            run_both(&sides, self.counting_timeout(), self.settings.criteria.timeout, |side| {
+            run_both(&sides, self.counting_timeout(), self.settings().criteria.timeout, |side| {
                 heap.report(side, &plain[side])
             })
         };
-        repeat::until_settled(std::slice::from_ref(&self.name), &self.settings.criteria, |launch, _| {
+        repeat::until_settled(std::slice::from_ref(&self.name), &self.settings().criteria, |launch, _| {
             let counts = match count(false)? {
                 Ok(reports) => reports.map(|report| report.counts),
                 Err((fault, _)) => return Ok(vec![heap.unavailable(Some(&self.name), fault.0.reason)]),
@@ -120,7 +123,7 @@ impl Program {
                 && let Ok(reports) = count(true)?
             {
                 let sites = reports.map(|report| report.sites.clone());
-                observed.extend(attribution::allocation_sites(&self.name, &sites, &self.settings.on_side));
+                observed.extend(attribution::allocation_sites(&self.name, &sites, &self.settings().on_side));
             }
             Ok(observed)
         })
@@ -128,7 +131,7 @@ impl Program {
 
     /// One run's samples, and its nanoseconds.
     fn sampled_run(&self, executable: &Executable) -> Result<(Sampler, f64)> {
-        executable.prepare(self.settings.criteria.timeout)?;
+        executable.prepare(self.settings().criteria.timeout)?;
         let mut child = Child::spawn(executable.command().stdout(Stdio::null()).stderr(Stdio::null()))?;
         let mut sampler = Sampler::attach(child.pid())?;
         let (started, mut queued) = (Instant::now(), 0.0);
@@ -136,7 +139,7 @@ impl Program {
             if let Some(exit) = child.poll(Duration::from_millis(10))? {
                 break exit;
             }
-            ensure!(started.elapsed() < self.settings.criteria.timeout, "it timed out");
+            ensure!(started.elapsed() < self.settings().criteria.timeout, "it timed out");
             sampler.collect();
             queued = accounts::main_thread(child.pid()).map_or(queued, |main| main.queued);
         };

@@ -1,19 +1,45 @@
 //! What a program's first runs show: whether it is a suite, whether the sides compute the same result, and what the system does not count.
 
-use flagcost_reports::model::{Caveat, Metric, Side, Sides};
+use flagcost_reports::model::{Caveat, Evidence, Metric, Side, Sides, Threads};
 
+use super::runs::Run;
+use super::supervise::Usage;
 use crate::harnesses::{Harness, Settings, printed, pytest};
 use crate::instruments::printed::Printed;
 use crate::observation::Observation;
 use process::accounts::Resources;
 
-/// The harness that a program's `output` shows it to have.
-pub fn harness(output: &str) -> Option<&'static Harness> {
-    match import::printed(output) {
-        _ if pytest::has_run(output) => Some(&pytest::HARNESS),
+/// The harness that the output of a `run` shows it to have.
+pub fn harness(run: &Run) -> Option<&'static Harness> {
+    // One that has figures was written, or is meant, to be a program.
+    let may_be_suite = run.printed.figures.is_empty() && run.printed.checksums.is_empty();
+    let output = may_be_suite.then(|| run.output.stdout.text().ok())??;
+    match import::printed(&output) {
+        _ if pytest::has_run(&output) => Some(&pytest::HARNESS),
         Ok(Some(recording)) if !recording.benchmarks.is_empty() => Some(&printed::HARNESS),
         _ => None,
     }
+}
+
+/// Each side's threads and their waits, if the runs that were looked at had several.
+pub fn threads(name: &str, runs: Sides<&Usage>, on_side: &Sides<String>) -> Option<Observation> {
+    let threads = runs.map(|Usage { watched, .. }| Threads {
+        count: watched.most_threads,
+        waiting: watched.waiting_looks as f64 / watched.thread_looks.max(1) as f64,
+    });
+    let finding = format!(
+        "It has up to {} threads {} and {} {}, which wait for {:.0}% and {:.0}% of their time.",
+        threads.on.count,
+        on_side.on,
+        threads.off.count,
+        on_side.off,
+        threads.on.waiting * 100.0,
+        threads.off.waiting * 100.0
+    );
+    let has_several = threads.off.count.min(threads.on.count) > 0 && threads.off.count.max(threads.on.count) > 1;
+    let evidence =
+        Evidence { benchmark: name.into(), findings: vec![finding], threads: Some(threads), ..Evidence::default() };
+    has_several.then_some(Observation::Evidence(evidence))
 }
 
 /// Compares what two runs of each side printed.

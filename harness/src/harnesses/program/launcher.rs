@@ -21,7 +21,7 @@ use process::{Log, Output, os, system};
 pub const ARGUMENT: &str = "__launch";
 
 /// Where programs run.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Cores {
     All,
     /// On the one that the scheduler gives the launcher, which is the quietest.

@@ -4,15 +4,15 @@ use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use flagcost_reports::model::{MemoryOverTime, Metric};
 use serde::{Deserialize, Serialize};
 
-use super::working_set::WINDOW;
+use super::running::Running;
+use super::working_set::Windows;
 use crate::instruments::counters::{Counters, Tally};
 use crate::instruments::memory::Watcher;
-use process::accounts::{self, Resources, Scheduled, Stopped};
-use process::os::Accounted;
+use process::accounts::{Resources, Scheduled};
 use process::{Exit, orphans};
 
 /// A turn that took more than this many times as long as was meant was a stall of the whole machine.
@@ -26,10 +26,8 @@ pub enum Mode {
     Alone(Vec<Metric>),
     /// One program runs while its memory is watched.
     Watched,
-    /// One program runs while its working set is taken, in windows that begin at least this far apart.
-    WorkingSet(Duration),
-    /// One program runs, is stopped, and so on.
-    Throttled { turn: Duration, stop: Duration },
+    /// One program runs, is looked at, is stopped, and so on. Its whole `length` is roughly known.
+    Throttled { turn: Duration, stop: Duration, length: Duration },
     /// Two programs take turns of this length.
     Turns(Duration),
 }
@@ -43,6 +41,8 @@ pub struct Usage {
     pub main_thread: Option<Scheduled>,
     /// The bytes that it wrote, to anything.
     pub written: Option<u64>,
+    /// Whether it started processes that it did not wait for.
+    pub has_orphans: bool,
     /// Whether processes that it started were still there when it had ended. What they use is not in `resources`.
     pub leaves_children: bool,
     pub watched: Watched,
@@ -55,21 +55,30 @@ pub struct Watched {
     pub memory: MemoryOverTime,
     /// The bytes that it touched in each window.
     pub touched: Vec<f64>,
-    /// How often it was stopped.
+    /// How often it was stopped, and for how long.
     pub stops: usize,
-    /// How many of its turns found it asleep, and the nanoseconds that those stand for.
-    pub waits: usize,
+    pub stopped: f64,
+    /// The time in which it could run and was seen asleep, and that of the stops which followed.
     pub waited: f64,
+    pub hidden: f64,
+    /// The most threads that it had at once.
+    pub most_threads: usize,
+    /// How often a thread was looked at, and how often it was waiting.
+    pub thread_looks: usize,
+    pub waiting_looks: usize,
+    pub uses_gpu: bool,
 }
 
-struct Running {
-    child: Accounted,
-    started: Instant,
-    /// When it was last looked at.
-    seen: Instant,
-    /// Its CPU time at that look. `None` if that says nothing of how far it has got: it was asleep, or had children.
-    progress: Option<Duration>,
-    watched: Watched,
+impl Usage {
+    /// Its time without its stops.
+    pub fn running(&self) -> f64 {
+        self.wall - self.watched.stopped
+    }
+
+    /// Roughly how long it takes undisturbed.
+    pub fn length(&self) -> Duration {
+        Duration::from_nanos((self.running() + self.watched.hidden) as u64)
+    }
 }
 
 /// Runs the commands to their ends.
@@ -79,49 +88,67 @@ pub fn run(mut commands: Vec<Command>, mode: Mode) -> Result<Vec<Usage>> {
     let mut first = Running::start(&mut commands[0])?;
     match mode {
         Mode::Alone(_) => {}
-        Mode::Watched => first.watch_memory()?,
-        Mode::WorkingSet(every) => first.watch_working_set(every)?,
-        Mode::Throttled { turn, stop } => {
-            let mut began = Instant::now();
-            while !first.ends_within(turn)? {
-                let _stopped = first.stop();
-                // On a busy machine the launcher wakes late, so the stop grows as the turn did.
-                sleep(stop.mul_f64(began.elapsed().div_duration_f64(turn).min(MOST_OVERRUN)));
-                began = Instant::now();
-            }
-        }
+        Mode::Watched => watch_memory(&mut first)?,
+        Mode::Throttled { turn, stop, length } => throttle(&mut first, turn, stop, Windows::over(length))?,
         Mode::Turns(turn) => return take_turns(first, &mut commands[1], turn),
     }
     let (usage, orphans) = (first.finish()?, orphans::collect()?);
     let (resources, leaves_children) = (usage.resources.with(orphans.used), orphans.outlasted);
-    Ok(vec![Usage { resources, leaves_children, tallies: counters.read()?, ..usage }])
+    let has_orphans = leaves_children || orphans.used.cpu > 0.0;
+    Ok(vec![Usage { resources, has_orphans, leaves_children, tallies: counters.read()?, ..usage }])
+}
+
+fn watch_memory(program: &mut Running) -> Result<()> {
+    let mut watcher = Watcher::new(program.pid(), program.started);
+    while !program.ends_within(watcher.pause)? {
+        watcher.look();
+    }
+    program.watched.memory = watcher.memory;
+    Ok(())
+}
+
+fn throttle(program: &mut Running, turn: Duration, stop: Duration, mut windows: Windows) -> Result<()> {
+    let mut began = Instant::now();
+    while !program.ends_within(turn)? {
+        program.look_closely();
+        program.stop();
+        // On a busy machine the launcher wakes late, so the stop grows as the turn did.
+        let stop = stop.mul_f64(began.elapsed().div_duration_f64(turn).min(MOST_OVERRUN));
+        program.watched.touched.extend(windows.look(&program.family));
+        sleep(stop);
+        program.resume();
+        began = Instant::now();
+    }
+    Ok(())
 }
 
 fn take_turns(mut first: Running, second: &mut Command, turn: Duration) -> Result<Vec<Usage>> {
     // With half a turn, neither side is ahead of the other on average.
-    first.ends_within(turn / 2)?;
-    let mut waiting = Some(first.stop());
+    let mut is_over = first.ends_within(turn / 2)?;
+    (!is_over).then(|| first.stop());
     let mut programs = [first, Running::start(second)?];
     let (mut current, mut in_a_row) = (1, 0);
-    while !programs[current].ends_within(turn)? {
-        programs[current].look();
-        in_a_row += 1;
-        if !keeps_turn(programs[current].progress, programs[1 - current].progress, in_a_row) {
-            // The next side is let go only once this one is told to stop.
-            drop(waiting.replace(programs[current].stop()));
-            (current, in_a_row) = (1 - current, 0);
+    loop {
+        if programs[current].ends_within(turn)? {
+            if std::mem::replace(&mut is_over, true) {
+                break;
+            }
+        } else {
+            programs[current].look();
+            in_a_row += 1;
+            if is_over || keeps_turn(programs[current].progress, programs[1 - current].progress, in_a_row) {
+                continue;
+            }
+            programs[current].stop();
         }
-    }
-    drop(waiting);
-    let last = &mut programs[1 - current];
-    while !last.ends_within(turn)? {
-        last.look();
+        (current, in_a_row) = (1 - current, 0);
+        programs[current].resume();
     }
     let usages: Vec<Usage> = programs.into_iter().map(Running::finish).collect::<Result<_>>()?;
     // Nothing tells whose the orphans were.
     let orphans = orphans::collect()?;
-    let leaves_children = orphans.outlasted || orphans.used.cpu > 0.0;
-    Ok(usages.into_iter().map(|usage| Usage { leaves_children, ..usage }).collect())
+    let has_orphans = orphans.outlasted || orphans.used.cpu > 0.0;
+    Ok(usages.into_iter().map(|usage| Usage { has_orphans, leaves_children: has_orphans, ..usage }).collect())
 }
 
 /// Whether a side that has had this many turns `in_a_row` gets another, given its `own` progress and the `other` side's.
@@ -130,83 +157,6 @@ fn take_turns(mut first: Running, second: &mut Command, turn: Duration) -> Resul
 /// alone, where no change of the machine's speed cancels.
 fn keeps_turn(own: Option<Duration>, other: Option<Duration>, in_a_row: usize) -> bool {
     in_a_row < MOST_IN_A_ROW && own.zip(other).is_some_and(|(own, other)| own < other)
-}
-
-impl Running {
-    fn start(command: &mut Command) -> Result<Running> {
-        let started = Instant::now();
-        let child =
-            Accounted::spawn(command).with_context(|| format!("cannot start {}", command.get_program().display()))?;
-        Ok(Running { child, started, seen: started, progress: None, watched: Watched::default() })
-    }
-
-    fn ends_within(&self, time: Duration) -> Result<bool> {
-        sleep(time);
-        Ok(self.child.has_ended(false)?)
-    }
-
-    fn stop(&mut self) -> Stopped {
-        self.watched.stops += 1;
-        Stopped::new(accounts::family(self.child.pid()))
-    }
-
-    /// Notes how far it has got, and whether it is asleep.
-    fn look(&mut self) {
-        let since = std::mem::replace(&mut self.seen, Instant::now()).elapsed();
-        let family = accounts::family(self.child.pid());
-        let is_waiting = family.iter().copied().all(accounts::is_waiting);
-        // A sleep goes on while its process is stopped, so one that is seen stands for all the time since the last look.
-        if is_waiting {
-            self.watched.waits += 1;
-            self.watched.waited += since.as_nanos() as f64;
-        }
-        self.progress = accounts::own_cpu_time(self.child.pid()).filter(|_| !is_waiting && family.len() == 1);
-    }
-
-    fn watch_memory(&mut self) -> Result<()> {
-        let mut watcher = Watcher::new(self.child.pid(), self.started);
-        while !self.ends_within(watcher.pause)? {
-            watcher.look();
-        }
-        self.watched.memory = watcher.memory;
-        Ok(())
-    }
-
-    fn watch_working_set(&mut self, every: Duration) -> Result<()> {
-        let pid = self.child.pid();
-        let cpu = || accounts::so_far(pid).map(|used| Duration::from_nanos(used.cpu as u64));
-        while let Some(start) = accounts::forget_touches(pid).and_then(|()| cpu()) {
-            // The window is of its own time, so that a busy machine does not shrink what it touches.
-            while let Some(left) = cpu().and_then(|now| (start + WINDOW).checked_sub(now)) {
-                if self.ends_within(left.max(WINDOW / 20))? {
-                    return Ok(());
-                }
-            }
-            self.watched.touched.extend(accounts::touched_bytes(pid));
-            if self.ends_within(every.saturating_sub(WINDOW))? {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    fn finish(self) -> Result<Usage> {
-        self.child.has_ended(true)?;
-        let wall = self.started.elapsed().as_nanos() as f64;
-        let (main_thread, before) = (accounts::main_thread(self.child.pid()), accounts::bytes_written());
-        let (exit, resources) = self.child.reap()?;
-        let written = accounts::bytes_written().zip(before).map(|(after, before)| after - before);
-        Ok(Usage {
-            exit,
-            wall,
-            resources,
-            main_thread,
-            written,
-            leaves_children: false,
-            watched: self.watched,
-            tallies: Vec::new(),
-        })
-    }
 }
 
 #[cfg(test)]

@@ -3,22 +3,59 @@
 //! Sides that take turns share a core's caches. If one has the larger working set, it empties them for the other, which
 //! then pays part of its cost. Timings show that only while neighbours leave room in the cache. Working sets always do.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use flagcost_reports::model::{Side, Sides};
+use process::accounts;
 
 /// The CPU time over which a working set is taken. It is long enough to touch a large cache's worth of pages.
-pub const WINDOW: Duration = Duration::from_millis(10);
+const WINDOW: Duration = Duration::from_millis(10);
 /// A run has about this many windows at most, since looking at a large program slows it.
-pub const MOST_WINDOWS: u32 = 20;
+const MOST_WINDOWS: u32 = 20;
 /// Working sets differ if one is this many times the other, and this many bytes more: a huge page, or a core's own cache.
 const NOTICEABLE: (f64, f64) = (1.25, 2.0 * 1024.0 * 1024.0);
+
+/// Takes a running program's working set now and then.
+pub struct Windows {
+    every: Duration,
+    next: Instant,
+    /// The program's CPU time when the window that is open began. A busy machine then does not shrink what it touches.
+    opened_at: Option<f64>,
+}
+
+impl Windows {
+    /// For a run that takes this `length` undisturbed, and twice that here.
+    pub fn over(length: Duration) -> Windows {
+        Windows { every: 2 * length / MOST_WINDOWS, next: Instant::now(), opened_at: None }
+    }
+
+    /// The bytes that these processes have touched, if that ends a window.
+    pub fn look(&mut self, family: &[i32]) -> Option<f64> {
+        let cpu = || Some(accounts::family_so_far(*family.first()?)?.cpu);
+        let Some(opened_at) = self.opened_at else {
+            if Instant::now() >= self.next {
+                self.next = Instant::now() + self.every;
+                self.opened_at =
+                    family.iter().copied().filter_map(accounts::forget_touches).last().and_then(|()| cpu());
+            }
+            return None;
+        };
+        self.opened_at.take_if(|_| cpu().is_none_or(|now| now - opened_at >= WINDOW.as_nanos() as f64))?;
+        family.iter().copied().filter_map(accounts::touched_bytes).reduce(|sum, bytes| sum + bytes)
+    }
+}
 
 /// The bytes that each side touches in a window, on average.
 #[derive(Clone, Copy)]
 pub struct WorkingSets(pub Sides<f64>);
 
 impl WorkingSets {
+    /// From each side's `windows`. `None` if the system does not tell, or a run is over within one.
+    pub fn of(windows: Sides<&[f64]>) -> Option<WorkingSets> {
+        log::info!("in {WINDOW:?}, it touches these bytes: {windows:.0?}");
+        (!windows.off.is_empty() && !windows.on.is_empty()).then(|| WorkingSets(windows.map(|it| judge::mean(it))))
+    }
+
     /// Whether one is clearly the larger, for sides that take this `cpu` time for a run.
     pub fn differ(self, cpu: Sides<f64>) -> bool {
         let bytes = self.0;

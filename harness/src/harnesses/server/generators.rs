@@ -7,7 +7,7 @@ use flagcost_reports::model::Unit;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::instruments::printed::Figure;
+use crate::instruments::figures::Figure;
 use import::quantity;
 
 const PERCENTILES: [u32; 3] = [50, 90, 99];
@@ -104,9 +104,17 @@ impl Report {
     }
 
     pub fn figures(&self) -> impl Iterator<Item = (String, Figure)> {
-        let rate = Figure { values: vec![self.throughput], unit: Unit::Other("req/s".into()), higher_is_better: true };
+        let rate = Figure {
+            values: vec![self.throughput],
+            unit: Unit::Other("req/s".into()),
+            higher_is_better: true,
+            step: 0.0,
+        };
         let latency = |(percentile, time): (&u32, &f64)| {
-            (format!("p{percentile}"), Figure { values: vec![*time], unit: Unit::Nanoseconds, higher_is_better: false })
+            (
+                format!("p{percentile}"),
+                Figure { values: vec![*time], unit: Unit::Nanoseconds, higher_is_better: false, step: 0.0 },
+            )
         };
         [("throughput".to_owned(), rate)]
             .into_iter()

@@ -82,7 +82,7 @@ impl Server {
     }
 
     fn warm(&self, server: &Executable, counters: &[Metric]) -> Result<Running> {
-        let mut running = Running::start(server, counters, self.settings.criteria.timeout)?;
+        let mut running = Running::start(server, counters, &self.settings.criteria)?;
         if self.first_loads().next().is_some() && self.counts_requests() {
             running.warm_up(WARM_UP)?;
         } else {
@@ -148,7 +148,7 @@ impl Server {
     }
 
     fn measure(&mut self, block: Block) -> Result<Vec<Observation>> {
-        let draw = self.randomiser.draw_stirred(block, &self.settings.scratch)?;
+        let draw = self.randomiser.draw_stirred(block)?;
         let mut sets = counters::turns(&self.hardware).into_iter();
         let load = |counters: &[Metric]| {
             in_order(draw.first, |side| {
@@ -182,7 +182,7 @@ impl Server {
                 }
             });
         }
-        observed.extend(printed::samples(block, &self.name, self.figures(), &[pair.map(|load| &load.printed)]));
+        observed.extend(printed::samples(block, &self.name, self.figures(), pair.map(|load| &load.printed)));
         observed.extend(printed::other_work(pair.map(|load| &load.printed), &self.settings.on_side));
         for (pair, metrics) in &counted {
             for (at, metric) in metrics.iter().enumerate() {
@@ -240,11 +240,11 @@ impl Runner for Server {
         let caveats = caveats.map_err(|error| self.fault(error))?;
         observed.extend(caveats.into_iter().map(|(metric, caveat)| Observation::caveat(name, Some(metric), caveat)));
         observed.push(Observation::Concurrent(self.name.clone(), Concurrency::Server));
-        let timeout = self.settings.criteria.timeout;
+        let criteria = &self.settings.criteria;
         let starts =
-            |sides: &Sides<Executable>| Sides::try_new(|side| Running::start(&sides[side], &[], timeout).map(drop));
+            |sides: &Sides<Executable>| Sides::try_new(|side| Running::start(&sides[side], &[], criteria).map(drop));
         observed.extend(self.randomiser.match_layouts(|draw| starts(&draw.sides).map(drop))?);
-        Ok(Prepared { design: Some(Design { strata: self.randomiser.strata(), centre: Centre::Mean }), observed })
+        Ok(Prepared { design: Some(Design::new(&self.randomiser, Centre::Mean)), observed })
     }
 
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {

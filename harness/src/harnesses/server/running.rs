@@ -11,6 +11,8 @@ use crate::executable::Executable;
 use crate::fault::Fault;
 use crate::instruments::counters::{Counted, Tally};
 use crate::instruments::printed::Printed;
+use crate::plan::Criteria;
+use crate::plan::figure::FigurePattern;
 use crate::plan::options::SHORTEST_DEFAULT_TIMEOUT;
 use process::accounts::{self, Resources};
 use process::{Child, Exit, Log, os};
@@ -24,6 +26,7 @@ pub struct Running {
     log: Log,
     load: Executable,
     timeout: Duration,
+    figures: Vec<FigurePattern>,
 }
 
 /// What one run of the load showed.
@@ -39,14 +42,16 @@ pub struct Loaded {
 
 impl Running {
     /// Starts `server` on a free port, and waits until it is ready.
-    pub fn start(server: &Executable, counters: &[Metric], timeout: Duration) -> Result<Running> {
+    pub fn start(server: &Executable, counters: &[Metric], criteria: &Criteria) -> Result<Running> {
+        let (timeout, figures) = (criteria.timeout, criteria.figures.clone());
         let port =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("there is no free loopback port")?.local_addr()?.port();
         let load = server.companions.load.as_ref().context("a server needs --load")?.on_port(port);
         server.prepare(timeout)?;
         let (log, mut command) = (Log::new()?, server.on_port(port).command());
         process::system::without_aslr(command.stdout(log.stdio()?).stderr(log.stdio()?));
-        let mut running = Running { started: Counted::spawn(counters, true, |_| command)?, log, load, timeout };
+        let mut running =
+            Running { started: Counted::spawn(counters, true, |_| command)?, log, load, timeout, figures };
 
         let (began, patience) = (Instant::now(), (timeout / 4).max(timeout.min(SHORTEST_DEFAULT_TIMEOUT)));
         let is_ready = || -> Result<bool> {
@@ -119,7 +124,7 @@ impl Running {
         let unreached = "the server did no work during the load. Check that the load goes to it";
         ensure!(used.is_none_or(|used| used.cpu > 0.0), failure(unreached.into()));
 
-        let mut printed = Printed::read(output.stdout.reader()?, None)?;
+        let mut printed = Printed::of(&output, None, &self.figures)?;
         printed.figures.extend(report.iter().flat_map(Report::figures));
         let tallies = counted.into_iter().zip(counted_before).map(|(now, before)| now.since(before)).collect();
         Ok(Loaded { wall, used, tallies, printed, report })

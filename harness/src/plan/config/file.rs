@@ -60,6 +60,8 @@ pub struct Entry {
     pub filter: Option<Value>,
     #[serde(alias = "pairs")]
     pub pair: Option<Spanned<List<String>>>,
+    #[serde(alias = "figures")]
+    pub figure: Option<Spanned<List<String>>>,
     pub harness: Option<Value>,
     pub turns: Option<crate::plan::Turns>,
 

@@ -211,6 +211,7 @@ impl Reader<'_> {
             self.each(rules.span(), &texts, |text| Ok(Rule { required: false, ..text.parse()? }))
         });
         let pairs = entry.pair.as_ref().map(|pairs| self.each(pairs.span(), &pairs.get_ref().0, options::pair));
+        let figures = entry.figure.as_ref().map(|list| self.each(list.span(), &list.get_ref().0, str::parse));
         let commands = entry.run.clone().map(Source::Command).map(Program::new).into_iter();
         let commands: Vec<Program> = commands.chain(self.server([&entry.serve, &entry.load, &entry.ready])?).collect();
         Ok(Options {
@@ -233,6 +234,7 @@ impl Reader<'_> {
             turns: entry.turns,
             filter: self.checked(&entry.filter, options::pattern)?,
             pairs: pairs.transpose()?.unwrap_or_default(),
+            figures: figures.transpose()?.unwrap_or_default(),
             metrics: metrics.transpose()?,
             budgets: budgets.transpose()?.unwrap_or_default(),
             precision: self.checked(&entry.precision, quantity::percentage)?,

@@ -1,5 +1,7 @@
 //! What is read from executables: symbols, sizes and types.
 
+pub mod dynamic;
+pub mod inputs;
 pub mod sizes;
 pub mod symbols;
 pub mod types;

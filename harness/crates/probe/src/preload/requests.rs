@@ -1,0 +1,32 @@
+//! The library by which Python makes Callgrind's client requests, which only machine code can make.
+
+#![no_std]
+
+#[path = "../inside/callgrind.rs"]
+mod callgrind;
+
+use callgrind::{Callgrind, callgrind};
+
+#[link(name = "c")]
+unsafe extern "C" {
+    safe fn abort() -> !;
+}
+
+/// Python calls both in place of a timer, so they give a time, and a later one at the end.
+#[unsafe(no_mangle)]
+pub extern "C" fn begin_count() -> i32 {
+    callgrind(Callgrind::Instrument);
+    callgrind(Callgrind::Zero);
+    0
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn end_count() -> i32 {
+    callgrind(Callgrind::Dump);
+    1
+}
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
+    abort()
+}
