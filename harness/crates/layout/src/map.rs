@@ -58,6 +58,8 @@ pub struct Section {
     pub alignment: u64,
     /// Whether the linker puts it outside its region.
     pub is_outside: bool,
+    /// Whether it is room for data that the loader copies from a shared library. The linker puts those last, in one order.
+    pub is_copy: bool,
     /// The symbols by which it can be moved, with their addresses.
     pub symbols: Vec<(String, u64)>,
 }
@@ -107,8 +109,18 @@ fn parse(text: impl BufRead) -> Result<Map> {
             }
             (8, Some(region)) => {
                 movable = region != Region::Tables && !name.starts_with("<internal>");
+                let is_copy = region == Region::Zeroed && name.starts_with("<internal>");
                 let (name, alignment) = (digest::of(name), alignment.max(1));
-                map.sections.push(Section { region, name, address, size, alignment, is_outside, symbols: Vec::new() });
+                map.sections.push(Section {
+                    region,
+                    name,
+                    address,
+                    size,
+                    alignment,
+                    is_outside,
+                    is_copy,
+                    symbols: Vec::new(),
+                });
             }
             // `$x` and `$d` mark code and data in every section on Arm; `#` would start a comment in the ordering file.
             (16, Some(_)) if movable && !name.is_empty() && !name.starts_with(['$', '#']) => {
@@ -156,6 +168,7 @@ mod tests {
             size: 0x22,
             alignment: 16,
             is_outside: false,
+            is_copy: false,
             symbols: vec![("f".into(), 0x1000)],
         };
         assert_eq!(parse(text.as_bytes()).unwrap(), Map { start: 0x2e0, sections: vec![section] });

@@ -36,6 +36,8 @@ pub struct Mover {
 
 /// An input section, as it lies in the template.
 struct Section {
+    /// Both links have the loader's copies side by side, so nothing tells which of them an address belongs to.
+    stays: bool,
     region: Region,
     address: u64,
     offset: Option<u64>,
@@ -73,6 +75,7 @@ impl Mover {
         let sections = parts.into_iter().map(|(index, part)| Section {
             drift: drift(index, part).unwrap_or(0),
             region: maps.plain.sections[index].region,
+            stays: maps.plain.sections[index].is_copy,
             address: part.address.reversed,
             offset: part.offset.map(|offset| offset.reversed),
             size: part.size,
@@ -80,8 +83,10 @@ impl Mover {
         });
         let sections: Vec<Section> = sections.collect();
         references.extend(symbol_references(&file, &sections)?);
-        let regions =
+        let mut regions =
             Region::ALL.map(|region| file.section_by_name(region.section()).map_or(0..0, |it| addresses(&it)));
+        let zeroed = &mut regions[Region::Zeroed as usize];
+        zeroed.end = sections.iter().filter(|it| it.stays).map(|it| it.address).fold(zeroed.end, u64::min);
         let (unwinding, last_size) = (Unwinding::find(&file)?, last_size(&file)?);
         Ok(Mover { template, regions, sections, references, unwinding, last_size })
     }
@@ -102,7 +107,7 @@ impl Mover {
 
     /// The new address of each section.
     fn addresses(&self, image: &Image, entries: &[Entry], seed: u64) -> Result<Vec<u64>> {
-        let mut addresses = vec![None; self.sections.len()];
+        let mut addresses: Vec<_> = self.sections.iter().map(|it| it.stays.then_some(it.address)).collect();
         let mut ends = self.regions.clone().map(|region| region.start);
         let mut place = |index: usize, earliest: u64| {
             let Section { region, size, alignment, .. } = self.sections[index];

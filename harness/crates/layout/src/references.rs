@@ -156,6 +156,7 @@ impl<'a> Comparison<'a> {
             let section = |part: &Part| part.index.filter(|_| part.size > 0).map(|at| &maps.plain.sections[at]);
             // An address can point far beyond a section, but not into another region, nor far beyond a linker's table.
             let is_confused = |earlier: &Part| match [earlier, part].map(section) {
+                [Some(a), Some(b)] if a.is_copy && b.is_copy => false,
                 [Some(a), Some(b)] if !a.is_outside && !b.is_outside => a.region == b.region,
                 both => both.iter().flatten().any(|it| it.is_outside) && earlier.gap(part.address.reversed) <= REACH,
             };
@@ -251,7 +252,11 @@ impl<'a> Comparison<'a> {
     fn target(&self, address: Links<u64>, is_certain: bool) -> Option<&Part> {
         let alike = self.displaced.get(&address.distance())?.iter().map(|place| &self.parts[*place]);
         // Empty sections can share an address, and the most strictly aligned can stand for them all.
-        let nearest = alike.min_by_key(|part| (part.gap(address.reversed), std::cmp::Reverse(part.alignment)))?;
+        let nearest = alike.min_by_key(|part| {
+            // One of them may lie just before a section, where an instruction seems to point, and be displaced as that is.
+            let gap = part.gap(address.reversed);
+            (part.size == 0 || gap > REACH, gap, std::cmp::Reverse(part.alignment))
+        })?;
         (is_certain || nearest.gap(address.reversed) <= REACH).then_some(nearest)
     }
 
@@ -324,10 +329,11 @@ fn relocations<'a>(section: &ElfSection64<'a, '_, LittleEndian>) -> Result<&'a [
     pod::slice_from_all_bytes(section.data()?).ok().context("its relocations are cut short")
 }
 
-/// Pairs the input sections of the two links by name. Namesakes come in the opposite order.
+/// Pairs the input sections of the two links by name. Namesakes come in the opposite order, unless they are copies.
 fn input_sections(files: Links<&Elf<'_>>, maps: Links<&Map>) -> Result<Vec<Part>> {
     let mut named: HashMap<u64, Vec<u64>> = HashMap::new();
-    for section in &maps.reversed.sections {
+    let (copies, others): (Vec<_>, Vec<_>) = maps.reversed.sections.iter().partition(|section| section.is_copy);
+    for section in others.into_iter().chain(copies.into_iter().rev()) {
         named.entry(section.identity()).or_default().push(section.address);
     }
     let outputs = files.map(|file| file.sections().filter(is_loaded).collect::<Vec<_>>());

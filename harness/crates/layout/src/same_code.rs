@@ -1,6 +1,6 @@
 //! Checks that a relinked executable holds the code and data of the one that was built, and not another side's.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -48,7 +48,11 @@ pub fn check(built: &Path, relinked: &Path) -> Result<()> {
 /// The address and the bytes of each function and static whose name is its own.
 fn contents<'a>(file: &object::File<'a>) -> HashMap<&'a str, (u64, &'a [u8])> {
     let mut named: HashMap<&str, Option<(u64, &[u8])>> = HashMap::new();
-    for symbol in file.symbols().filter(|symbol| symbol.size() > 0) {
+    // The loader copies these from a shared library. Linkers differ in where they leave room for them, and in their names.
+    let is_copy = |flags| matches!(flags, RelocationFlags::Elf { r_type: elf::R_X86_64_COPY | elf::R_AARCH64_COPY });
+    let relocations = file.dynamic_relocations().into_iter().flatten();
+    let copied: HashSet<u64> = relocations.filter(|(_, it)| is_copy(it.flags())).map(|(address, _)| address).collect();
+    for symbol in file.symbols().filter(|symbol| symbol.size() > 0 && !copied.contains(&symbol.address())) {
         let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
         let is_loaded = |section: &object::Section<'_, '_>| {
             matches!(

@@ -14,7 +14,7 @@ pub enum Input {
     Code,
     /// An archive that only names its members, which are these files.
     ThinArchive(Vec<PathBuf>),
-    /// An object whose machine code is made during the link, under LTO.
+    /// An object whose machine code is made during the link, under LTO, or an archive of only those.
     Intermediate,
 }
 
@@ -23,18 +23,27 @@ impl Input {
     pub fn read(path: &Path) -> Option<Input> {
         let bytes = super::bytes(path).ok()?;
         if let Ok(archive) = ArchiveFile::parse(&*bytes) {
-            let names = archive.members().filter_map(|member| str::from_utf8(member.ok()?.name()).ok());
-            let members = names.map(|name| path.with_file_name("").join(name));
-            return Some(if archive.is_thin() { Input::ThinArchive(members.collect()) } else { Input::Code });
+            let mut members = archive.members().flatten();
+            if archive.is_thin() {
+                let names = members.filter_map(|member| str::from_utf8(member.name()).ok());
+                return Some(Input::ThinArchive(names.map(|name| path.with_file_name("").join(name)).collect()));
+            }
+            let has_code = members.any(|member| !member.data(&*bytes).is_ok_and(is_intermediate));
+            return Some(if has_code { Input::Code } else { Input::Intermediate });
         }
-        if bytes.starts_with(b"BC\xc0\xde") {
+        if is_intermediate(&bytes) {
             return Some(Input::Intermediate);
         }
-        let file = object::File::parse(&*bytes).ok()?;
-        let is_gccs = file.sections().any(|section| section.name().is_ok_and(|name| name.starts_with(".gnu.lto_")));
-        match file.kind() {
-            ObjectKind::Relocatable => Some(if is_gccs { Input::Intermediate } else { Input::Code }),
+        match object::File::parse(&*bytes).ok()?.kind() {
+            ObjectKind::Relocatable => Some(Input::Code),
             _ => Dynamic::read(path)?.soname.map(|_| Input::Code),
         }
     }
+}
+
+/// Whether an object is LLVM's bitcode, or has gcc's sections for LTO.
+fn is_intermediate(bytes: &[u8]) -> bool {
+    let is_gccs =
+        |file: object::File<'_>| file.sections().any(|it| it.name().is_ok_and(|it| it.starts_with(".gnu.lto_")));
+    bytes.starts_with(b"BC\xc0\xde") || object::File::parse(bytes).is_ok_and(is_gccs)
 }
