@@ -59,6 +59,8 @@ pub struct Executable {
     /// The version of each package in its build.
     pub libraries: BTreeMap<String, String>,
     pub companions: Companions,
+    /// Whether the process that has the probe starts itself again under a tool. Scripts on the way there are then spared it.
+    pub starts_tools: bool,
     /// What gives its benchmarks the names that the other side has for them.
     pub pairs: Vec<Pair>,
 }
@@ -196,6 +198,11 @@ impl Executable {
 
     /// The same launch under a tool, such as Valgrind.
     pub fn under(&self, tool: &Path, options: impl IntoIterator<Item = OsString>) -> Executable {
+        if self.starts_tools {
+            let mut asked = self.clone();
+            asked.set("FLAGCOST_UNDER", process::shell_line([tool.into()].into_iter().chain(options)));
+            return asked;
+        }
         let arguments = options.into_iter().chain([self.path.clone().into()]).chain(self.arguments.iter().cloned());
         Executable { arguments: arguments.collect(), ..self.at(tool) }
     }
@@ -210,7 +217,8 @@ impl Executable {
     pub fn outermost(&self) -> Executable {
         let kept = self.keeping_loader_variables();
         let Some((tool, options)) = kept.launcher.split_first() else { return kept };
-        Executable { launcher: Vec::new(), ..kept.under(Path::new(tool), options.iter().cloned()) }
+        let bare = Executable { launcher: Vec::new(), starts_tools: false, ..kept.clone() };
+        bare.under(Path::new(tool), options.iter().cloned())
     }
 
     /// The line that it runs, if it is a Unix shell.

@@ -40,6 +40,8 @@ pub enum Work {
     Registry,
     Divan,
     Google,
+    /// Under Google Benchmark, with the kernels in a shared library.
+    Shared,
     /// One whole program.
     Program,
 }
@@ -237,9 +239,10 @@ impl Runner {
             Work::Criterion | Work::Registry => flagcost.args(feature),
             Work::Divan => flagcost.args(feature).arg("--bench=divan-kernels"),
             Work::Program => flagcost.args(feature).arg("--bin=all-kernels"),
-            Work::Google => flagcost.args([
+            Work::Google | Work::Shared => flagcost.args([
                 "--build",
-                outside::CMAKE,
+                &outside::CMAKE
+                    .replace("-B", if self.work == Work::Shared { "-DBUILD_SHARED_LIBS=ON -B" } else { "-B" }),
                 "--run={dir}/kernels",
                 &format!("--values=none,{}", flag.feature()),
             ]),

@@ -1,4 +1,5 @@
 # The ten kernels under Google Benchmark. FLAG is the name of one of the calibration's features, or `none`.
+# With BUILD_SHARED_LIBS, the kernels and the flag lie in a shared library.
 cmake_minimum_required(VERSION 3.16)
 project(kernels CXX)
 
@@ -9,6 +10,7 @@ find_package(benchmark REQUIRED)
 
 string(MAKE_C_IDENTIFIER "${FLAG}" macro)
 string(TOUPPER "${macro}" macro)
-add_executable(kernels kernels.cpp)
-target_compile_definitions(kernels PRIVATE FLAG_${macro})
-target_link_libraries(kernels benchmark::benchmark)
+add_library(work kernels.cpp)
+target_compile_definitions(work PRIVATE FLAG_${macro})
+add_executable(kernels main.cpp)
+target_link_libraries(kernels work benchmark::benchmark)

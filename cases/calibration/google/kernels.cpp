@@ -1,5 +1,5 @@
 // The kernels of ../src/kernels.rs in C++, with the placebos and the flags that add a known share of calls.
-#include <benchmark/benchmark.h>
+#include "kernels.h"
 
 #include <algorithm>
 #include <array>
@@ -12,17 +12,12 @@
 #include <vector>
 
 #if defined(FLAG_PLUS_1)
-constexpr int CALLS = 101;
+const int CALLS = 101;
 #elif defined(FLAG_PLUS_2)
-constexpr int CALLS = 102;
+const int CALLS = 102;
 #else
-constexpr int CALLS = 100;
+const int CALLS = 100;
 #endif
-
-template <typename T> T opaque(T value) {
-  asm volatile("" : "+r"(value) : : "memory");
-  return value;
-}
 
 struct Input {
   std::vector<uint8_t> bytes;
@@ -136,19 +131,11 @@ void start_up() {
 #endif
 }
 
-int main(int count, char **arguments) {
-  start_up();
-  using Kernel = uint64_t (*)(const Input &);
-  const std::pair<const char *, Kernel> kernels[] = {
-      {"hash", hash},   {"table", table},   {"sort", sort}, {"search", search}, {"map", map},
-      {"parse", parse}, {"format", format}, {"dot", dot},   {"copy", copy},     {"allocate", allocate}};
+const Input &input() {
   static const Input input;
-  for (const auto &named : kernels) {
-    benchmark::RegisterBenchmark(named.first, [kernel = named.second](benchmark::State &state) {
-      for (auto _ : state)
-        for (int call = opaque(CALLS); call > 0; call--) opaque(kernel(*opaque(&input)));
-    });
-  }
-  benchmark::Initialize(&count, arguments);
-  benchmark::RunSpecifiedBenchmarks();
+  return input;
 }
+
+const std::pair<const char *, Kernel> KERNELS[] = {
+    {"hash", hash},   {"table", table},   {"sort", sort}, {"search", search}, {"map", map},
+    {"parse", parse}, {"format", format}, {"dot", dot},   {"copy", copy},     {"allocate", allocate}};

@@ -49,6 +49,7 @@ fn add_plugin(executable: &mut Executable, side: Side, scratch: &Path) -> Result
     executable.prepend("PYTHONPATH", &folder);
     let others = executable.environment.get(std::ffi::OsStr::new("PYTEST_PLUGINS")).filter(|it| !it.is_empty());
     executable.set("PYTEST_PLUGINS", others.map_or(PLUGIN.into(), |others| format!("{PLUGIN},{}", others.display())));
+    executable.starts_tools = true;
     executable.set("FLAGCOST_PLAIN_TESTS", &plain_tests);
     if let Some(line) = executable.shell_line() {
         executable.arguments[1] = keeping(&folder, &line.to_string_lossy())?.into();

@@ -1,6 +1,7 @@
 //! Repeats a count in fresh launches, until it is shown to be exact or has enough values for an interval.
 
 use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use flagcost_reports::model::{Metric, Sides};
@@ -12,6 +13,8 @@ use crate::plan::Criteria;
 const LAUNCHES_TO_AGREE: usize = 2;
 /// Two can agree by chance, as under a hash seed. So this many are made for a verdict, or to give a count an interval.
 const LAUNCHES_FOR_INTERVAL: usize = 8;
+/// A count without a budget gets no launch for its interval once this long has been spent on it.
+const PATIENCE: Duration = Duration::from_secs(20);
 const MOST_ITERATIONS: f64 = 10_000.0;
 
 /// The iterations to count: the largest power of ten up to `most`. Round numbers make the same choice from run to run.
@@ -27,7 +30,7 @@ pub fn until_settled(
 ) -> Result<Vec<Observation>> {
     let (mut open, mut observed) = (benchmarks.to_vec(), Vec::new());
     let mut first_values: HashMap<(String, Metric), Sides<f64>> = HashMap::new();
-    let mut in_doubt = HashSet::new();
+    let (mut varying, mut gated, started) = (HashSet::new(), HashSet::new(), Instant::now());
     for number in 0..LAUNCHES_FOR_INTERVAL {
         if open.is_empty() {
             break;
@@ -37,13 +40,14 @@ pub fn until_settled(
             if let Observation::Count(label, values) = &observation {
                 counted.insert(label.benchmark.clone());
                 let first = first_values.entry((label.benchmark.clone(), label.metric.clone())).or_insert(*values);
-                if first != values || criteria.is_gated(&label.metric, &label.benchmark) {
-                    in_doubt.insert(label.benchmark.clone());
-                }
+                varying.extend((first != values).then(|| label.benchmark.clone()));
+                gated.extend(criteria.is_gated(&label.metric, &label.benchmark).then(|| label.benchmark.clone()));
             }
             observed.push(observation);
         }
-        open.retain(|name| counted.contains(name) && (number + 1 < LAUNCHES_TO_AGREE || in_doubt.contains(name)));
+        let is_in_doubt =
+            |name: &String| gated.contains(name) || (varying.contains(name) && started.elapsed() < PATIENCE);
+        open.retain(|name| counted.contains(name) && (number + 1 < LAUNCHES_TO_AGREE || is_in_doubt(name)));
     }
     Ok(observed)
 }

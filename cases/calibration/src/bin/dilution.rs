@@ -2,11 +2,15 @@
 
 use std::hint::black_box;
 use std::process::ExitCode;
+use std::sync::Barrier;
 use std::time::Duration;
 
 const MEBIBYTE: usize = 1 << 20;
 const CHASE_STEPS: usize = 6_000_000;
 const SPIN_STEPS: u64 = 60_000_000;
+/// Two threads meet this often, after this many steps each time. That takes about 2 s.
+const ROUNDS: usize = 400;
+const ROUND_STEPS: u64 = 4_500_000;
 
 /// Follows a cycle through the first `used` bytes of a 16 MiB table. All of it is filled either way, so that only the
 /// cache misses differ.
@@ -30,12 +34,17 @@ fn main() -> ExitCode {
             let steps = SPIN_STEPS + if is_costly { SPIN_STEPS / 10 } else { 0 };
             std::thread::scope(|scope| (0..2).for_each(|_| drop(scope.spawn(|| spin(steps)))));
         }
+        Some("barrier") => {
+            let (steps, barrier) = (ROUND_STEPS + if is_costly { ROUND_STEPS / 50 } else { 0 }, Barrier::new(2));
+            let work = || (0..ROUNDS).for_each(|_| _ = (spin(steps), barrier.wait()));
+            std::thread::scope(|scope| (0..2).for_each(|_| drop(scope.spawn(work))));
+        }
         Some("sleep") => {
             spin(SPIN_STEPS);
             std::thread::sleep(Duration::from_millis(if is_costly { 30 } else { 0 }));
         }
         _ => {
-            eprintln!("error: give one of cache, threads and sleep");
+            eprintln!("error: give one of cache, threads, barrier and sleep");
             return ExitCode::FAILURE;
         }
     }

@@ -10,6 +10,7 @@ import gc
 import itertools
 import os
 import random
+import shlex
 import socket
 import struct
 import sys
@@ -27,6 +28,11 @@ if sys.platform == "win32":
 
 import fcntl
 import resource
+
+if "FLAGCOST_UNDER" in os.environ:
+    own_arguments = Path("/proc/self/cmdline").read_bytes().split(b"\0")[1:-1]
+    tool = shlex.split(os.environ.pop("FLAGCOST_UNDER"))
+    os.execv(tool[0], [*tool, sys.executable, *map(os.fsdecode, own_arguments)])
 
 MESSAGE = struct.Struct("<I12Q")
 PERF_ENABLE, PERF_DISABLE = 0x2400, 0x2401
@@ -276,6 +282,8 @@ class Probe:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if requests.cache_info().currsize:
+            requests().stop_counting()
         if not self.served and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
             print(f"\n{NO_BENCHMARKS}", file=sys.stderr)

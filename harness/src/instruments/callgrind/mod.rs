@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use flagcost_reports::model::{Metric, Side};
 
 use super::attribution::{self, Amounts};
-use crate::executable::{self, Executable, Role};
+use crate::executable::{self, Executable};
 use crate::fault::Fault;
 use crate::observation::Observation;
 use crate::plan::Criteria;
@@ -109,10 +109,6 @@ impl Callgrind {
     /// The executable under Callgrind.
     pub fn around(&self, executable: &Executable, side: Side, reach: Reach) -> Executable {
         match reach {
-            // A command may be a script or a shell, which starts the process that has the probe.
-            Reach::Process if executable.role != Role::Bench => {
-                self.under(executable, side, vec!["--instr-atstart=no".into(), "--trace-children=yes".into()])
-            }
             Reach::Process => self.under(executable, side, vec!["--instr-atstart=no".into()]),
             Reach::Thread => {
                 self.under(executable, side, vec!["--instr-atstart=no".into(), "--collect-atstart=no".into()])

@@ -3,6 +3,7 @@
 #[allow(dead_code)] // The probe and the timer library each make some.
 pub enum Callgrind {
     Instrument,
+    StopInstrumenting,
     Zero,
     Dump,
     /// Starts or stops counting in this thread.
@@ -18,6 +19,7 @@ pub fn callgrind(request: Callgrind) {
         Callgrind::Zero => BASE + 1,
         Callgrind::Toggle => BASE + 2,
         Callgrind::Instrument => BASE + 4,
+        Callgrind::StopInstrumenting => BASE + 5,
     };
     let arguments = [code, 0, 0, 0, 0, 0];
     #[cfg(target_arch = "x86_64")]

@@ -26,6 +26,13 @@ pub extern "C" fn end_count() -> i32 {
     1
 }
 
+/// Python does much as it ends, which would be slow to count and large to write.
+#[unsafe(no_mangle)]
+pub extern "C" fn stop_counting() {
+    callgrind(Callgrind::Zero);
+    callgrind(Callgrind::StopInstrumenting);
+}
+
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     abort()
