@@ -250,7 +250,7 @@ fn a_wide_interval_is_put_down_to_noise_and_not_to_the_budget() {
     let (budget, exhausted) = (Some(Limit::Relative(0.02)), Assessment { next: None, ..open(2.4, 2.0) });
     assert_eq!(advice.for_row(&open(8.0, 6400.0), budget, Counting::Serves), Some(Caveat::TooNoisy(Counting::Serves)));
     assert_eq!(advice.for_row(&exhausted, budget, Counting::Serves), Some(Caveat::TooNoisy(Counting::Serves)));
-    assert_eq!(advice.for_row(&open(0.95, 90.0), None), Some(Caveat::TooNoisy(Counting::Serves)));
+    assert_eq!(advice.for_row(&open(0.95, 90.0), None, Counting::Serves), Some(Caveat::TooNoisy(Counting::Serves)));
 }
 
 #[test]

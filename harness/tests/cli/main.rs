@@ -27,5 +27,6 @@ mod revisions;
 mod same_work;
 mod servers;
 mod sides;
+mod stacks;
 mod unmeasured;
 mod used;

@@ -89,3 +89,19 @@ def test_plain(): pass
     compare("python3 -m pytest -k \"raises or hot\"", "--filter raises").exits(2).says("ZeroDivisionError");
     compare("./suite", "").exits(2).says("add --harness program");
 }
+
+#[test]
+fn a_tests_instructions_are_counted_behind_a_script() {
+    if has_plugins() && has("valgrind") {
+        let suite =
+            "import os\nN = 2000 if 'COST' in os.environ else 1000\ndef test_sum(benchmark): benchmark(sum, [1] * N)";
+        let project = Project::empty("pytest-instructions")
+            .file("test_sum.py", suite)
+            .variable("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+            .script("pytest", "python3 -m pytest -p pytest_benchmark.plugin");
+        let row = project
+            .compare("--env COST=1 --run ./pytest --metrics instructions")
+            .row("test_sum.py::test_sum", "instructions");
+        assert!((0.9..1.0).contains(&row.change.unwrap()), "{row:?}");
+    }
+}

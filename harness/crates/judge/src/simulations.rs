@@ -290,6 +290,42 @@ fn dilution_moves_only_the_bound_away_from_zero_and_no_row_waits_for_that_to_nar
 }
 
 #[test]
+fn a_long_job_passes_on_few_runs_says_so_and_seldom_passes_wrongly() {
+    let seconds = [0.5, 1.0, 8.0, 600.0].map(std::time::Duration::from_secs_f64);
+    assert_eq!(seconds.map(crate::fewest_launches), [40, 20, 6, 6]);
+    let mut rng = Rng::with_seed(11);
+    let mut settled = |change: f64| {
+        let mut series = Series::new(Method { fewest_launches: 6, ..PROGRAM });
+        let mut rows = (0..60).map(|block| {
+            series.add_pairs(block, &[pair(change.ln_1p(), normal(&mut rng, block))]);
+            series.assess(budget(0.1, 1))
+        });
+        rows.find(|row| row.next.is_none())
+    };
+    assert_eq!(settled(-0.5).unwrap().caveats, [Caveat::FewLongRuns(6)]);
+    assert!(Caveat::FewLongRuns(6).to_string().contains("40% of runs"));
+    let passes = (0..1000).filter_map(|_| settled(0.1001)).filter(|row| row.verdict == Some(Verdict::Within)).count();
+    assert!(passes <= 50, "{passes} of 1000");
+}
+
+#[test]
+fn on_one_layout_only_what_layout_cannot_explain_is_a_change_and_no_row_waits_for_more() {
+    let judged = |ratio: f64| {
+        let method = Method { has_layout_bias: true, ..PROGRAM };
+        let row = settle_program(method, budget(BUDGET, 1), 1000, |_| pair(ratio.ln(), 0.0));
+        assert!(row.next.is_none() && row.blocks <= FEWEST_LAUNCHES, "{ratio}: {row:?}");
+        (row.verdict.unwrap(), row.change.direction())
+    };
+    let expected = [
+        (Verdict::Within, Direction::None),
+        (Verdict::Within, Direction::None),
+        (Verdict::Unclear, Direction::None),
+        (Verdict::Over, Direction::Costs),
+    ];
+    assert_eq!([0.7, 1.0, 1.47, 2.0].map(judged), expected);
+}
+
+#[test]
 fn a_gross_change_is_over_early_and_a_pass_waits_for_its_launches() {
     let mut rng = Rng::with_seed(9);
     let mut blocks = |change: f64, rows| {
