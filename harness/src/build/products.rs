@@ -10,6 +10,15 @@ use layout::link::Record;
 use super::{Built, command_line, native};
 use crate::executable::{self, Executable, Product, Used};
 
+impl Used {
+    /// The programs and libraries that `executable` has run, by their real paths.
+    pub(super) fn code(&self, executable: &Executable) -> BTreeSet<PathBuf> {
+        let find = |name: &PathBuf| executable::find(name.to_str()?, &executable.directory, &executable.environment);
+        let programs = command_line::programs(executable).into_iter().chain(self.programs.iter().filter_map(find));
+        programs.chain(self.libraries.iter().cloned()).filter_map(|file| dunce::canonicalize(file).ok()).collect()
+    }
+}
+
 impl Built {
     /// How `file` was linked, if this build recorded that.
     pub(super) fn link_record(&self, file: &Path) -> Option<Record> {
@@ -28,12 +37,8 @@ impl Built {
 
     /// Those that `executable` was seen to have `used`. Without that, it may use any library that was built.
     pub fn products(&self, executable: &Executable, used: Option<&Used>) -> Vec<Product> {
-        let seen = used.into_iter().flat_map(|used| &used.programs);
-        let seen =
-            seen.filter_map(|name| executable::find(name.to_str()?, &executable.directory, &executable.environment));
-        let libraries = used.map_or_else(|| self.libraries().collect(), |used| used.libraries.clone());
-        let files = command_line::programs(executable).into_iter().chain(seen).chain(libraries);
-        let files: BTreeSet<PathBuf> = files.filter_map(|file| dunce::canonicalize(file).ok()).collect();
+        let any_library = || Used { libraries: self.libraries().collect(), ..Used::default() }.code(executable);
+        let files = used.map_or_else(any_library, |used| used.code(executable));
         let folders = self.own_folders.iter().chain(&self.checkout).filter_map(|it| dunce::canonicalize(it).ok());
         let folders: Vec<PathBuf> = folders.collect();
         let product = |path: PathBuf| {

@@ -115,6 +115,7 @@ impl Witnessed<'_> {
             // An extension that was built in place lies among the sources, and is ignored by itself.
             let is_extension = |entry: &String| inside == Path::new(entry) && used.libraries.contains(file);
             !inside.starts_with(".git")
+                && !inside.ancestors().any(|folder| working.join(folder).join("pyvenv.cfg").exists())
                 && self.built.off.ignored.iter().all(|entry| !inside.starts_with(entry) || is_extension(entry))
         };
         // A file that the command names is an input that both sides are meant to share.
@@ -156,7 +157,7 @@ impl Witnessed<'_> {
         ))
     }
 
-    /// Both builds wrote one library, so the later replaced the earlier.
+    /// Both builds wrote one program or library, so the later replaced the earlier.
     fn shared_product(&self) -> Option<String> {
         let Sides { off, on } = self.built;
         let is_new = |path: &&PathBuf| {
@@ -164,11 +165,11 @@ impl Witnessed<'_> {
             written
                 .is_ok_and(|time| off.built_during.iter().chain(&on.built_during).any(|during| during.contains(&time)))
         };
-        let mut shared = self.used.off.libraries.intersection(&self.used.on.libraries);
-        let library = shared.find(is_new).filter(|_| off.folder != on.folder)?;
+        let run = Sides::new(|side| self.used[side].code(&self.executables[side]));
+        let file = run.off.intersection(&run.on).find(is_new).filter(|_| off.folder != on.folder)?;
         // Otherwise the next run would find nothing to build, and would not see this.
         [off, on].into_iter().for_each(|built| _ = std::fs::remove_dir_all(&built.folder));
-        Some(format!("both sides load {}, which their builds write. Build it into {{dir}}", library.display()))
+        Some(format!("both sides run {}, which their builds write. Build it into {{dir}}", file.display()))
     }
 
     /// The working tree's side read what git ignores, and the revision has no such thing.
@@ -233,7 +234,7 @@ impl Witnessed<'_> {
             binary::files(&folder).filter_map(digest).collect::<BTreeSet<u64>>()
         });
         (!made.off.is_empty() && made.off == made.on).then(|| {
-            "the two values build the same code, so the option is not switched. Check its spelling in --build".into()
+            "the two values build the same code, so the option is not switched. Check its spelling in --build, and that no older objects are reused".into()
         })
     }
 }

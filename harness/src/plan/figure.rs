@@ -13,8 +13,8 @@ pub struct FigurePattern {
     /// Its one group is the value.
     #[serde(serialize_with = "crate::executable::as_text")]
     pub pattern: Regex,
-    /// A rate is such a figure without being called one.
-    pub higher_is_better: bool,
+    /// `None` leaves it to the unit.
+    pub higher_is_better: Option<bool>,
 }
 
 impl FromStr for FigurePattern {
@@ -27,8 +27,11 @@ impl FromStr for FigurePattern {
         if name.is_empty() || name.contains(['(', ',']) {
             return Err(format!("`{text}` does not name a figure; write NAME=REGEX, {example}"));
         }
-        let (pattern, higher_is_better) =
-            pattern.strip_suffix(" higher-is-better").map_or((pattern, false), |it| (it, true));
+        let (pattern, higher_is_better) = match pattern.rsplit_once(' ') {
+            Some((pattern, "higher-is-better")) => (pattern, Some(true)),
+            Some((pattern, "lower-is-better")) => (pattern, Some(false)),
+            _ => (pattern, None),
+        };
         let pattern = options::pattern(pattern)?;
         if pattern.captures_len() != 2 {
             return Err(format!(
