@@ -54,6 +54,8 @@ pub struct Executable {
     pub link: Option<Record>,
     /// What was built for its side and runs in its processes. It is known once it has been listed.
     pub products: Vec<Product>,
+    /// The same program from a build that keeps each call of its global allocator, if it has one of its own.
+    pub for_heap: Option<Product>,
     /// The layouts that stand in for those, for as long as this launch is kept.
     pub in_place: Vec<Arc<InPlace>>,
     /// The version of each package in its build.
@@ -156,6 +158,19 @@ impl Executable {
             list.push(rest);
         }
         self.set(name, list);
+    }
+
+    /// Keeps the first item of the list `name` at its front wherever its shell line sets that list.
+    pub fn keep_at_front(&mut self, name: &str) -> Result<()> {
+        let first = self.environment.get(OsStr::new(name)).and_then(|list| std::env::split_paths(list).next());
+        if let Some((line, first)) = self.shell_line().zip(first) {
+            let kept = format!("{name}={}:", process::shell_line([first]));
+            let line = regex::Regex::new(&format!(r"\b{name}="))?
+                .replace_all(&line.to_string_lossy(), regex::NoExpand(&kept))
+                .into_owned();
+            self.arguments[1] = line.into();
+        }
+        Ok(())
     }
 
     /// Makes the loader load `library` before all others.

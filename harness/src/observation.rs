@@ -166,7 +166,7 @@ impl Observation {
 
     /// The same, where a sample is of whole runs if its benchmark `is_whole`.
     pub fn whole_if(self, is_whole: impl FnOnce(&str) -> bool) -> Observation {
-        self.with(|sample| sample.taken.is_whole = is_whole(&sample.label.benchmark))
+        self.with(|sample| sample.taken.is_whole |= is_whole(&sample.label.benchmark))
     }
 
     /// The same, of a benchmark that is known to be `steady` or not.

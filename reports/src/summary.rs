@@ -111,6 +111,7 @@ impl<'a> Entry<'a> {
             Metric::Allocations | Metric::AllocatedBytes | Metric::PeakHeap => {
                 leading(&self.evidence()?.allocation_sites)
             }
+            Metric::RetainedBytes => leading(&self.evidence()?.retained_sites),
             Metric::Instructions | Metric::HwInstructions => leading(&self.evidence()?.functions),
             Metric::Time | Metric::CpuTime | Metric::Cycles => leading(&self.evidence()?.sampled).or_else(|| {
                 let explained = self.beside(Metric::Instructions)?.change? / self.row.change?;

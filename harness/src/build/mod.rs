@@ -1,5 +1,6 @@
 //! Builds the sides: with cargo or with the user's own command, from the working tree or from a revision.
 
+mod allocators;
 mod cargo;
 mod cfg_use;
 pub mod checkout;
@@ -47,7 +48,7 @@ use self::units::Units;
 pub use self::units::differences;
 use self::workspace::Workspace;
 use self::wrapper::Orders;
-use crate::executable::{Companions, Executable, Role};
+use crate::executable::{Companions, Executable, Product, Role};
 use crate::fault::Fault;
 use crate::home::Home;
 use crate::plan::{Build, Plan, Program, Source, Variant, Work};
@@ -78,6 +79,8 @@ pub struct Built {
     pub extension: Option<Extension>,
     /// The targets that were not built, by name.
     left_out: BTreeMap<String, LeftOut>,
+    /// The files that the compiler read.
+    sources: BTreeSet<PathBuf>,
     /// The variables that the compiler or a build script read.
     read_by_the_build: BTreeSet<String>,
     pub units: Units,
@@ -101,6 +104,7 @@ struct LeftOut {
 pub struct Builder<'a> {
     home: &'a Home,
     built: HashMap<(Variant, Build, Work), Built>,
+    for_heap: HashMap<(Variant, Build, Work), Option<Built>>,
     checkouts: HashMap<String, Checkout>,
     workspaces: HashMap<PathBuf, Rc<Workspace>>,
 }
@@ -109,6 +113,8 @@ pub struct Builder<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
     Measuring,
+    /// It shares the folder of the first, since cargo keeps the two apart.
+    CountingHeap,
     Inspecting,
     Timing,
 }
@@ -158,7 +164,13 @@ pub fn is_plain_build(plan: &Plan) -> bool {
 
 impl<'a> Builder<'a> {
     pub fn new(home: &'a Home) -> Builder<'a> {
-        Builder { home, built: HashMap::new(), checkouts: HashMap::new(), workspaces: HashMap::new() }
+        Builder {
+            home,
+            built: HashMap::new(),
+            for_heap: HashMap::new(),
+            checkouts: HashMap::new(),
+            workspaces: HashMap::new(),
+        }
     }
 
     /// Builds one side, and proves its flags.
@@ -321,6 +333,26 @@ impl<'a> Builder<'a> {
         })
     }
 
+    /// `executable` from a build that keeps each call of its global allocator. `None` if that build fails.
+    pub fn for_heap(&mut self, plan: &Plan, side: Side, executable: &Executable) -> Result<Option<Product>> {
+        let variant = &plan.sides[side];
+        let key = (variant.at_build_time(), plan.build.clone(), plan.work.clone());
+        if !self.for_heap.contains_key(&key) {
+            let folder = self.home.scratch()?;
+            let built = self.with_cargo(plan, side, Purpose::CountingHeap, |cargo| {
+                package::build(cargo, variant, &plan.work, &folder, true)
+            });
+            process::check_interrupt()?;
+            self.for_heap.insert(key.clone(), built.inspect_err(|error| log::info!("{error:#}")).ok());
+        }
+        let is_it = |it: &&Executable| {
+            it.path.file_name() == executable.path.file_name()
+                && (it.role == Role::Bench) == (executable.role == Role::Bench)
+        };
+        let found = self.for_heap[&key].iter().flat_map(|built| &built.executables).find(is_it);
+        Ok(found.map(|found| Product { path: found.path.clone(), link: found.link.clone(), code: 0 }))
+    }
+
     /// The files whose size a user of this side pays.
     pub fn shipped(&mut self, plan: &Plan, side: Side) -> Result<Shipped> {
         let folder = self.home.scratch()?;
@@ -379,7 +411,7 @@ impl<'a> Builder<'a> {
         let switched = (&cfgs, &variant.rustflags, &variant.cargo_config, variant.revision.is_some());
         let folder = match purpose {
             Purpose::Timing => self.home.scratch()?,
-            Purpose::Measuring => {
+            Purpose::Measuring | Purpose::CountingHeap => {
                 self.home.cache(&format!("build-{}", digest::stable(&(probe::patch::version(), switched))))?
             }
             Purpose::Inspecting => self.home.cache(&format!("inspect-{}", digest::stable(&switched)))?,
@@ -392,7 +424,7 @@ impl<'a> Builder<'a> {
         let _lock_file = (!plan.build.locked).then(|| LockFile::guard(&workspace, kept)).transpose()?;
         let links = (purpose == Purpose::Measuring).then(|| self.home.scratch()).transpose()?;
         links.iter().try_for_each(|links| native::install(links))?;
-        let orders = Orders { cfgs, keep_unused: purpose == Purpose::Inspecting, chained: None, links };
+        let orders = Orders { cfgs, keep_unused: purpose == Purpose::Inspecting, links, ..Orders::default() };
         let mut options = Build {
             directory: self
                 .locate(plan, variant, &plan.build.directory)
@@ -403,7 +435,13 @@ impl<'a> Builder<'a> {
         let maturin = Maturin::of(package, plan, &options.directory);
         maturin.iter().for_each(|it| it.configure(&mut options, package, |name| variant.features.contains_key(name)));
         let variables = if maturin.is_some() { python::variables(plan) } else { Vec::new() };
-        work(&Cargo { maturin, variables, ..Cargo::new(&workspace, package, &options, variant, folder, orders)? })
+        let mut cargo =
+            Cargo { maturin, variables, ..Cargo::new(&workspace, package, &options, variant, folder, orders)? };
+        if purpose == Purpose::CountingHeap {
+            cargo.variables.push(("RUSTC_WORKSPACE_WRAPPER", allocators::WORKSPACE_WRAPPER.into()));
+            cargo.orders.never_inlined = allocators::symbols(&cargo.toolchain()?)?;
+        }
+        work(&cargo)
     }
 
     /// The package is chosen in the working tree, and a revision builds its counterpart.

@@ -159,7 +159,9 @@ pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, l
             built.executables.push(executable);
         }
         built.units.merge(messages.units());
-        built.read_by_the_build.extend(Sources::of(&messages, cargo.workspace.root()).variables);
+        let Sources { files, variables } = Sources::of(&messages, cargo.workspace.root());
+        built.sources.extend(files);
+        built.read_by_the_build.extend(variables);
         built.commands.push(messages.command.clone());
         built.log += &messages.log;
         builds.push(messages);

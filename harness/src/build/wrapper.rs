@@ -11,7 +11,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{compiler, native, python};
+use super::{allocators, compiler, native, python};
 use layout::link;
 
 /// Holds the [`Orders`], and makes this program the wrapper.
@@ -26,6 +26,8 @@ pub struct Orders {
     pub cfgs: Vec<String>,
     /// Generate code and debug information for everything in the project's own libraries, used or not.
     pub keep_unused: bool,
+    /// The functions that stay calls in the workspace's crates, so that a link can wrap them.
+    pub never_inlined: Vec<String>,
     /// Where the links of shared libraries are recorded.
     pub links: Option<PathBuf>,
 }
@@ -44,6 +46,9 @@ pub fn main(orders: &str) -> Result<ExitCode> {
     let mut call = Call { arguments, variables: Vec::new() };
     for cfg in &orders.cfgs {
         call.add(["--cfg", cfg]);
+    }
+    if call.arguments.iter().take(2).any(|word| word == allocators::WORKSPACE_WRAPPER) {
+        call.keep_calls(&orders.never_inlined);
     }
     let stem = call.stem();
     if let Some(stem) = &stem {
@@ -67,6 +72,7 @@ pub fn main(orders: &str) -> Result<ExitCode> {
         call.add(["-Clink-arg=-Wl,-undefined,dynamic_lookup"]);
     }
     if let Some(links) = orders.links.as_ref().filter(|_| call.arguments.windows(2).any(is_shared)) {
+        call.add(["-Cstrip=none"]);
         let mut environment = std::env::vars_os().collect();
         native::record_in(links, &mut environment);
         call.variables.extend(environment.into_iter().map(|(name, value)| (name, value.into())));
@@ -110,6 +116,17 @@ impl Call {
     fn stem(&self) -> Option<PathBuf> {
         let hash = self.arguments.iter().find_map(|argument| argument.to_str()?.strip_prefix("extra-filename="))?;
         Some(Path::new(&self.value("--out-dir")?).join(self.value("--crate-name")? + hash))
+    }
+
+    fn keep_calls(&mut self, functions: &[String]) {
+        functions.iter().for_each(|name| self.add([&format!("-Cllvm-args=--force-attribute={name}:noinline")]));
+        // rustc's own LTO would make them local. The linker's knows what it is to wrap.
+        let is_lto = |word: &&mut OsString| ["lto", "lto=fat", "lto=thin"].iter().any(|lto| word == lto);
+        self.arguments
+            .iter_mut()
+            .filter(|_| !functions.is_empty())
+            .filter(is_lto)
+            .for_each(|word| *word = "linker-plugin-lto".into());
     }
 
     fn record_link(&mut self, stem: &Path) {

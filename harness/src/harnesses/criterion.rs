@@ -31,7 +31,7 @@ pub const PROBED: Harness = Harness {
 pub const LAUNCHED: Harness = Harness {
     name: "criterion",
     recognises: |executable| executable.role == Role::Bench && holds(&executable.path, HOME),
-    instruments: &[Instrument::Clock],
+    instruments: &[Instrument::Clock, Instrument::PeakMemory],
     open: |randomiser, settings| {
         Launches::open(Unprobed { home: settings.scratch.join("criterion") }, randomiser, settings)
     },

@@ -24,7 +24,7 @@ pub const PROBED: Harness = Harness {
 pub const LAUNCHED: Harness = Harness {
     name: "divan",
     recognises: |executable| executable.role == Role::Bench && holds(&executable.path, MARK),
-    instruments: &[Instrument::Clock],
+    instruments: &[Instrument::Clock, Instrument::PeakMemory],
     open: |randomiser, settings| Launches::open(Divan, randomiser, settings),
 };
 

@@ -1,13 +1,19 @@
 //! Drives a harness that has no probe through its command line, in short launches that alternate between the sides.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use flagcost_reports::model::{Caveat, Metric, Side, Sides};
 
-use super::{BlockRequest, Design, LAUNCH_LENGTH, Listed, Listing, Prepared, Runner, Settings, WatchRequest, is_late};
+use super::program::launcher::{self, Cores};
+use super::program::supervise::Mode;
+use super::{
+    BlockRequest, Design, LAUNCH_LENGTH, Listed, Listing, Prepared, Runner, Settings, WatchRequest, is_late, resident,
+};
 use crate::executable::{Executable, paired_name};
 use crate::fault::Fault;
 use crate::observation::{Block, Label, Observation};
@@ -53,6 +59,8 @@ pub struct Launches<C> {
     rough: HashMap<String, f64>,
     /// What each side's own command line calls its benchmarks.
     own_names: Sides<HashMap<String, String>>,
+    /// The resident memory of each side's last launch.
+    peaks: Sides<Cell<f64>>,
 }
 
 /// Prepares the executable, and runs it to its end with further arguments and variables. It must succeed.
@@ -70,13 +78,36 @@ pub fn run(
     Ok(output)
 }
 
+/// The same from a small launcher, which also gives the peak of its resident memory.
+pub fn run_for_peak(
+    executable: &Executable,
+    arguments: &[String],
+    variables: &[(&str, &OsStr)],
+    timeout: Duration,
+    scratch: &Path,
+) -> Result<(process::Output, f64)> {
+    let mut executable = executable.clone();
+    executable.arguments.extend(arguments.iter().map(Into::into));
+    variables.iter().for_each(|(name, value)| executable.set(name, value));
+    let finished =
+        launcher::launch(&[&executable], Mode::Alone(Vec::new()), Cores::All, timeout, scratch)?.remove(0)?;
+    Ok((finished.output, finished.usage.resources.max_rss))
+}
+
 fn launch(executable: &Executable, timeout: Duration) -> impl Fn(&[String], &[(&str, &OsStr)]) -> Result<String> {
     move |arguments, variables| run(executable, arguments, variables, timeout)?.stdout.text()
 }
 
 impl<C: CommandLine + 'static> Launches<C> {
     pub fn open(command_line: C, randomiser: Randomiser, settings: Settings) -> Box<dyn Runner> {
-        Box::new(Launches { command_line, randomiser, settings, rough: HashMap::new(), own_names: Sides::default() })
+        Box::new(Launches {
+            command_line,
+            randomiser,
+            settings,
+            rough: HashMap::new(),
+            own_names: Sides::default(),
+            peaks: Sides::default(),
+        })
     }
 }
 
@@ -90,7 +121,13 @@ impl<C: CommandLine> Launches<C> {
     ) -> Result<Averages, Fault> {
         let errand =
             Errand { benchmark: &self.own_names[side][benchmark], length, rough: self.rough.get(benchmark).copied() };
-        let timed = self.command_line.time(&launch(&sides[side], self.settings.criteria.timeout + 2 * length), errand);
+        let launch = |arguments: &[String], variables: &[(&str, &OsStr)]| {
+            let timeout = self.settings.criteria.timeout + 2 * length;
+            let (output, peak) = run_for_peak(&sides[side], arguments, variables, timeout, &self.settings.scratch)?;
+            self.peaks[side].set(peak);
+            output.stdout.text()
+        };
+        let timed = self.command_line.time(&launch, errand);
         timed.map_err(|error| Fault::from_error(error).on(side).in_benchmark(benchmark))
     }
 
@@ -98,9 +135,17 @@ impl<C: CommandLine> Launches<C> {
         super::in_order(leader, |side| self.time(&draw.sides, side, benchmark, length))
     }
 
-    fn measure(&self, draw: &Draw, block: Block, benchmark: &str) -> Result<Observation, Fault> {
+    fn measure(&self, draw: &Draw, block: Block, benchmark: &str) -> Result<Vec<Observation>, Fault> {
         let pair = self.both(draw, draw.first, benchmark, LAUNCH_LENGTH)?;
-        Ok(block.pairs(Label::new(benchmark, Metric::Time), vec![pair.map(|side| side.median)]))
+        let time = || block.pairs(Label::new(benchmark, Metric::Time), vec![pair.map(|side| side.median)]);
+        let peak = || resident(block, benchmark, self.peaks.map(|peak| Some(peak.get())));
+        Ok(self
+            .settings
+            .wants(&Metric::Time)
+            .then(time)
+            .into_iter()
+            .chain(self.settings.wants(&Metric::MaxRss).then(peak))
+            .collect())
     }
 }
 
@@ -124,7 +169,7 @@ impl<C: CommandLine> Runner for Launches<C> {
     }
 
     fn prepare(&mut self, _: &[String]) -> Result<Prepared> {
-        if !self.settings.wants(&Metric::Time) {
+        if !self.settings.wants(&Metric::Time) && !self.settings.wants(&Metric::MaxRss) {
             return Ok(Prepared::default());
         }
         let (command_line, timeout) = (&self.command_line, self.settings.criteria.timeout);
@@ -146,10 +191,17 @@ impl<C: CommandLine> Runner for Launches<C> {
             .collect();
         for side in Side::BOTH {
             observed.extend(request.one_sided[side].iter().take_while(in_time).map(|name| {
-                Ok(request.block.one_sided(name, side, vec![self.time(&draw.sides, side, name, LAUNCH_LENGTH)?.median]))
+                Ok(vec![request.block.one_sided(
+                    name,
+                    side,
+                    vec![self.time(&draw.sides, side, name, LAUNCH_LENGTH)?.median],
+                )])
             }));
         }
-        Ok(observed.into_iter().map(|observed| observed.unwrap_or_else(Observation::Failure)).collect())
+        Ok(observed
+            .into_iter()
+            .flat_map(|observed| observed.unwrap_or_else(|fault| vec![Observation::Failure(fault)]))
+            .collect())
     }
 
     fn watch(&mut self, request: WatchRequest<'_>) -> Result<Vec<Observation>> {

@@ -24,6 +24,7 @@ use crate::executable::Executable;
 use crate::fault::Fault;
 use crate::instruments::callgrind::Callgrind;
 use crate::instruments::heap::Heap;
+use crate::instruments::heap::wrapping::Wrapper;
 use crate::observation::{Block, Label, Observation, Values};
 use crate::plan::Criteria;
 use crate::randomiser::Randomiser;
@@ -204,8 +205,6 @@ pub struct Settings {
     pub tools: PathBuf,
     pub offline: bool,
     pub one_codegen_unit: bool,
-    /// Libraries that one side preloads.
-    pub preloaded: Vec<String>,
     /// How a sentence says that something happened on a side: "with the flag on", or "on the change side".
     pub on_side: Sides<String>,
 }
@@ -254,10 +253,13 @@ impl Settings {
     }
 
     /// Gets ready to count the wanted metrics of the heap. The error is all that is to be observed instead.
-    fn heap(&self, sides: &Sides<Executable>) -> Result<Heap, Vec<Observation>> {
-        let metrics = Some(self.wanted(Instrument::Heap)).filter(|metrics| !metrics.is_empty()).ok_or(Vec::new())?;
-        Heap::new(metrics, sides, &self.preloaded, &self.scratch, &self.on_side)
-            .map_err(|unavailable| vec![*unavailable])
+    fn heap(&self, randomiser: &Randomiser, has_probe: bool) -> Result<Heap, Vec<Observation>> {
+        let metrics = [Instrument::Heap, Instrument::Retention].map(|instrument| self.wanted(instrument)).concat();
+        let metrics = Some(metrics).filter(|metrics| !metrics.is_empty()).ok_or(Vec::new())?;
+        let heap = Wrapper::new(&self.scratch).and_then(|wrapper| {
+            Heap::new(metrics.clone(), randomiser.for_heap(&wrapper, has_probe)?, &wrapper.library, &self.scratch)
+        });
+        heap.map_err(|error| vec![Observation::unavailable(None, metrics, crate::fault::in_brief(&error))])
     }
 
     /// The same, for instructions.
@@ -308,6 +310,18 @@ fn in_order<T, E>(leader: Side, mut work: impl FnMut(Side) -> Result<T, E>) -> R
 /// The metrics that grow with the work that is done.
 fn amounts() -> impl Iterator<Item = Metric> {
     Metric::built_in().filter(|metric| metric.description().extent != Extent::Level)
+}
+
+/// One launch's peak of resident memory on each side. No watch has anything to add to that.
+fn resident(block: Block, benchmark: &str, peaks: Sides<Option<f64>>) -> Observation {
+    match peaks.off.zip(peaks.on).filter(|(off, on)| off.min(*on) > 0.0) {
+        Some((off, on)) => {
+            block.pairs(Label::new(benchmark, Metric::MaxRss), vec![Sides { off, on }]).whole_if(|_| true)
+        }
+        None => {
+            Observation::unavailable(Some(benchmark), [Metric::MaxRss], "this system does not tell it for a benchmark")
+        }
+    }
 }
 
 /// The observation that `error` has ended the benchmark `name`.

@@ -21,7 +21,7 @@ pub const HARNESS: Harness = Harness {
     name: "printed",
     // Only a run shows it, so a program hands over to this.
     recognises: |_| false,
-    instruments: &[Instrument::Clock, Instrument::Printed],
+    instruments: &[Instrument::Clock, Instrument::PeakMemory, Instrument::Printed],
     open: |randomiser, settings| open(randomiser, settings, None),
 };
 
@@ -46,6 +46,8 @@ struct Report {
     values: HashMap<String, Vec<Value>>,
     faults: Vec<Fault>,
     warnings: Vec<String>,
+    /// Of the whole launch's resident memory.
+    peak: f64,
 }
 
 struct Value {
@@ -88,13 +90,17 @@ impl Printed {
         let (timeout, file) = (self.settings.criteria.timeout, self.settings.scratch.join("results"));
         std::fs::write(&file, [])?;
         let variable = self.file_variable.map(|name| (name, file.as_os_str()));
-        let output = launches::run(executable, &[], variable.as_slice(), timeout)?;
+        let (output, peak) =
+            launches::run_for_peak(executable, &[], variable.as_slice(), timeout, &self.settings.scratch)?;
         // A file has more digits. It has fewer benchmarks if the suite wrote it several times over.
         let [shown, saved] = [output.stdout.text()?, String::from_utf8_lossy(&std::fs::read(file)?).into_owned()]
             .map(|text| import::printed(&text));
         let recording = shown?.into_iter().chain(saved?).max_by_key(|recording| recording.benchmarks.len());
         let reason = "it prints no results in a format that `analyze` reads. To time all of it, add --harness program";
-        Ok(Report::new(recording.ok_or_else(|| Fault::new(reason, output.tail()))?, executable, side))
+        Ok(Report {
+            peak,
+            ..Report::new(recording.ok_or_else(|| Fault::new(reason, output.tail()))?, executable, side)
+        })
     }
 
     fn wants(&self, metric: &Metric) -> bool {
@@ -117,7 +123,8 @@ impl Printed {
             let rounding = [off, on].map(|side| if side.step > 0.0 { side.step / 2.0 / side.value } else { 0.0 });
             block.pairs(on.label.clone(), vec![pair]).rounded_to(rounding[0] + rounding[1])
         };
-        Ok(values.on.iter().filter(|on| self.wants(&on.label.metric)).map(sample).collect())
+        let peak = self.wants(&Metric::MaxRss).then(|| super::resident(block, name, reports.map(|it| Some(it.peak))));
+        Ok(values.on.iter().filter(|on| self.wants(&on.label.metric)).map(sample).chain(peak).collect())
     }
 }
 
@@ -150,6 +157,7 @@ impl Runner for Printed {
         let mut observed =
             self.randomiser.match_layouts(|draw| runs(&draw.sides.off).and_then(|()| runs(&draw.sides.on)))?;
         observed.push(Observation::caveat(None, Some(Metric::Time), Caveat::WholeLaunches("its harness")));
+        observed.push(Observation::caveat(None, Some(Metric::MaxRss), Caveat::WholeSuite));
         Ok(Prepared { design: Some(Design::of_runs(&self.randomiser, self.length)), observed })
     }
 

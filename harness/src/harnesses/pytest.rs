@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use flagcost_reports::model::{Instrument, Side};
-use regex::{Captures, Regex};
+use flagcost_reports::model::Side;
+use regex::Regex;
 
 use super::{Harness, probed};
 use crate::executable::{Executable, Role};
@@ -16,7 +16,7 @@ const PLUGIN: &str = "flagcost_needs_you_to_add_to_PYTHONPATH_and_not_replace_it
 pub const HARNESS: Harness = Harness {
     name: "pytest-benchmark",
     recognises: |executable| executable.role != Role::Bench && runs_pytest(&executable.line()),
-    instruments: &[Instrument::Clock, Instrument::Usage, Instrument::Counters, Instrument::Callgrind],
+    instruments: probed::INSTRUMENTS,
     open: |mut randomiser, settings| {
         for side in Side::BOTH {
             // If it cannot be written, pytest fails for lack of the plugin, and says so.
@@ -51,19 +51,11 @@ fn add_plugin(executable: &mut Executable, side: Side, scratch: &Path) -> Result
     executable.set("PYTEST_PLUGINS", others.map_or(PLUGIN.into(), |others| format!("{PLUGIN},{}", others.display())));
     executable.starts_tools = true;
     executable.set("FLAGCOST_PLAIN_TESTS", &plain_tests);
-    if let Some(line) = executable.shell_line() {
-        executable.arguments[1] = keeping(&folder, &line.to_string_lossy())?.into();
-    }
+    executable.keep_at_front("PYTHONPATH")?;
     flagcost_reports::write_atomically(&folder.join(PLUGIN).with_extension("py"), probe::PYTEST_PLUGIN.as_bytes())?;
     // Where there is no such library, there is no Callgrind either.
     let _ = probe::Library::Requests.install(&folder);
     Ok(flagcost_reports::write_atomically(&plain_tests, &[])?)
-}
-
-/// A shell's `line` with `folder` at the front of each PYTHONPATH that it sets.
-fn keeping(folder: &Path, line: &str) -> Result<String> {
-    let quoted = process::shell_line([folder]);
-    Ok(Regex::new(r"\bPYTHONPATH=")?.replace_all(line, |found: &Captures<'_>| format!("{}{quoted}:", &found[0])).into())
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use flagcost_reports::model::{Caveat, Evidence, Metric, Share, Sides};
 
+use super::heap::Sites;
 use crate::observation::Observation;
 
 /// An amount for each function, call stack, call site, section or crate.
@@ -178,17 +179,25 @@ fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool, on
     sentences
 }
 
-/// The call sites whose allocated bytes changed.
-pub fn allocation_sites(benchmark: &str, sites: &Sides<Amounts>, on_side: &Sides<String>) -> Option<Observation> {
-    let (net, sites) = (total(&sites.on) - total(&sites.off), changed(sites));
-    // Inlining moves bytes from one site to another, so the largest difference need not be the way that the total went.
-    let leading = sites.iter().find(|site| site.difference() * net > 0.0)?;
-    Some(Observation::Evidence(Evidence {
+/// The call sites whose allocated bytes changed, and those whose retained bytes did if these `have_risen`.
+pub fn heap_sites(benchmark: &str, sites: &Sides<Sites>, have_risen: bool, on_side: &Sides<String>) -> Observation {
+    let mut findings = Vec::new();
+    let mut changed_in = |sites: Sides<Amounts>, verb: &str| {
+        let (net, sites) = (total(&sites.on) - total(&sites.off), changed(&sites));
+        // Inlining moves bytes from one site to another, so the largest difference need not be the way that the total went.
+        let Some(leading) = sites.iter().find(|site| site.difference() * net > 0.0) else { return Vec::new() };
+        findings.push(format!("{} bytes {verb}, {}.", signed(net), place(leading, &sites, net, on_side)));
+        sites
+    };
+    let retained_sites = if have_risen { changed_in(sites.map(|it| it.live.clone()), "kept") } else { Vec::new() };
+    let allocation_sites = changed_in(sites.map(|it| it.allocated.clone()), "allocated");
+    Observation::Evidence(Evidence {
         benchmark: benchmark.to_owned(),
-        findings: vec![format!("{} bytes allocated, {}.", signed(net), place(leading, &sites, net, on_side))],
-        allocation_sites: sites,
+        findings,
+        allocation_sites,
+        retained_sites,
         ..Evidence::default()
-    }))
+    })
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ pub mod attribution;
 pub mod callgrind;
 pub mod counters;
 pub mod figures;
+pub mod gpu;
 pub mod heap;
 pub mod memory;
 pub mod printed;

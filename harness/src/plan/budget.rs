@@ -12,7 +12,19 @@ use judge::Limit;
 
 const DEFAULT: Limit = Limit::Relative(0.02);
 /// On the CPU time of work that can spend it without taking longer.
-pub(super) const DEFAULT_ON_CPU_TIME: Limit = Limit::Relative(0.2);
+const DEFAULT_ON_CPU_TIME: Limit = Limit::Relative(0.2);
+/// Small processes differ by some pages for no reason of the flag's.
+const DEFAULT_ON_PEAK_MEMORY: Limit = Limit::Larger(0.2, 1024.0 * 1024.0);
+
+/// The budget that goes with one on time, for what a flag can spend without taking longer.
+pub(super) fn beside_time(metric: &Metric) -> Option<Limit> {
+    match metric {
+        Metric::CpuTime => Some(DEFAULT_ON_CPU_TIME),
+        Metric::MaxRss => Some(DEFAULT_ON_PEAK_MEMORY),
+        Metric::RetainedBytes => Some(Limit::Absolute(0.0)),
+        _ => None,
+    }
+}
 
 /// What a criterion benchmark measures in place of time. It has the budget of time, unless it is given its own.
 pub fn own_measurement() -> Metric {

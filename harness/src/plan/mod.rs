@@ -300,11 +300,12 @@ impl Criteria {
         self.budgets.limit(metric, benchmark).is_some()
     }
 
-    /// The budget on the CPU time of a concurrent `benchmark`, where its time is gated and no rule says otherwise.
-    pub fn default_cpu_limit(&self, benchmark: &str) -> Option<judge::Limit> {
-        let has_rule = self.budgets.rules.iter().any(|rule| rule.matches(&Metric::CpuTime, benchmark));
-        let applies = !has_rule && self.metrics.wants(&Metric::CpuTime) && self.metrics.wants(&Metric::Time);
-        (applies && self.is_gated(&Metric::Time, benchmark)).then_some(budget::DEFAULT_ON_CPU_TIME)
+    /// The budget on `metric` where the time of `benchmark` is gated and no rule says otherwise. CPU time has it only if
+    /// the work is concurrent.
+    pub fn default_limit(&self, metric: &Metric, benchmark: &str) -> Option<judge::Limit> {
+        let has_rule = || self.budgets.rules.iter().any(|rule| rule.matches(metric, benchmark));
+        let is_measured = self.metrics.wants(metric) && self.metrics.wants(&Metric::Time);
+        budget::beside_time(metric).filter(|_| is_measured && !has_rule() && self.is_gated(&Metric::Time, benchmark))
     }
 
     pub fn selects(&self, benchmark: &str) -> bool {

@@ -14,8 +14,9 @@ use flagcost_reports::model::{Caveat, Extent, Metric, Side, Sides};
 
 use self::files::{LaidOut, Pair};
 pub use self::in_place::InPlace;
-use crate::executable::{self, COPY_MARK, Executable, level_stacks};
+use crate::executable::{self, COPY_MARK, Executable, Product, level_stacks};
 use crate::fault::{in_brief, unless_sporadic};
+use crate::instruments::heap::wrapping::Wrapper;
 use crate::observation::{Block, Observation};
 use layout::digest;
 use layout::{PAGE, STRATA};
@@ -166,6 +167,27 @@ impl Randomiser {
         }
         level_stacks(&mut sides, 0);
         Ok(sides)
+    }
+
+    /// The sides for counting their heap, in which every allocator that a file holds is wrapped.
+    pub fn for_heap(&self, wrapper: &Wrapper, has_probe: bool) -> Result<Sides<Executable>> {
+        Sides::try_new(|side| {
+            let mut executable = self.sides[side].clone();
+            executable.environment.entry(HASH_SEED.into()).or_insert("1".into());
+            let is_started = |it: &Product| same_file::is_same_file(&it.path, &self.sides[side].path).unwrap_or(false);
+            for (place, product) in self.sides[side].products.iter().filter(|it| !is_started(it)).enumerate() {
+                let copy = self.scratch.join(format!("wrapped-{}-{place}", side as usize));
+                if wrapper.wrap(product, false, false, &copy)? {
+                    executable.in_place.push(std::sync::Arc::new(InPlace::new(&product.path, &copy)?));
+                }
+            }
+            let Executable { path, link, for_heap, .. } = executable.clone();
+            let copy = PathBuf::from(format!("{}{}heap{}", path.display(), self.mark(), side as usize));
+            let keeps_calls = for_heap.is_some();
+            let is_wrapped =
+                wrapper.wrap(&for_heap.unwrap_or(Product { path, link, code: 0 }), keeps_calls, has_probe, &copy)?;
+            Ok(if is_wrapped { executable.at(&copy) } else { executable })
+        })
     }
 }
 

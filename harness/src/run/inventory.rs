@@ -64,7 +64,7 @@ impl Inventory {
     /// The rows to expect from a harness that has these `instruments`.
     ///
     /// A budget on a metric that it cannot give is expected too, so that the gate refuses it. The exceptions are
-    /// budgets that are plainly meant for other work: those for all benchmarks on time, or on what only programs have.
+    /// budgets that are plainly meant for other work: those for all benchmarks on time, or on what only some work has.
     pub fn expected(&self, target: &str, instruments: &[Instrument], criteria: &Criteria) -> Vec<ExpectedRows> {
         let mut groups: BTreeMap<(Metric, bool, bool), Vec<String>> = BTreeMap::new();
         let wanted: Vec<Metric> = Metric::built_in().filter(|metric| criteria.metrics.wants(metric)).collect();
@@ -74,8 +74,14 @@ impl Inventory {
             let metrics: BTreeSet<&Metric> = wanted.iter().chain(figures).chain(&criteria.metrics.named).collect();
             for metric in metrics.into_iter().filter(|metric| metric.instrument() != Instrument::Build) {
                 let is_gated = criteria.is_gated(metric, name);
-                let is_general =
-                    matches!(metric.instrument(), Instrument::Clock | Instrument::PeakMemory | Instrument::Printed);
+                let is_general = matches!(
+                    metric.instrument(),
+                    Instrument::Clock
+                        | Instrument::PeakMemory
+                        | Instrument::Retention
+                        | Instrument::Gpu
+                        | Instrument::Printed
+                );
                 let is_owed = if is_general { criteria.budgets.singles_out(metric, name) } else { is_gated };
                 if self.has(name, metric, instruments) || is_owed {
                     groups.entry((metric.clone(), is_gated, elsewhere)).or_default().push(name.clone());
@@ -107,6 +113,9 @@ impl Inventory {
         let lacking = named.flat_map(|metric| self.ours.iter().map(move |name| (name, metric)));
         let unavailable = |(name, metric): (&String, &Metric)| {
             let reason = match instruments.contains(&metric.instrument()) {
+                _ if *metric == Metric::GpuMemory => {
+                    "NVIDIA's driver lists none of its processes, or is not there".to_owned()
+                }
                 true => "the program does not print it".to_owned(),
                 false => {
                     format!("the harness `{harness}` cannot give it. See docs/harnesses.md, or try --harness program")

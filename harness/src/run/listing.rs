@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use flagcost_reports::model::{Claim, Metric, Side, Sides, on_side};
+use flagcost_reports::model::{Claim, Instrument, Metric, Side, Sides, on_side};
 use layout::digest;
 
 use super::Context;
@@ -84,6 +84,18 @@ impl Underway<'_> {
             let side = if sides[side].is_some() { side } else { side.other() };
             built[side].products(&executables[side], witnesses[side].as_ref().map(|_| &used[side]))
         });
+        let counts_heap = target.harness.into_iter().flat_map(|harness| harness.instruments).any(|instrument| {
+            matches!(instrument, Instrument::Heap | Instrument::Retention)
+                && !plan.criteria.metrics.read_by(*instrument).is_empty()
+        });
+        for side in
+            Side::BOTH.into_iter().filter(|_| counts_heap && cfg!(target_os = "linux") && target.inventory.shared() > 0)
+        {
+            if built[side].replaces_allocator(&executables[side]) {
+                progress::stage(&format!("building {} to count its allocations", self.base.side(side)));
+                target.for_heap[side] = context.builder.for_heap(plan, side, &executables[side])?;
+            }
+        }
         let has_run = target.inventory.shared() > 0 && target.record.failures.is_empty();
         let doubt = || Witnessed { plan, built, executables: &executables, used: &used }.doubt();
         let doubt = has_run.then(|| watch.and_then(reach::OwnFiles::unused).or_else(doubt)).flatten();
@@ -156,7 +168,6 @@ pub fn settings(plan: &Plan, home: &Home) -> Result<Settings> {
         tools: home.cache("tools")?,
         offline: plan.build.offline,
         one_codegen_unit: plan.build.codegen_units == Some(1),
-        preloaded: [plan.sides.off.preload.clone(), plan.sides.on.preload.clone()].concat(),
         on_side: Sides::new(|side| on_side(plan.labels().as_ref(), side)),
     })
 }

@@ -90,6 +90,7 @@ impl Record {
                 evidence.stacks.extend(more.stacks);
                 evidence.sampled.extend(more.sampled);
                 evidence.allocation_sites.extend(more.allocation_sites);
+                evidence.retained_sites.extend(more.retained_sites);
                 evidence.memory = more.memory.or(evidence.memory.take());
                 evidence.threads = more.threads.or(evidence.threads);
                 evidence.figures.extend(more.figures);

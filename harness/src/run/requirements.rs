@@ -1,7 +1,7 @@
 //! What is asked of each row of a comparison: its budget, its precision and its share of alpha.
 
 use flagcost_reports::model::{Direction, Metric};
-use judge::{Alpha, Alphas, Limit, Requirement};
+use judge::{Alpha, Alphas, FEWEST_LAUNCHES, Limit, Requirement};
 
 use super::target::Target;
 use crate::observation::{Concurrency, Label};
@@ -29,7 +29,9 @@ impl<'a> Requirements<'a> {
         let precision = budgets.precision(metric, benchmark).or(self.criteria.precision);
         // More CPU time is what threads pay for being quicker.
         let by_default = default_limit(self.criteria, target, benchmark, metric).filter(|_| {
-            target.record.concurrent[benchmark] == Concurrency::Server || !self.is_quicker(target, benchmark)
+            *metric != Metric::CpuTime
+                || target.record.concurrent[benchmark] == Concurrency::Server
+                || !self.is_quicker(target, benchmark)
         });
         let precision = precision.filter(|_| *metric == Metric::Time || asked.is_some());
         Requirement { limit: asked.or(by_default), precision, alpha: self.alphas.of(is_primary) }
@@ -48,15 +50,17 @@ impl<'a> Requirements<'a> {
     }
 }
 
-/// The budget that a row has for being the CPU time of concurrent work.
+/// The budget that a row has without a rule.
 fn default_limit(criteria: &Criteria, target: &Target, benchmark: &str, metric: &Metric) -> Option<Limit> {
-    (*metric == Metric::CpuTime && target.record.concurrent.contains_key(benchmark))
-        .then(|| criteria.default_cpu_limit(benchmark))?
+    let applies = *metric != Metric::CpuTime || target.record.concurrent.contains_key(benchmark);
+    criteria.default_limit(metric, benchmark).filter(|_| applies)
 }
 
 /// Rows of time, and those that may have a budget.
 fn is_primary(criteria: &Criteria, target: &Target, benchmark: &str, metric: &Metric) -> bool {
+    // Memory is steady and its default budget wide. It needs a larger share only to get an interval from a few runs.
+    let is_close = *metric == Metric::CpuTime || target.fewest_launches() < FEWEST_LAUNCHES;
     *metric == Metric::Time
         || criteria.is_gated(metric, benchmark)
-        || default_limit(criteria, target, benchmark, metric).is_some()
+        || (is_close && default_limit(criteria, target, benchmark, metric).is_some())
 }

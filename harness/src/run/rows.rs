@@ -40,8 +40,9 @@ pub fn limit_of(row: &Row) -> Option<Limit> {
 
 pub fn with_limit(row: Row, limit: Option<Limit>) -> Row {
     let (budget, absolute_budget) = match limit {
+        Some(Limit::Larger(share, amount)) if share * change_of(&row).off.abs() >= amount => (Some(share), None),
         Some(Limit::Relative(share)) => (Some(share), None),
-        Some(Limit::Absolute(amount)) => {
+        Some(Limit::Absolute(amount) | Limit::Larger(_, amount)) => {
             (Some(amount / change_of(&row).off.abs()).filter(|share| share.is_finite()), Some(amount))
         }
         None => (None, None),

@@ -28,6 +28,7 @@ pub struct Target {
     pub inventory: Inventory,
     /// What was built for each side, and runs in its processes.
     pub products: Sides<Vec<Product>>,
+    pub for_heap: Sides<Option<Product>>,
     pub expected: Vec<ExpectedRows>,
     pub record: Record,
     pub samples: Samples,
@@ -143,7 +144,10 @@ impl Target {
     /// Gets ready for blocks, and takes the counts that need none.
     pub fn prepare(&mut self) -> Result<()> {
         if let Some(sides) = self.runner.as_mut().and_then(|runner| runner.sides()) {
-            Side::BOTH.into_iter().for_each(|side| sides[side].products = self.products[side].clone());
+            for side in Side::BOTH {
+                (sides[side].products, sides[side].for_heap) =
+                    (self.products[side].clone(), self.for_heap[side].clone());
+            }
         }
         let benchmarks = self.working();
         let has_work = !benchmarks.is_empty() || self.one_sided_to_time().next().is_some();

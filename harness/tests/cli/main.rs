@@ -16,6 +16,7 @@ mod harnesses;
 mod layouts;
 mod leaks;
 mod manual;
+mod memory;
 mod method;
 mod metrics;
 mod other_projects;

@@ -8,57 +8,6 @@ use flagcost_reports::model::{Metric, Verdict};
 use crate::project::*;
 
 #[test]
-fn one_more_allocation_reads_exactly_and_names_its_call_site() {
-    let body = "#[inline(never)] fn label() -> usize { black_box(Vec::<u8>::with_capacity(100)).len() + 1 }
-        c.bench_function(\"a\", |b| b.iter(|| if ON { label() } else { 0 }));";
-    let ran = Project::with_bench("allocation", body)
-        .compare("--feature x --metrics allocated-bytes,peak-heap --budget allocations=50%")
-        .exits(1);
-    let rows = ["allocations", "allocated-bytes", "peak-heap"].map(|metric| ran.row("a", metric));
-    assert_eq!(
-        rows.each_ref().map(|row| (row.off, row.on, row.exact, row.change)),
-        [1.0, 100.0, 100.0].map(|on| (0.0, on, true, None))
-    );
-    ran.says("+100 bytes allocated, all in b::main::label");
-
-    let program = Project::with_program("program-allocation", "if ON { black_box(Vec::<u8>::with_capacity(100)); }");
-    assert_eq!(
-        program
-            .compare("--feature x --bin fixture --metrics allocated-bytes")
-            .row("fixture", "allocated-bytes")
-            .difference,
-        100.0
-    );
-}
-
-#[test]
-fn an_allocator_that_bypasses_malloc_is_never_a_saving() {
-    let body = r#"
-        use std::alloc::*;
-        use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-        struct Chosen;
-        static mut SPACE: [u8; 1 << 28] = [0; 1 << 28];
-        static USED: AtomicUsize = AtomicUsize::new(0);
-        fn bumps(layout: Layout) -> bool { ON && cfg!(feature = "bump") && layout.size() <= 128 && layout.align() == 1 }
-        unsafe impl GlobalAlloc for Chosen {
-            unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-                if bumps(layout) { SPACE.as_mut_ptr().add(USED.fetch_add(layout.size(), Relaxed)) } else { System.alloc(layout) }
-            }
-            unsafe fn dealloc(&self, start: *mut u8, layout: Layout) { if !bumps(layout) { System.dealloc(start, layout) } }
-        }
-        #[global_allocator] static GLOBAL: Chosen = Chosen;
-        c.bench_function("a", |b| b.iter(|| black_box(vec![1u8; 100])));"#;
-    let project = Project::with_bench("own-allocator", body)
-        .manifest(&format!("[features]\nx = []\nbump = []\n[dev-dependencies]\n{CRITERION}\n{BENCH}"));
-    assert_eq!(project.compare("--feature x --metrics allocations").row("a", "allocations").on, 1.0);
-    let ran = project
-        .compare("--feature x --features bump --metrics allocations --budget allocations=0")
-        .exits(2)
-        .says("other than malloc");
-    assert!(ran.comparison().rows.is_empty());
-}
-
-#[test]
 fn page_faults_are_counted_in_the_timed_region_only() {
     let body = r#"
         extern "C" {
@@ -74,7 +23,7 @@ fn page_faults_are_counted_in_the_timed_region_only() {
     let project = Project::with_bench("faults", body);
     let ran = project
         .compare("--feature x --metrics page-faults,context-switches,allocations,cycles --time-limit 1ms --timeout 60s")
-        .says("other than malloc");
+        .says("for itself");
     let row = ran.row("a", "page-faults");
     assert_eq!((row.off.round(), row.on.round()), (0.0, 8.0));
 
@@ -226,11 +175,31 @@ fn a_benchmarks_children_are_counted_or_its_count_is_partial() {
         let counts = "--metrics instructions,allocations --budget instructions=30% --budget allocations=0";
         let ran = project.compare(&format!("--feature x --filter 'spawn|worker' {counts}")).exits(1);
         assert!((0.9..1.0).contains(&ran.row("spawn", "instructions").change.unwrap()));
-        for row in [ran.row("spawn", "allocations"), ran.row("worker", "instructions")] {
-            assert_eq!((row.verdict, row.caveats.contains(&"partial".into())), (Some(Verdict::Unclear), true));
-        }
+        let row = ran.row("worker", "instructions");
+        assert_eq!((row.verdict, row.caveats.contains(&"partial".into())), (Some(Verdict::Unclear), true));
+        assert_eq!(ran.row("spawn", "allocations").verdict, Some(Verdict::Within));
         // These faults are taken inside the system call. With huge pages there are 20.
         let ran = project.compare("--feature x --filter read --metrics page-faults --time-limit 1ms --timeout 60s");
         assert!(ran.row("read", "page-faults").difference >= 20.0);
     }
+}
+
+#[test]
+fn events_that_open_and_count_nothing_are_unavailable() {
+    let unit = "#define _GNU_SOURCE\n#include <dlfcn.h>\n#include <linux/perf_event.h>\n#include <sys/syscall.h>
+        long syscall(long call, long event, long b, long c, long d, long e, long f) {
+            struct perf_event_attr dead;
+            if (call == SYS_perf_event_open && (dead = *(struct perf_event_attr *) event).type == PERF_TYPE_HARDWARE) {
+                dead.type = PERF_TYPE_SOFTWARE, dead.config = PERF_COUNT_SW_DUMMY, dead.size = sizeof dead;
+                event = (long) &dead;
+            }
+            return ((long (*)(long, ...)) dlsym(RTLD_NEXT, \"syscall\"))(call, event, b, c, d, e, f);
+        }";
+    let project = Project::empty("dead-counters").file("unit.c", unit);
+    project.printed("cc", "-shared -fPIC unit.c -o unit.so");
+    project
+        .variable("LD_PRELOAD", "{root}/unit.so")
+        .compare("--env A=1 --run /bin/true --metrics cycles --budget cycles=10%")
+        .exits(2)
+        .says("cycles has a budget, but cannot be had");
 }

@@ -25,6 +25,12 @@ fn each_side_must_load_the_library_that_it_built() {
     for _ in 0..2 {
         compare(&project, "{flag} $PWD {dir}").exits(2).says("which their builds write");
     }
+    let in_the_sources =
+        "--build 'cc -DCOSTLY={flag} job.c p.c -o {dir}/p && cp {dir}/p worker' --run '{dir}/p >/dev/null; ./worker'";
+    project
+        .compare(&format!("--values 0,1 {in_the_sources} {FIGURE}"))
+        .exits(2)
+        .says("worker, which their builds write");
     let project = project.variable("LD_LIBRARY_PATH", "{root}");
     compare(&project, "{flag} {dir} {dir}").exits(2).says("in place of the side's own libjob.so");
 }

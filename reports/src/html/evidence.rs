@@ -35,6 +35,7 @@ fn benchmark(evidence: &Evidence, with_flame_graph: bool) -> Markup {
         @if with_flame_graph && !evidence.stacks.is_empty() { (flame::graph(&evidence.stacks)) }
         (shares("Sampled time by function", &evidence.sampled, &Unit::Nanoseconds))
         (shares("Allocated bytes by call site", &evidence.allocation_sites, &Unit::Bytes))
+        (shares("Retained bytes by call site", &evidence.retained_sites, &Unit::Bytes))
         @for course in &evidence.figures {
             figure { figcaption { (line(&course.name)) ", over one run " i.key.off {} "off " i.key.on {} "on" } (plots::course(course)) }
         }

@@ -59,6 +59,10 @@ pub enum Caveat {
     UserAndKernelMode,
     /// The count leaves out what child processes did.
     Partial,
+    /// The program maps this many bytes for itself, off and on, which are in no count of the heap.
+    MapsMemory([f64; 2]),
+    /// The peak is that of a launch of the whole suite.
+    WholeSuite,
     /// A server's amounts are those of one request.
     PerRequest,
     /// The counts cover the benchmark's set-up too.
@@ -241,6 +245,11 @@ impl fmt::Display for Caveat {
             Caveat::Partial => {
                 "The count is partial: it leaves out what child processes did, so it cannot decide. Gate on time, or on cpu-time once the work waits for its children."
             }
+            Caveat::MapsMemory(bytes) => {
+                let [off, on] = bytes.map(|bytes| crate::numbers::amount(&super::Unit::Bytes, bytes));
+                &format!("It also maps memory for itself, which this leaves out: {off} against {on}. See max-rss.")
+            }
+            Caveat::WholeSuite => "This is the peak of the whole suite, which runs in one launch.",
             Caveat::PerRequest => "It is for one request, since the load may send more or fewer of them.",
             Caveat::OwnMeasurement => {
                 "This is the wall time of the region. The benchmark's own measurement is the row figure:measurement."

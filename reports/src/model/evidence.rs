@@ -23,6 +23,8 @@ pub struct Evidence {
     pub sampled: Vec<Share>,
     /// Bytes an iteration at the call sites whose allocations changed.
     pub allocation_sites: Vec<Share>,
+    /// Bytes an iteration at the call sites whose blocks were still held after a batch, where `retained-bytes` rose.
+    pub retained_sites: Vec<Share>,
     /// A program's resident memory while it ran.
     pub memory: Option<Sides<MemoryOverTime>>,
     /// A program's threads, if it has several.

@@ -22,7 +22,7 @@ pub enum Metric {
     PageFaults,
     /// Context switches.
     ContextSwitches,
-    /// A program's peak resident memory.
+    /// Peak resident memory.
     MaxRss,
     /// Cycles, by hardware counter.
     Cycles,
@@ -52,6 +52,10 @@ pub enum Metric {
     AllocatedBytes,
     /// The most bytes allocated at once.
     PeakHeap,
+    /// Bytes that an iteration adds to the heap for good.
+    RetainedBytes,
+    /// The most bytes held on GPUs at once.
+    GpuMemory,
     /// Bytes of machine code and data.
     CodeSize,
     /// The size of a type.
@@ -96,8 +100,12 @@ pub enum Instrument {
     Counters,
     /// Valgrind's Callgrind.
     Callgrind,
-    /// The library in front of malloc.
+    /// The library in front of the allocators.
     Heap,
+    /// The same library, over ever more iterations.
+    Retention,
+    /// The GPU driver's library.
+    Gpu,
     /// The build and its files. Nothing has to run.
     Build,
     /// The program's own standard output.
@@ -148,7 +156,7 @@ impl Metric {
     pub fn description(&self) -> Description {
         use Better::{AsReported, Lower};
         use Extent::{Level, Speed, Work};
-        use Instrument::{Build, Callgrind, Clock, Counters, Heap, PeakMemory, Printed, Usage};
+        use Instrument::{Build, Callgrind, Clock, Counters, Gpu, Heap, PeakMemory, Printed, Retention, Usage};
         use Noise::{Exact, Proportional, Sparse};
         use Unit::{Bytes, Count, Nanoseconds};
 
@@ -172,6 +180,8 @@ impl Metric {
             Metric::Allocations => ("allocations", Count, Heap, Exact, Lower, Work),
             Metric::AllocatedBytes => ("allocated-bytes", Bytes, Heap, Exact, Lower, Work),
             Metric::PeakHeap => ("peak-heap", Bytes, Heap, Exact, Lower, Level),
+            Metric::RetainedBytes => ("retained-bytes", Bytes, Retention, Exact, Lower, Level),
+            Metric::GpuMemory => ("gpu-memory", Bytes, Gpu, Exact, Lower, Level),
             Metric::CodeSize => ("code-size", Bytes, Build, Exact, Lower, Level),
             Metric::TypeSize => ("type-size", Bytes, Build, Exact, Lower, Level),
             Metric::BuildTime => ("build-time", Nanoseconds, Build, Proportional, Lower, Level),

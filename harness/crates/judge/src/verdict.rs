@@ -13,6 +13,8 @@ pub enum Limit {
     Relative(f64),
     /// A difference, in the row's unit.
     Absolute(f64),
+    /// Whichever of such a share and such a difference allows more.
+    Larger(f64, f64),
 }
 
 impl Limit {
@@ -21,6 +23,7 @@ impl Limit {
         match self {
             Limit::Relative(share) => share * off.abs(),
             Limit::Absolute(difference) => difference,
+            Limit::Larger(share, difference) => difference.max(share * off.abs()),
         }
     }
 }

@@ -1,15 +1,19 @@
 //! The code that runs inside the measured process, and how it gets there.
 //!
-//! Only [`protocol`], [`slots`] and [`patch`] are compiled into flagcost. The files in `inside/` are added to the user's
+//! Only its public modules are compiled into flagcost. The files in `inside/` are added to the user's
 //! harness, `libtest.rs` and `pytest_plugin.py` bring the probe to theirs, and those in `preload/` become libraries
 //! that a measured process loads.
 
+#[path = "preload/order.rs"]
+pub mod order;
 pub mod patch;
 pub mod protocol;
 #[path = "preload/slots.rs"]
 pub mod slots;
 #[cfg(test)]
 mod tests;
+#[path = "preload/totals.rs"]
+pub mod totals;
 
 use std::path::{Path, PathBuf};
 
@@ -28,6 +32,8 @@ pub enum Library {
     Stir,
     /// Counts allocations.
     Heap,
+    /// No library, but the object that brings it the requests to an allocator inside a program.
+    Wraps,
     /// Follows Google Benchmark's timer, to make the sides take turns, and to count.
     Timer,
     /// Tells which files are opened, and how often a clock is read.
@@ -42,6 +48,7 @@ impl Library {
         let (name, bytes): (_, &[u8]) = match self {
             Library::Stir => ("stir.so", include_bytes!(concat!(env!("OUT_DIR"), "/libstir.so"))),
             Library::Heap => ("heap.so", include_bytes!(concat!(env!("OUT_DIR"), "/libheap.so"))),
+            Library::Wraps => ("wraps.o", include_bytes!(concat!(env!("OUT_DIR"), "/wraps.o"))),
             Library::Timer => ("timer.so", include_bytes!(concat!(env!("OUT_DIR"), "/libtimer.so"))),
             Library::Witness => ("witness.so", include_bytes!(concat!(env!("OUT_DIR"), "/libwitness.so"))),
             Library::Requests => ("requests.so", include_bytes!(concat!(env!("OUT_DIR"), "/librequests.so"))),

@@ -43,7 +43,8 @@ NO_BENCHMARKS = (
 
 Request = IntEnum("Request", "SKIP ONCE ENTER BATCH LEAVE SELECT PROVE CUT", start=0)
 Reply = IntEnum("Reply", "ARRIVED RAN BATCH STEADY", start=0)
-Mode = IntEnum("Mode", "TIME USAGE BLANK CALLGRIND", start=0)
+Mode = IntEnum("Mode", "TIME USAGE BLANK CALLGRIND HEAP HEAP_SITES", start=0)
+Order = IntEnum("Order", "STOP START START_WITH_SITES DUMP_SITES ASK", start=0)
 Style = IntEnum("Style", "PLAIN BATCHED", start=0)
 
 
@@ -99,13 +100,31 @@ def requests() -> Any:
     return ctypes.PyDLL(os.path.join(os.path.dirname(__file__), "requests.so"))
 
 
+@functools.lru_cache(maxsize=None)
+def heap(order: int) -> Callable[[], float]:
+    """A function that gives the heap library this order. Calling it allocates nothing, and it returns a small number."""
+    import ctypes
+
+    hook = ctypes.PyDLL(None).flagcost_heap
+    hook.restype = ctypes.c_bool
+    return functools.partial(hook, int(order))
+
+
+def edges(mode: int, timer: Callable[[], float]) -> tuple[Callable[[], float], Callable[[], float]]:
+    """What is called before a region and after it. Only the timer's results mean anything."""
+    if mode == Mode.CALLGRIND:
+        return requests().begin_count, requests().end_count
+    if mode in (Mode.HEAP, Mode.HEAP_SITES):
+        return heap(Order.START if mode == Mode.HEAP else Order.START_WITH_SITES), heap(Order.STOP)
+    return timer, timer
+
+
 class Regions:
     """Adds up the timed regions of one batch."""
 
     def __init__(self, timer: Callable[[], float], mode: int, counters: list[int]) -> None:
         self.timer, self.counted, self.counters = timer, mode in (Mode.USAGE, Mode.BLANK), counters
-        # Counted regions have these edges in place of the timer's.
-        self.edges = (requests().begin_count, requests().end_count) if mode == Mode.CALLGRIND else (timer, timer)
+        self.edges = edges(mode, timer)
         self.seconds: list[float] = []
         self.counts = [0, 0, 0]
 
@@ -182,7 +201,7 @@ class Benchmark:
         size = self.work.iterations if self.work.rounds else max(iterations, 1)
         for _ in range(0, iterations, size):
             self.result = self.work.round(regions, size)
-        for seconds in regions.seconds:
+        for seconds in regions.seconds if regions.edges[0] is regions.timer else []:
             self.stats.update(seconds / size)
 
     def end(self) -> Any:
@@ -248,6 +267,11 @@ class Probe:
                 regions.run(benchmark.work.target, (), {}, 0)
         else:
             benchmark.batch(regions, iterations)
+        if mode in (Mode.HEAP, Mode.HEAP_SITES):
+            # What only waits for the collector is not retained, and nor is the probe's own list.
+            regions.seconds.clear()
+            gc.collect()
+            heap(Order.ASK if mode == Mode.HEAP else Order.DUMP_SITES)()
         now = Clocks.read()
         wall = now.wall - began.wall
         # If it never slept, all time off the core was the machine's doing. Another timer may not have counted that.

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::os;
 use platform::children;
 pub use platform::{
-    activities, available_memory, bytes_written, forget_touches, has_gpu_open, is_undisturbed, is_waiting, main_thread,
-    mappings, own_cpu_time, resident_bytes, so_far, thread_count, threads, touched_bytes, wait_for_end, with_variable,
+    activities, available_memory, bytes_written, forget_peak, forget_touches, has_gpu_open, is_undisturbed, is_waiting,
+    main_thread, mappings, own_cpu_time, resident_bytes, so_far, thread_count, threads, touched_bytes, wait_for_end,
+    with_variable,
 };
 
 /// What a process used, with the children that it waited for. Times are nanoseconds.
@@ -243,6 +244,11 @@ mod platform {
         status.is_ok_and(|status| status.threads == 1 && status.sigcgt & !overflow == 0) && children(pid).is_empty()
     }
 
+    /// Lowers a process's peak of resident memory to what it has now.
+    pub fn forget_peak(pid: i32) {
+        let _ = Process::new(pid).and_then(|process| process.clear_refs(ClearRefs::PeakRSS));
+    }
+
     /// Marks all pages of a process as untouched. `None` if that is refused.
     pub fn forget_touches(pid: i32) -> Option<()> {
         let process = Process::new(pid).ok()?;
@@ -278,6 +284,8 @@ mod platform {
     #[cfg(windows)]
     pub use super::os::{children, resident_bytes};
     use super::{Activity, Mapping, Resources, Scheduled};
+
+    pub fn forget_peak(_: i32) {}
 
     pub fn thread_count(_: i32) -> Option<i64> {
         None

@@ -4,19 +4,20 @@
 //! left out, unless the source has set the count.
 
 use anyhow::{Context, Result, ensure};
-use flagcost_reports::model::{Instrument, Side, Sides};
+use flagcost_reports::model::{Instrument, Metric, Side, Sides};
 use judge::ladder::Rung;
 use probe::slots::Slot;
 
 use super::Google;
 use super::benchmark::Clock;
-use super::launch::{Launched, Order, Size};
+use super::launch::{Order, Size};
 use crate::executable::Executable;
 use crate::fault::{Fault, OnSide, unless_sporadic};
-use crate::harnesses::failure;
+use crate::harnesses::{Runner, failure};
+use crate::instruments::attribution;
 use crate::instruments::callgrind::{self, Reach};
+use crate::instruments::heap::retention::{self, Horizon, Point};
 use crate::instruments::repeat::{self, round_down};
-use crate::instruments::{attribution, heap};
 use crate::observation::Observation;
 
 impl Google {
@@ -38,8 +39,27 @@ impl Google {
         each[0].max(each[1]).as_nanos() as f64
     }
 
-    /// A launch of `executable` that is told `more`, and the iterations that were counted in it.
-    fn counted(&self, executable: &Executable, side: Side, name: &str, more: &Order) -> Result<(Launched, f64)> {
+    /// Whether its runs can be made as long as is wanted. Pauses and manual times throw the script off.
+    fn can_be_stretched(&self, name: &str) -> bool {
+        Side::BOTH.map(|side| &self.surveyed[side][name]).iter().all(|found| {
+            found.regions == Some(1)
+                && found.benchmark.clock() != Clock::Manual
+                && found.benchmark.set_count().is_none()
+        })
+    }
+
+    /// Enough iterations for the timer's own share to vanish. A pause has a share in every one anyway.
+    fn iterations(&self, name: &str) -> u64 {
+        let Sides { off, on } = self.surveyed.map(|side| &side[name]);
+        match round_down(Rung::Long.length().div_duration_f64(off.iteration.max(on.iteration))) {
+            _ if on.benchmark.clock() == Clock::Manual => 1,
+            wanted if off.regions != Some(1) || on.regions != Some(1) => wanted.min(10),
+            wanted => wanted,
+        }
+    }
+
+    /// Launches `executable`, tells it `more`, and lets its runs grow to the `wanted` iterations. Returns all that were counted.
+    fn counted(&self, executable: &Executable, side: Side, name: &str, more: &Order, wanted: u64) -> Result<f64> {
         let (found, subject) = (&self.surveyed[side][name], self.subject(executable, side, name));
         let ((rehearsal, repetitions), first) = (subject.rehearsal(), found.regions.unwrap_or(1));
         let launch = |order: Order| {
@@ -50,16 +70,8 @@ impl Google {
             })
         };
         if let Some(iterations) = found.benchmark.set_count() {
-            return Ok((launch(rehearsal.with(Slot::CountFrom, 1))?, iterations * repetitions as f64));
+            return launch(rehearsal.with(Slot::CountFrom, 1)).map(|_| iterations * repetitions as f64);
         }
-        // Enough iterations for the timer's own share to vanish. A pause has a share in every one anyway.
-        let slower = self.surveyed.off[name].iteration.max(self.surveyed.on[name].iteration);
-        let pauses = Side::BOTH.into_iter().any(|side| self.surveyed[side][name].regions != Some(1));
-        let wanted = match round_down(Rung::Long.length().div_duration_f64(slower)) {
-            _ if found.benchmark.clock() == Clock::Manual => 1,
-            wanted if pauses => wanted.min(10),
-            wanted => wanted,
-        };
         let order = Order { size: Size::Scripted { jump_from: first * u64::from(wanted.ilog10()) + 1 }, ..rehearsal };
         let skipped = u64::from(wanted > 1 || repetitions > 1);
         let launched = launch(order.with(Slot::CountFrom, skipped * first + 1))?;
@@ -71,7 +83,7 @@ impl Google {
             "its source's own times choose its iterations"
         );
         let tried: u64 = (0..last.ilog10()).map(|power| 10u64.pow(power)).sum();
-        Ok((launched, (tried + last * repetitions - skipped) as f64))
+        Ok((tried + last * repetitions - skipped) as f64)
     }
 
     /// Has `count` observe each of `benchmarks` until it is settled. Where it always fails, `lacking` says so.
@@ -91,8 +103,9 @@ impl Google {
     }
 
     pub(super) fn count_all(&self, benchmarks: &[String]) -> Result<Vec<Observation>> {
-        let metrics =
-            [Instrument::Heap, Instrument::Callgrind].map(|instrument| self.settings.wanted(instrument)).concat();
+        let metrics = [Instrument::Heap, Instrument::Retention, Instrument::Callgrind]
+            .map(|instrument| self.settings.wanted(instrument))
+            .concat();
         let unavailable =
             |name: &String| Some(Observation::unavailable(Some(name), metrics.clone(), self.obstacle(name)?));
         let countable: Vec<String> = benchmarks.iter().filter(|name| self.obstacle(name).is_none()).cloned().collect();
@@ -113,10 +126,16 @@ impl Google {
         let order = Order { patience: self.settings.criteria.timeout * callgrind::SLOWDOWN, ..Order::default() };
         let count = |name: &str, is_first| {
             let stacks = Sides::try_new(|side| {
-                let counted = self.counted(&callgrind.around(&plain[side], side, Reach::Thread), side, name, &order);
+                let counted = self.counted(
+                    &callgrind.around(&plain[side], side, Reach::Thread),
+                    side,
+                    name,
+                    &order,
+                    self.iterations(name),
+                );
                 // What a failed launch has left must not join the next one's count.
                 let stacks = callgrind.take_all(side);
-                counted.and_then(|(_, iterations)| Ok(attribution::divided(&stacks?, iterations))).on_side(side)
+                counted.and_then(|iterations| Ok(attribution::divided(&stacks?, iterations))).on_side(side)
             })?;
             Ok(attribution::instructions(
                 name,
@@ -132,25 +151,42 @@ impl Google {
     }
 
     fn count_heap(&self, benchmarks: &[String]) -> Result<Vec<Observation>> {
-        let heap = match self.settings.heap(&self.randomiser.sides) {
+        let heap = match self.settings.heap(&self.randomiser, false) {
             Ok(heap) => heap,
             Err(instead) => return Ok(instead),
         };
-        let sides = Sides::new(|side| heap.on_request(&self.randomiser.sides[side], side));
+        let both = |name: &str, order: &Order, wanted: u64| {
+            Sides::try_new(|side| {
+                heap.reset(side, probe::order::Order::Stop)?;
+                let iterations = self.counted(&heap.sides[side], side, name, order, wanted).on_side(side)?;
+                anyhow::Ok((iterations, heap.take(side)?.each(iterations)))
+            })
+        };
+        let retained = |name: &str| {
+            let mut wanted = (self.iterations(name) / 10).max(1);
+            let mut point = || {
+                let found = both(name, &Order::default(), wanted)?;
+                wanted *= 10;
+                anyhow::Ok(Point { iterations: found.on.0, live: found.map(|(_, counts)| counts.live) })
+            };
+            retention::follow(point()?, Horizon::Time(self.watch_length(name)), |_| point())
+                .map(|(retained, _)| retained)
+        };
         let count = |name: &str, is_first| {
-            let counts = Sides::try_new(|side| {
-                let (launched, iterations) = self.counted(&sides[side], side, name, &Order::default()).on_side(side)?;
-                let totals = [Slot::Allocations, Slot::Bytes, Slot::Peak, Slot::Blind].map(|slot| launched.slot(slot));
-                anyhow::Ok(heap::Counts::each(totals, iterations))
-            })?;
-            let mut observed = heap.observe(name, counts);
-            if is_first && heap::differs(counts) {
-                let sites = Sides::try_new(|side| {
-                    let (_, iterations) =
-                        self.counted(&sides[side], side, name, &Order::default().with(Slot::WithSites, 1))?;
-                    anyhow::Ok(attribution::divided(&heap.report(side, &sides[side])?.sites, iterations))
-                })?;
-                observed.extend(attribution::allocation_sites(name, &sites, &self.settings.on_side));
+            let counts = both(name, &Order::default(), self.iterations(name))?.map(|(_, counts)| *counts);
+            let (mut observed, mut has_risen) = (heap.observe(name, counts, is_first), false);
+            if is_first && heap.wants(&Metric::RetainedBytes) {
+                let found = self.can_be_stretched(name).then(|| retained(name)).transpose()?;
+                has_risen = found.is_some_and(|found| found.on > found.off);
+                observed.push(found.map_or_else(
+                    || retention::unavailable(name),
+                    |it| Observation::count(name, Metric::RetainedBytes, it),
+                ));
+            }
+            if is_first && (has_risen || counts.off.bytes != counts.on.bytes) {
+                let found = both(name, &Order::default().with(Slot::WithSites, 1), self.iterations(name))?;
+                let sites = Sides::try_new(|side| heap.sites(side).map(|sites| sites.each(found[side].0)))?;
+                observed.push(attribution::heap_sites(name, &sites, has_risen, &self.settings.on_side));
             }
             Ok(observed)
         };

@@ -34,6 +34,7 @@ use import::google::measures_process;
 use judge::ladder::{self, Misreading, Trial};
 use judge::{Centre, Stretch};
 use layout::binary::holds;
+use probe::slots::Slot;
 
 /// An executable calls one of these in a shared library, or holds this option of the static one.
 const MARKS: [&str; 3] =
@@ -42,7 +43,14 @@ const MARKS: [&str; 3] =
 pub const HARNESS: Harness = Harness {
     name: "google-benchmark",
     recognises: |executable| executable.role == Role::Program && MARKS.iter().any(|mark| holds(&executable.path, mark)),
-    instruments: &[Instrument::Clock, Instrument::Usage, Instrument::Callgrind, Instrument::Heap],
+    instruments: &[
+        Instrument::Clock,
+        Instrument::Usage,
+        Instrument::PeakMemory,
+        Instrument::Callgrind,
+        Instrument::Heap,
+        Instrument::Retention,
+    ],
     open: |randomiser, settings| {
         let (launcher, (surveyed, suite, paces)) =
             (Launcher::new(&settings.scratch, settings.criteria.timeout), Default::default());
@@ -114,6 +122,8 @@ impl Google {
             if self.paces.contains_key(name) { Vec::new() } else { self.set_pace(name, self.choose_pace(draw, name)?) };
         let pace = self.paces[name];
         let (both, is_whole) = (self.both(draw, name, pace, LAUNCH_LENGTH)?, pace.repetition.is_none());
+        let peaks = both.map(|launched| Some(launched.slot(Slot::Resident) as f64));
+        observed.extend(self.settings.wants(&Metric::MaxRss).then(|| super::resident(block, name, peaks)));
         let is_wanted =
             |metric: &Metric| self.settings.wants(metric) || (pace.is_threaded && *metric == Metric::CpuTime);
         for metric in [Metric::Time, Metric::CpuTime].into_iter().filter(is_wanted).chain(self.figures(name)) {
@@ -206,7 +216,7 @@ impl Runner for Google {
     fn prepare(&mut self, _: &[String]) -> Result<Prepared> {
         let lacking = self.settings.wanted(Instrument::Usage).into_iter().filter(|metric| *metric != Metric::CpuTime);
         let mut observed = vec![Observation::unavailable(None, lacking, "Google Benchmark does not report it")];
-        if !self.settings.wants(&Metric::Time) && !self.settings.wants(&Metric::CpuTime) {
+        if ![Metric::Time, Metric::CpuTime, Metric::MaxRss].iter().any(|metric| self.settings.wants(metric)) {
             return Ok(Prepared { design: None, observed });
         }
         let launcher = &self.launcher;

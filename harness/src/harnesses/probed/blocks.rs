@@ -10,7 +10,7 @@ use super::pace::Pace;
 use super::registry::Route;
 use super::session::{Sessions, Start};
 use crate::fault::Fault;
-use crate::harnesses::BlockRequest;
+use crate::harnesses::{BlockRequest, resident};
 use crate::instruments::counters;
 use crate::observation::{Block, Concurrency, Label, Observation};
 use crate::plan::budget::own_measurement;
@@ -28,9 +28,15 @@ impl Probed {
         let (mut rng, mut learnt) = (draw.rng.clone(), Vec::new());
         let (found, faults) = self.walk(draw, &paced, request.deadline, |pair, name| {
             let mut batches = Batches::start(pair, self.paces[name], draw.first, &mut rng, &self.counters)?;
-            let mut samples = self.times(&mut batches, request.block, name)?;
+            let mut samples = self.allowance.timing(|| self.times(&mut batches, request.block, name))?;
+            if self.settings.wants(&Metric::MaxRss) {
+                samples.push(resident(request.block, name, Sides::new(|side| batches.turns.pair[side].peak())));
+            }
             for metrics in self.counted(name).iter().filter(|_| self.paces[name].set.is_none()) {
-                samples.extend(self.counts(&mut batches, metrics, request.block, name)?);
+                let is_needed = self.is_needed(metrics, request.block, name);
+                samples.extend(
+                    self.allowance.counting(is_needed, || self.counts(&mut batches, metrics, request.block, name))?,
+                );
             }
             let samples = samples.into_iter().map(|found| found.proved(self.paces[name].is_steady)).collect();
             learnt.push((name.to_owned(), batches.pace));
@@ -128,6 +134,8 @@ impl Probed {
 
     fn times(&self, batches: &mut Batches<'_>, block: Block, name: &str) -> Result<Vec<Observation>> {
         if !self.settings.wants(&Metric::Time) {
+            // A peak of memory needs the work to have run.
+            self.settings.wants(&Metric::MaxRss).then(|| batches.time()).transpose()?;
             return Ok(Vec::new());
         }
         let (timed, Sides { off, on }) = (batches.time()?, self.registry.get(name));
@@ -144,8 +152,17 @@ impl Probed {
         sets(&Instrument::Usage.metrics().chain(hardware).filter(is_wanted).collect::<Vec<_>>())
     }
 
+    /// Whether a set is counted however long that takes. The system's own accounts cost little.
+    fn is_needed(&self, metrics: &[Metric], block: Block, name: &str) -> bool {
+        block == Block(0)
+            || !self.settings.wants(&Metric::Time)
+            || self.is_gated(metrics, name)
+            || metrics.iter().any(|it| USAGE.contains(it))
+    }
+
     fn is_gated(&self, metrics: &[Metric], name: &str) -> bool {
-        let by_default = self.paces[name].threaded && self.settings.criteria.default_cpu_limit(name).is_some();
+        let by_default =
+            self.paces[name].threaded && self.settings.criteria.default_limit(&Metric::CpuTime, name).is_some();
         let gates = |metric| self.settings.criteria.budgets.gates(metric) || (by_default && *metric == Metric::CpuTime);
         metrics.iter().any(gates)
     }

@@ -9,13 +9,19 @@ use super::pace::Pace;
 use super::registry::Route;
 use super::{Probed, batches};
 use crate::fault::Fault;
-use crate::harnesses::{BlockRequest, Runner, WatchRequest, in_order, is_late, paired};
+use crate::harnesses::{BlockRequest, Runner, WatchRequest, in_order, is_late, paired, resident};
 use crate::observation::{Label, Observation};
 use crate::plan::budget::own_measurement;
 use crate::randomiser::Draw;
 use probe::protocol::Mode;
 
 pub const APART: &str = "its two sides cannot be alive at once";
+
+/// What a launch of each side gave.
+struct Apart {
+    pairs: Vec<Sides<f64>>,
+    peaks: Sides<Option<f64>>,
+}
 
 impl Probed {
     /// Takes from `faults` those of benchmarks that can never begin beside the other side, although each side's listing
@@ -50,19 +56,23 @@ impl Probed {
 
     pub(super) fn time_clashing(&mut self, draw: &Draw, request: BlockRequest<'_>) -> Result<Vec<Observation>> {
         let mut observed = Vec::new();
-        let names = request
-            .benchmarks
-            .iter()
-            .filter(|name| self.clashing.contains(*name) && self.settings.wants(&Metric::Time));
+        let names = request.benchmarks.iter().filter(|name| {
+            self.clashing.contains(*name) && [Metric::Time, Metric::MaxRss].iter().any(|it| self.settings.wants(it))
+        });
         // A launch for each benchmark keeps its two sides close in time.
         for name in names.take_while(|_| !is_late(request.deadline)) {
             let pace = Pace::alone(&self.registry.get(name));
-            let pairs = self.one_after_the_other(draw, name, pace, pace.pairs())?;
-            observed.push(
-                pairs.map_or_else(Observation::Failure, |pairs| {
-                    request.block.pairs(Label::new(name, Metric::Time), pairs)
-                }),
-            );
+            match self.one_after_the_other(draw, name, pace, pace.pairs())? {
+                Ok(Apart { pairs, peaks }) => {
+                    observed.extend(
+                        self.settings
+                            .wants(&Metric::Time)
+                            .then(|| request.block.pairs(Label::new(name, Metric::Time), pairs)),
+                    );
+                    observed.extend(self.settings.wants(&Metric::MaxRss).then(|| resident(request.block, name, peaks)));
+                }
+                Err(fault) => observed.push(Observation::Failure(fault)),
+            }
         }
         Ok(observed)
     }
@@ -71,24 +81,25 @@ impl Probed {
         let (pace, whole) = (Pace::alone(&self.registry.get(request.benchmark)), self.watch_length(request.benchmark));
         let length = request.affordable(whole);
         let count = (length.div_duration_f64(pace.batch) as usize).max(pace.pairs());
-        let sample = |pairs: Vec<_>| request.sample(Metric::Time, Stretch::cut(&pairs, pace.pairs()), length == whole);
+        let sample =
+            |Apart { pairs, .. }| request.sample(Metric::Time, Stretch::cut(&pairs, pace.pairs()), length == whole);
         Ok(self.one_after_the_other(draw, request.benchmark, pace, count)?.map_or_else(Observation::Failure, sample))
     }
 
     /// This many pairs of batches, from a launch of each side.
-    fn one_after_the_other(
-        &self,
-        draw: &Draw,
-        name: &str,
-        pace: Pace,
-        count: usize,
-    ) -> Result<Result<Vec<Sides<f64>>, Fault>> {
-        let start = self.start(draw.heap_seed);
+    fn one_after_the_other(&self, draw: &Draw, name: &str, pace: Pace, count: usize) -> Result<Result<Apart, Fault>> {
+        let (start, mut peaks) = (self.start(draw.heap_seed), Sides::default());
         let Sides { off, on } = in_order(draw.first, |side| {
             let route = Route { sides: &draw.sides, order: &[side], start, deadline: None };
-            self.registry
-                .walk(route, &[name.to_owned()], |sessions, _| batches::alone(&mut sessions[side], pace, count))
+            self.registry.walk(route, &[name.to_owned()], |sessions, _| {
+                batches::alone(&mut sessions[side], pace, count).inspect(|_| peaks[side] = sessions[side].peak())
+            })
         })?;
-        Ok(off.1.into_iter().chain(on.1).next().map_or_else(|| Ok(paired(Sides { off: &off.0, on: &on.0 })), Err))
+        Ok(off
+            .1
+            .into_iter()
+            .chain(on.1)
+            .next()
+            .map_or_else(|| Ok(Apart { pairs: paired(Sides { off: &off.0, on: &on.0 }), peaks }), Err))
     }
 }

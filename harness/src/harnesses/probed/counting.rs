@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use flagcost_reports::model::{Caveat, Instrument, Metric, Side, Sides};
+use flagcost_reports::model::{Caveat, Metric, Side, Sides};
 
 use super::Probed;
 use super::interleave::Interleaver;
@@ -14,7 +14,6 @@ use super::survey::Surveyed;
 use crate::executable::Role;
 use crate::instruments::attribution::{self, Amounts};
 use crate::instruments::callgrind::{self, Callgrind, Reach, SLOWEST_ITERATION};
-use crate::instruments::heap;
 use crate::instruments::repeat::{self, round_down};
 use crate::instruments::sampling::{self, Sampler};
 use crate::observation::{Block, Observation};
@@ -24,8 +23,6 @@ use process::accounts;
 
 /// The instructions that a counted batch should stay under, unless one iteration has more.
 const BATCH_INSTRUCTIONS: f64 = 3e6;
-/// Backtraces are slow, so call sites come from at most this many iterations.
-const MOST_SITE_ITERATIONS: u64 = 100;
 /// By default, Callgrind is spared a command, such as pytest, that takes longer to reach its first benchmark.
 const SLOWEST_START_UP: Duration = Duration::from_secs(2);
 const SAMPLED_PAIRS: usize = 10;
@@ -37,13 +34,13 @@ fn slower(surveyed: &Sides<Surveyed>) -> f64 {
 }
 
 /// Has both sides run an iteration, if they have one to spare. Under Valgrind that can take a second, so they do it at once.
-fn warm_up(pair: &mut Sessions, surveyed: &Sides<Surveyed>) -> Result<()> {
+pub(super) fn warm_up(pair: &mut Sessions, surveyed: &Sides<Surveyed>) -> Result<()> {
     Sides::try_new(|side| pair[side].begin_batch(Mode::Time, surveyed[side].set.map_or(1, |_| 0)))?;
     Sides::try_new(|side| pair[side].end_batch()).map(drop)
 }
 
 /// The iterations that fit in a batch on the ladder's last rung.
-fn longest_batch(surveyed: &Sides<Surveyed>) -> f64 {
+pub(super) fn longest_batch(surveyed: &Sides<Surveyed>) -> f64 {
     Rung::Longest.length().as_nanos() as f64 / slower(surveyed)
 }
 
@@ -121,43 +118,6 @@ impl Probed {
         Ok(observed)
     }
 
-    pub(super) fn count_heap(&self, benchmarks: &[String]) -> Result<Vec<Observation>> {
-        let heap = match self.settings.heap(&self.randomiser.sides) {
-            Ok(heap) => heap,
-            Err(instead) => return Ok(instead),
-        };
-        let mut sides = Sides::new(|side| heap.on_request(&self.randomiser.sides[side], side));
-        crate::executable::level_stacks(&mut sides, 0);
-        let route = Route { sides: &sides, order: &Side::BOTH, start: self.start(0), deadline: None };
-        repeat::until_settled(benchmarks, &self.settings.criteria, |launch, open| {
-            let (mut observed, faults) = self.registry.walk_unless_sporadic(route, open, |pair, name| {
-                warm_up(pair, &self.registry.get(name))?;
-                let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::now(pair));
-                let iterations = round_down(longest_batch(&surveyed));
-                let counts = Sides::try_new(|side| allocations(pair, side, &surveyed[side], iterations))?;
-                let mut observed = heap.observe(name, counts);
-                observed.extend(partial(
-                    name,
-                    Instrument::Heap.metrics(),
-                    starts_children(&surveyed) || elsewhere.has_worked(pair),
-                ));
-                if launch == 0 && heap::differs(counts) && surveyed.on.set.is_none() {
-                    let iterations = iterations.min(MOST_SITE_ITERATIONS);
-                    let sites = Sides::try_new(|side| -> Result<Amounts> {
-                        pair[side].batch(Mode::HeapSites, iterations)?;
-                        Ok(attribution::divided(&heap.report(side, &sides[side])?.sites, iterations as f64))
-                    })?;
-                    observed.extend(attribution::allocation_sites(name, &sites, &self.settings.on_side));
-                }
-                Ok(observed)
-            })?;
-            observed.extend(faults.iter().map(|fault| {
-                heap.unavailable(fault.0.benchmark.as_deref(), format!("with allocations counted, {}", fault.0.reason))
-            }));
-            Ok(observed)
-        })
-    }
-
     pub(super) fn sample_time(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {
         let draw = self.randomiser.draw(Block(0))?;
         let route = Route { sides: &draw.sides, order: &Side::BOTH, start: self.start(draw.heap_seed), deadline: None };
@@ -222,18 +182,4 @@ fn instructions(
     let base = if more > 1 { batch(few)? } else { one };
     let full = batch(few + more)?;
     Ok(Sides::new(|side| attribution::divided(&attribution::less(&full[side], &base[side]), more as f64)))
-}
-
-fn allocations(pair: &mut Sessions, side: Side, surveyed: &Surveyed, iterations: u64) -> Result<heap::Counts> {
-    if let Some(iterations) = surveyed.set.map(SetCount::iterations) {
-        return Ok(heap::Counts::each(pair[side].batch(Mode::Heap, iterations)?.counts, iterations as f64));
-    }
-    pair[side].batch(Mode::Time, iterations)?;
-    let mut counts = |iterations| pair[side].batch(Mode::Heap, iterations).map(|batch| batch.counts);
-    let all = counts(iterations)?;
-    // Only under `iter_custom` is set-up inside the region, where a slope takes it out.
-    let (base, all) = if surveyed.style == Style::Custom { (all, counts(2 * iterations)?) } else { ([0; 4], all) };
-    let [_, _, peak, blind] = counts(1)?;
-    let more = |at: usize| all[at].saturating_sub(base[at]);
-    Ok(heap::Counts::each([more(0), more(1), peak, blind | all[3]], iterations as f64))
 }

@@ -5,6 +5,7 @@ mod blocks;
 mod clash;
 mod counting;
 mod interleave;
+mod memory;
 mod pace;
 mod registry;
 mod session;
@@ -29,8 +30,15 @@ use judge::Centre;
 use probe::protocol::{self, Style};
 
 /// What the probe can work with.
-pub const INSTRUMENTS: &[Instrument] =
-    &[Instrument::Clock, Instrument::Usage, Instrument::Counters, Instrument::Callgrind, Instrument::Heap];
+pub const INSTRUMENTS: &[Instrument] = &[
+    Instrument::Clock,
+    Instrument::Usage,
+    Instrument::PeakMemory,
+    Instrument::Counters,
+    Instrument::Callgrind,
+    Instrument::Heap,
+    Instrument::Retention,
+];
 
 pub fn has_probe(executable: &Executable) -> bool {
     // One that `cargo flagcost build` made elsewhere comes as a command.
@@ -39,8 +47,8 @@ pub fn has_probe(executable: &Executable) -> bool {
 }
 
 pub fn open(randomiser: Randomiser, settings: Settings) -> Box<dyn Runner> {
-    let (registry, paces, threaded, clashing, counters) = Default::default();
-    Box::new(Probed { randomiser, settings, registry, paces, threaded, clashing, counters })
+    let (registry, paces, threaded, clashing, counters, allowance) = Default::default();
+    Box::new(Probed { randomiser, settings, registry, paces, threaded, clashing, counters, allowance })
 }
 
 struct Probed {
@@ -55,6 +63,7 @@ struct Probed {
     clashing: HashSet<String>,
     /// The metrics that perf-event counts.
     counters: Vec<Metric>,
+    allowance: counters::Allowance,
 }
 
 impl Probed {
@@ -126,12 +135,16 @@ impl Runner for Probed {
         if self.is_prepared() {
             observed.extend(self.keep_apart(benchmarks, Caveat::OneAfterTheOther(NoTurns::Prepared)));
         }
+        let on_gpu: Vec<String> =
+            benchmarks.iter().filter(|name| self.registry.on_gpu.contains(*name)).cloned().collect();
+        observed.extend(self.keep_apart(&on_gpu, Caveat::OneAfterTheOther(NoTurns::Gpu)));
         if cfg!(windows) {
             let reason = "Windows does not count it finely enough for a batch";
             observed.push(Observation::unavailable(None, self.settings.wanted(Instrument::Usage), reason));
         }
         if !self.settings.wants(&Metric::Time)
             && self.settings.wanted(Instrument::Usage).is_empty()
+            && !self.settings.wants(&Metric::MaxRss)
             && hardware.is_empty()
         {
             return Ok(Prepared { design: None, observed });
@@ -147,11 +160,17 @@ impl Runner for Probed {
     }
 
     fn count(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {
-        if self.is_prepared() {
-            let metrics = [Instrument::Heap, Instrument::Callgrind].map(|instrument| self.settings.wanted(instrument));
-            return Ok(vec![Observation::unavailable(None, metrics.concat(), clash::APART)]);
+        let mut observed = self.count_gpu_memory(benchmarks)?;
+        let metrics = [Instrument::Heap, Instrument::Retention, Instrument::Callgrind]
+            .map(|it| self.settings.wanted(it))
+            .concat();
+        let (apart, together): (Vec<String>, Vec<String>) =
+            benchmarks.iter().cloned().partition(|name| self.is_prepared() || self.registry.on_gpu.contains(name));
+        observed.extend(apart.iter().map(|name| Observation::unavailable(Some(name), metrics.clone(), clash::APART)));
+        if !together.is_empty() {
+            observed.extend(self.count_heap(&together)?.into_iter().chain(self.count_instructions(&together)?));
         }
-        Ok(self.count_heap(benchmarks)?.into_iter().chain(self.count_instructions(benchmarks)?).collect())
+        Ok(observed)
     }
 
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {

@@ -11,6 +11,7 @@ use super::survey::{self, Surveyed};
 use crate::executable::Executable;
 use crate::fault::Fault;
 use crate::harnesses::{Listed, Listing, Settings, is_late};
+use crate::instruments::gpu;
 use crate::observation::Observation;
 use crate::plan::budget::own_measurement;
 
@@ -19,6 +20,8 @@ pub struct Registry {
     surveyed: Sides<HashMap<String, Surveyed>>,
     /// The selected benchmarks that work on each side. A later one may rely on their having run.
     relied_on: Sides<HashSet<String>>,
+    /// The benchmarks whose process had a GPU open, on either side.
+    pub on_gpu: HashSet<String>,
     /// How long the last listing took to reach its first benchmark.
     pub start_up: Duration,
 }
@@ -72,11 +75,18 @@ impl Registry {
                 // It stays in the list if it fails.
                 let place = listed.len();
                 listed.push(Listed::new(&arrival.name, None));
-                let Some(surveyed) = survey::survey(&mut session, &arrival)? else {
+                let (surveyed, gpu_memory) = gpu::peak_during(|| survey::survey(&mut session, &arrival));
+                let Some(surveyed) = surveyed? else {
                     listed.pop();
                     observed.push(settings.skipped(&arrival.name, side, "it returns without running its loop"));
                     continue;
                 };
+                if gpu_memory.is_some() || process::accounts::has_gpu_open(session.pid()) {
+                    self.on_gpu.insert(arrival.name.clone());
+                }
+                listed[place]
+                    .figures
+                    .extend(gpu_memory.map(|_| Metric::GpuMemory).filter(|it| criteria.metrics.wants(it)));
                 listed[place].time = Some(surveyed.rough.timed);
                 listed[place]
                     .figures

@@ -22,12 +22,14 @@ pub struct Start<'a> {
     pub heap_seed: u64,
     pub counters: &'a [Metric],
     pub timeout: Duration,
+    /// What is done for its side before each launch.
+    pub before: Option<&'a dyn Fn(Side) -> Result<()>>,
 }
 
 impl Start<'static> {
     /// With the heap left alone, and no counters.
     pub fn plain(timeout: Duration) -> Start<'static> {
-        Start { heap_seed: 0, counters: &[], timeout }
+        Start { heap_seed: 0, counters: &[], timeout, before: None }
     }
 }
 
@@ -45,6 +47,8 @@ pub struct Session {
     /// The benchmark that the process is at, or was at last.
     current: Option<String>,
     is_at_benchmark: bool,
+    /// Whether it has run that benchmark.
+    has_run: bool,
     /// The call of `iter` that it last entered.
     call: u64,
 }
@@ -59,6 +63,7 @@ pub struct Arrival {
 impl Session {
     pub fn start(executable: &Executable, side: Side, start: Start<'_>) -> Result<Session> {
         executable.prepare(start.timeout).on_side(side)?;
+        start.before.into_iter().try_for_each(|before| before(side))?;
         let ((listener, invitation), log) = (os::channel()?, Log::new()?);
         let mut command = executable.command();
         command.stdout(log.stdio()?).stderr(log.stdio()?);
@@ -95,6 +100,7 @@ impl Session {
             seen: HashMap::new(),
             current: None,
             is_at_benchmark: false,
+            has_run: false,
             call: 0,
         })
     }
@@ -119,6 +125,8 @@ impl Session {
     /// Goes on to the next benchmark; `None` once the process has ended well.
     pub fn next(&mut self) -> Result<Option<Arrival>> {
         if std::mem::take(&mut self.is_at_benchmark) {
+            // From here on, its peak is that of the next benchmark and of what sets that up.
+            std::mem::take(&mut self.has_run).then(|| process::accounts::forget_peak(self.process));
             self.ask(Request::Skip)?;
         }
         match self.receive() {
@@ -228,7 +236,13 @@ impl Session {
         Ok(self.answer()? == Reply::Steady(true))
     }
 
+    /// The most bytes that have been resident since the last benchmark, with the peaks of its living descendants.
+    pub fn peak(&self) -> Option<f64> {
+        process::accounts::family_so_far(self.process).map(|used| used.max_rss)
+    }
+
     fn ran(&mut self) -> Result<(u64, Style)> {
+        self.has_run = true;
         match self.answer()? {
             Reply::Ran { calls, style } => Ok((calls, style)),
             _ => Err(self.fault("answered out of turn")),

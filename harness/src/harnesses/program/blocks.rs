@@ -41,7 +41,9 @@ impl Program {
             (self.draw(block)?, scheduler.schedule, Vec::new());
         if self.wants_plain_runs() {
             let needs_alone = schedule.turn.is_some() && (scheduler.needs_control() || self.needs_runs_alone(block));
-            let Some(pair) = self.timed_pair(&draw, scheduler)? else { return Ok(self.restart(scheduler)) };
+            let Some(pair) = self.allowance.timing(|| self.timed_pair(&draw, scheduler))? else {
+                return Ok(self.restart(scheduler));
+            };
             if self.is_long && block == Block(0) {
                 let times = usages(&pair).map(|usage| schedule.time(usage));
                 let change = (times.on / times.off - 1.0) * 100.0;
@@ -56,7 +58,10 @@ impl Program {
         }
         // Counters get runs of their own, so that they never disturb a time.
         for metrics in counters::turns(&self.hardware) {
-            let pair = self.runs.one_after_the_other(&draw, cores, &metrics)?;
+            let is_gated = metrics.iter().any(|metric| self.settings().criteria.is_gated(metric, &self.name));
+            let is_needed = is_gated || block == Block(0) || !self.wants_plain_runs();
+            let count = || self.runs.one_after_the_other(&draw, cores, &metrics).map(Some);
+            let Some(pair) = self.allowance.counting(is_needed, count)? else { continue };
             for (at, metric) in metrics.into_iter().enumerate() {
                 let counts = pair.map(|run| run.usage.tallies[at].into());
                 observed.extend(counters::observe(block, Label::new(&self.name, metric), &[counts]));

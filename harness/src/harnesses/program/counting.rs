@@ -4,17 +4,17 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use flagcost_reports::model::{Instrument, Side, Sides};
+use flagcost_reports::model::{Instrument, Metric, Side, Sides};
 
 use super::Program;
+use super::supervise::Mode;
 use crate::executable::{Executable, Role};
 use crate::fault::{Fault, unless_sporadic};
 use crate::instruments::callgrind::{self, Reach};
-use crate::instruments::heap;
 use crate::instruments::sampling::{self, Sampler};
 use crate::instruments::{attribution, repeat};
 use crate::observation::Observation;
-use layout::binary::symbols::Traits;
+use probe::order::Order;
 use process::{Child, Exit, accounts};
 
 /// By default, Callgrind is spared the programs that take more nanoseconds than this.
@@ -23,7 +23,7 @@ const SLOWEST_BY_DEFAULT: f64 = 50e6;
 /// times slower.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// Runs both sides to their ends, one after the other, since they may write the same files. `read` is called after each.
+/// Runs both sides to their ends, one after the other, since they may write the same files. `read` follows each.
 /// A run has `limit`, and its preparation `timeout`.
 ///
 /// Inside the result is why a side gave nothing, with how it ended.
@@ -31,6 +31,7 @@ fn run_both<T>(
     sides: &Sides<Executable>,
     limit: Duration,
     timeout: Duration,
+    before: impl Fn(Side) -> Result<()>,
     mut read: impl FnMut(Side) -> Result<T>,
 ) -> Result<Result<Sides<T>, (Fault, Exit)>> {
     let mut exit = Exit::Code(0);
@@ -38,6 +39,7 @@ fn run_both<T>(
         // A tool that is too slow would only be so again.
         ensure!(!matches!(exit, Exit::TimedOut(_)), "the program {exit}");
         sides[side].prepare(timeout)?;
+        before(side)?;
         let mut command = sides[side].command();
         process::system::without_aslr(&mut command);
         let output = process::run(&mut command, Some(limit))?;
@@ -68,17 +70,25 @@ impl Program {
         let sides = Sides::new(|side| callgrind.around(&plain[side], side, Reach::Descendants));
         let limit = if is_asked_for { self.counting_timeout() } else { PATIENCE };
         repeat::until_settled(std::slice::from_ref(&self.name), &self.settings().criteria, |launch, _| {
-            Ok(match run_both(&sides, limit, self.settings().criteria.timeout, |side| callgrind.take_all(side))? {
-                Ok(stacks) => attribution::instructions(
-                    &self.name,
-                    &stacks,
-                    launch == 0,
-                    self.settings().one_codegen_unit,
-                    &self.settings().on_side,
-                ),
-                Err((_, Exit::TimedOut(_))) if !is_asked_for => unavailable(callgrind::TOO_SLOW),
-                Err((fault, _)) => unavailable(&callgrind::explain(&fault)),
-            })
+            Ok(
+                match run_both(
+                    &sides,
+                    limit,
+                    self.settings().criteria.timeout,
+                    |_| Ok(()),
+                    |side| callgrind.take_all(side),
+                )? {
+                    Ok(stacks) => attribution::instructions(
+                        &self.name,
+                        &stacks,
+                        launch == 0,
+                        self.settings().one_codegen_unit,
+                        &self.settings().on_side,
+                    ),
+                    Err((_, Exit::TimedOut(_))) if !is_asked_for => unavailable(callgrind::TOO_SLOW),
+                    Err((fault, _)) => unavailable(&callgrind::explain(&fault)),
+                },
+            )
         })
     }
 
@@ -86,46 +96,42 @@ impl Program {
         if Instrument::Heap.metrics().all(|metric| self.spares(&metric)) {
             return Ok(Vec::new());
         }
-        let sides = &self.randomiser.sides;
-        let heap = match self.settings().heap(sides) {
+        let heap = match self.settings().heap(&self.randomiser, false) {
             Ok(heap) => heap,
             Err(instead) => return Ok(instead),
         };
-        // Without the probe there is no way to test where a replaced allocator gets its memory, or to see into a shell's programs.
-        let obstacle = |side: Side| match Traits::read(&sides[side].path) {
-            Some(traits) if traits.replaces_global_allocator => Some(format!(
-                "{} the global allocator is replaced, so a count could be partial",
-                self.settings().on_side[side]
-            )),
-            Some(_) if sides[side].role != Role::Shell => None,
-            _ => Some(
-                "allocations are counted only where the command is one executable, without a shell or a script".into(),
-            ),
-        };
-        if let Some(reason) = Side::BOTH.into_iter().find_map(obstacle) {
-            return Ok(vec![heap.unavailable(Some(&self.name), reason)]);
-        }
-        let plain = self.randomiser.for_counting()?;
-        let count = |with_sites| {
-            let sides = Sides::new(|side| heap.throughout(&plain[side], side, with_sites));
-            run_both(&sides, self.counting_timeout(), self.settings().criteria.timeout, |side| {
-                heap.report(side, &plain[side])
-            })
+        let (timeout, on_side) = (self.settings().criteria.timeout, &self.settings().on_side);
+        let count = |order| {
+            let read = |side| Ok((heap.take(side)?, heap.sites(side)?));
+            run_both(&heap.sides, self.counting_timeout(), timeout, |side| heap.reset(side, order), read)
         };
         repeat::until_settled(std::slice::from_ref(&self.name), &self.settings().criteria, |launch, _| {
-            let counts = match count(false)? {
-                Ok(reports) => reports.map(|report| report.counts),
+            let counts = match count(Order::Start)? {
+                Ok(found) => found.map(|(counts, _)| *counts),
                 Err((fault, _)) => return Ok(vec![heap.unavailable(Some(&self.name), fault.0.reason)]),
             };
-            let mut observed = heap.observe(&self.name, counts);
+            let mut observed = heap.observe(&self.name, counts, launch == 0);
             if launch == 0
-                && heap::differs(counts)
-                && let Ok(reports) = count(true)?
+                && counts.off.bytes != counts.on.bytes
+                && let Ok(Sides { off, on }) = count(Order::StartWithSites)?
             {
-                let sites = reports.map(|report| report.sites.clone());
-                observed.extend(attribution::allocation_sites(&self.name, &sites, &self.settings().on_side));
+                observed.push(attribution::heap_sites(&self.name, &Sides { off: off.1, on: on.1 }, false, on_side));
             }
             Ok(observed)
+        })
+    }
+
+    /// The first two runs have given two launches. A budget takes more.
+    pub(super) fn count_gpu_memory(&self) -> Result<Vec<Observation>> {
+        let criteria = &self.settings().criteria;
+        if !self.figures().contains(&Metric::GpuMemory) || !criteria.is_gated(&Metric::GpuMemory, &self.name) {
+            return Ok(Vec::new());
+        }
+        repeat::until_settled(std::slice::from_ref(&self.name), criteria, |_, _| {
+            let runs = Sides::try_new(|side| {
+                self.runs.witnessed(&self.randomiser.sides[side], side, Mode::Alone(Vec::new()))
+            })?;
+            Ok(Vec::from_iter(self.gpu_memory(runs.map(|run| run))))
         })
     }
 

@@ -9,7 +9,7 @@ mod running;
 mod runs;
 mod schedule;
 mod study;
-mod supervise;
+pub mod supervise;
 mod working_set;
 
 use std::collections::BTreeSet;
@@ -24,7 +24,7 @@ use self::supervise::Mode;
 use super::{BlockRequest, Harness, Listed, Listing, Prepared, Runner, Settings};
 use crate::executable::{Executable, Role};
 use crate::fault::Fault;
-use crate::instruments::printed;
+use crate::instruments::{counters, printed};
 use crate::observation::{Concurrency, Observation};
 use crate::randomiser::Randomiser;
 
@@ -43,8 +43,8 @@ pub const HARNESS: Harness = Harness {
     open: |randomiser, settings| {
         let Sides { off, on } = &randomiser.sides;
         let (name, runs) = (on.name.clone(), Runs { settings, has_own_paths: off.path != on.path });
-        let (listed, successor, hardware, scheduler, is_long) = Default::default();
-        Box::new(Program { name, randomiser, runs, listed, successor, hardware, scheduler, is_long })
+        let (listed, successor, hardware, scheduler, is_long, allowance) = Default::default();
+        Box::new(Program { name, randomiser, runs, listed, successor, hardware, scheduler, is_long, allowance })
     },
 };
 
@@ -57,6 +57,7 @@ struct Program {
     /// The harness whose output one of those had.
     successor: Option<&'static Harness>,
     hardware: Vec<Metric>,
+    allowance: counters::Allowance,
     scheduler: Option<Scheduler>,
     /// Whether its runs are so long that it passes on fewer.
     is_long: bool,
@@ -93,17 +94,24 @@ impl Program {
         self.listed.off.iter().chain(&self.listed.on).map(|run| run.usage.wall).fold(0.0, f64::max)
     }
 
-    /// The figures that either side reports and that are wanted.
+    /// The wanted metrics that only some programs have, and that either side does: figures, and GPU memory.
     fn figures(&self) -> BTreeSet<Metric> {
         let names = self.listed.off.iter().chain(&self.listed.on).flat_map(|run| run.printed.figures.keys());
-        names.cloned().map(Metric::Figure).filter(|figure| self.settings().wants(figure)).collect()
+        let gpu =
+            self.listed.off.iter().chain(&self.listed.on).find_map(|run| run.gpu_memory.map(|_| Metric::GpuMemory));
+        names.cloned().map(Metric::Figure).chain(gpu).filter(|it| self.settings().criteria.metrics.wants(it)).collect()
+    }
+
+    fn gpu_memory(&self, pair: Sides<&Run>) -> Option<Observation> {
+        let peaks = pair.map(|run| run.gpu_memory.unwrap_or(0.0));
+        self.figures().contains(&Metric::GpuMemory).then(|| Observation::count(&self.name, Metric::GpuMemory, peaks))
     }
 
     /// Whether anything is wanted of runs that have no counters.
     fn wants_plain_runs(&self) -> bool {
         let from_each_run = [Instrument::Clock, Instrument::Usage, Instrument::PeakMemory];
         from_each_run.into_iter().any(|instrument| !self.settings().wanted(instrument).is_empty())
-            || !self.figures().is_empty()
+            || self.figures().iter().any(|metric| matches!(metric, Metric::Figure(_)))
     }
 
     fn caveat(&self, scheduler: &Scheduler) -> Option<Observation> {
@@ -153,7 +161,7 @@ impl Runner for Program {
     }
 
     fn count(&mut self, _: &[String]) -> Result<Vec<Observation>> {
-        Ok(self.count_heap()?.into_iter().chain(self.count_instructions()?).collect())
+        Ok([self.count_gpu_memory()?, self.count_heap()?, self.count_instructions()?].into_iter().flatten().collect())
     }
 
     fn block(&mut self, request: BlockRequest<'_>) -> Result<Vec<Observation>> {

@@ -11,6 +11,7 @@ use super::supervise::{Mode, Usage};
 use crate::executable::Executable;
 use crate::fault::{Fault, OnSide};
 use crate::harnesses::{Settings, in_order};
+use crate::instruments::gpu;
 use crate::instruments::printed::Printed;
 use crate::instruments::witness::Witness;
 use crate::randomiser::Draw;
@@ -27,6 +28,8 @@ pub struct Run {
     pub writes: bool,
     /// 0 unless they were counted.
     pub clock_reads: u64,
+    /// The most bytes that it held on GPUs, if it was watched and used any.
+    pub gpu_memory: Option<f64>,
 }
 
 #[derive(Clone)]
@@ -48,7 +51,7 @@ impl Runs {
             let writes =
                 usage.written.is_none_or(|bytes| bytes > output.stdout.bytes_written() + output.stderr.bytes_written());
             let printed = Printed::of(&output, own_path.as_deref(), &criteria.figures)?;
-            Ok(Run { usage, printed, output, writes, clock_reads: 0 })
+            Ok(Run { usage, printed, output, writes, clock_reads: 0, gpu_memory: None })
         };
         programs.iter().zip(finished).map(|((side, executable), it)| read(executable, it).on_side(*side)).collect()
     }
@@ -57,12 +60,12 @@ impl Runs {
         Ok(self.launch(&[(side, executable)], mode, cores)?.remove(0))
     }
 
-    /// A run on all cores, with its reads of the clock counted.
+    /// A run on all cores, with its reads of the clock counted and its GPU memory watched.
     pub fn witnessed(&self, executable: &Executable, side: Side, mode: Mode) -> Result<Run> {
         let (witness, mut executable) = (Witness::new(&self.settings.scratch)?, executable.clone());
         witness.iter().for_each(|witness| witness.watch_clock(&mut executable));
-        let run = self.one(&executable, side, mode, Cores::All)?;
-        Ok(Run { clock_reads: witness.map_or(Ok(0), |witness| witness.clock_reads())?, ..run })
+        let (run, gpu_memory) = gpu::peak_during(|| self.one(&executable, side, mode, Cores::All));
+        Ok(Run { clock_reads: witness.map_or(Ok(0), |witness| witness.clock_reads())?, gpu_memory, ..run? })
     }
 
     pub fn one_after_the_other(&self, draw: &Draw, cores: Cores, counters: &[Metric]) -> Result<Sides<Run>> {

@@ -77,6 +77,7 @@ impl Program {
         observed.extend(self.same_work(first).into_iter().chain(self.same_work(second)));
         let memory = first.map(|run| run.usage.watched.memory.clone());
         observed.extend(memory::observe(name, memory, Growth::OF_A_PROGRAM, on_side));
+        observed.extend([first, second].into_iter().filter_map(|pair| self.gpu_memory(pair)));
         observed.extend(printed::courses(name, output));
         observed.extend(first_runs::threads(name, second.map(|run| &run.usage), on_side));
         if self.randomiser.sides.on.role == Role::Bench && settings.criteria.harness.is_none() {
@@ -110,9 +111,12 @@ impl Program {
         let working_sets = WorkingSets::of(second_use.map(|usage| usage.watched.touched.as_slice()));
         let peaks = first_use.off.resources.max_rss + first_use.on.resources.max_rss;
         let obstacles = [
-            (second.off.writes || second.on.writes, NoTurns::Writes),
             (self.randomiser.sides.on.companions.prepare.is_some(), NoTurns::Prepared),
-            (second_use.off.watched.uses_gpu || second_use.on.watched.uses_gpu, NoTurns::Gpu),
+            (
+                [second.off, second.on].iter().any(|run| run.usage.watched.uses_gpu || run.gpu_memory.is_some()),
+                NoTurns::Gpu,
+            ),
+            (second.off.writes || second.on.writes, NoTurns::Writes),
             (accounts::available_memory().is_some_and(|available| peaks > available), NoTurns::Memory),
             (working_sets.is_some_and(|sets| sets.differ(cpu)), NoTurns::WorkingSet),
         ];

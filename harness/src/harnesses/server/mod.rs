@@ -42,6 +42,7 @@ pub const HARNESS: Harness = Harness {
             settings,
             listed: Sides::default(),
             hardware: Vec::new(),
+            allowance: Default::default(),
             has_warned: false,
         })
     },
@@ -59,6 +60,7 @@ struct Server {
     /// Each side's first loads, and its memory during them.
     listed: Sides<Option<(Vec<Loaded>, MemoryOverTime)>>,
     hardware: Vec<Metric>,
+    allowance: counters::Allowance,
     has_warned: bool,
 }
 
@@ -156,9 +158,12 @@ impl Server {
             })
         };
         let first_set = sets.next().unwrap_or_default();
-        let mut counted = vec![(load(&first_set)?, first_set)];
+        let mut counted = vec![(self.allowance.timing(|| load(&first_set))?, first_set)];
         for metrics in sets {
-            counted.push((load(&metrics)?, metrics));
+            let is_gated = metrics.iter().any(|metric| self.settings.criteria.is_gated(metric, &self.name));
+            let is_needed = is_gated || block == Block(0) || !self.settings.wants(&Metric::Time);
+            counted
+                .extend(self.allowance.counting(is_needed, || load(&metrics).map(Some))?.map(|pair| (pair, metrics)));
         }
 
         let requests = |load: &Loaded| load.report.as_ref().map_or(1.0, |report| report.served);

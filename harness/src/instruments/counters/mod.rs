@@ -7,6 +7,7 @@ mod tally;
 #[cfg(any(target_os = "linux", test))]
 mod units;
 
+use std::cell::Cell;
 use std::io;
 use std::process::Command;
 use std::sync::{LazyLock, mpsc};
@@ -31,12 +32,17 @@ const RELATED: [[Metric; 2]; 5] = [
 /// How long counters are tried for, to see whether they get registers.
 const TRIAL: Duration = Duration::from_micros(300);
 
+/// What counters without a budget may take, as a share of the timing's time.
+const UNGATED_SHARE: f64 = 0.2;
+
 /// What this machine allows, as found by trying.
 #[derive(Default)]
 struct Setup {
     counts_kernel: bool,
     /// The events that cannot be opened, with the error's number.
     refused: Vec<(Metric, Option<i32>)>,
+    /// The events that open and count nothing, as on some cloud machines.
+    dead: Vec<Metric>,
     /// The related events that get registers at once. A group that does not would never run.
     groups: Vec<Vec<Metric>>,
     /// Sets of events that fit together.
@@ -53,8 +59,11 @@ impl Setup {
             let refusal = Counters::open_with(std::slice::from_ref(&metric), &setup, false).err();
             setup.refused.extend(refusal.map(|error| (metric, error.raw_os_error())));
         }
+        let dead =
+            Instrument::Counters.metrics().filter(|metric| setup.refusal(metric).is_none() && !setup.counts(metric));
+        setup.dead = dead.collect();
         for related in RELATED {
-            let group: Vec<Metric> = related.into_iter().filter(|metric| setup.refusal(metric).is_none()).collect();
+            let group: Vec<Metric> = related.into_iter().filter(|metric| setup.obstacle(metric).is_none()).collect();
             if group.is_empty() {
                 continue;
             }
@@ -68,6 +77,15 @@ impl Setup {
             }
         }
         setup
+    }
+
+    /// Whether `metric` counts anything while it runs. A program's start has misses of every kind.
+    fn counts(&self, metric: &Metric) -> bool {
+        let tallies = Counters::open_with(std::slice::from_ref(metric), self, true).and_then(|counters| {
+            process::shell("exit").status()?;
+            counters.read()
+        });
+        tallies.is_ok_and(|tallies| tallies.iter().all(|tally| tally.value() != Some(0.0)))
     }
 
     /// Whether `metrics` all run throughout when they are on together.
@@ -91,6 +109,9 @@ impl Setup {
     }
 
     fn obstacle(&self, metric: &Metric) -> Option<String> {
+        if self.dead.contains(metric) {
+            return Some("the event opens and counts nothing, as on some cloud machines. Use `instructions`, or a physical machine".into());
+        }
         let has_any = Instrument::Counters.metrics().any(|metric| self.refusal(&metric).is_none());
         Some(match self.refusal(metric)?.map(|number| io::Error::from_raw_os_error(number).kind()) {
             _ if has_any => format!("this processor has other counters, and no event for {metric}"),
@@ -163,6 +184,35 @@ pub fn turns(metrics: &[Metric]) -> Vec<Vec<Metric>> {
     let wanted =
         |turn: &Vec<Metric>| turn.iter().filter(|metric| metrics.contains(metric)).cloned().collect::<Vec<_>>();
     SETUP.turns.iter().map(wanted).filter(|turn| !turn.is_empty()).collect()
+}
+
+/// Keeps the counters that no verdict waits for to a small share of the time.
+#[derive(Default)]
+pub struct Allowance {
+    timing: Cell<Duration>,
+    counting: Cell<Duration>,
+}
+
+impl Allowance {
+    /// Does `work` that times.
+    pub fn timing<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (started, done) = (Instant::now(), work());
+        self.timing.set(self.timing.get() + started.elapsed());
+        done
+    }
+
+    /// Does `work` that counts, if it `is_needed` or the share is not used up.
+    pub fn counting<T: Default>(&self, is_needed: bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if is_needed {
+            return work();
+        }
+        if self.counting.get() > self.timing.get().mul_f64(UNGATED_SHARE) {
+            return Ok(T::default());
+        }
+        let (started, done) = (Instant::now(), work());
+        self.counting.set(self.counting.get() + started.elapsed());
+        done
+    }
 }
 
 /// A value from a counter. `None` if the counter never ran.

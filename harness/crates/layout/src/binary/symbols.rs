@@ -1,5 +1,6 @@
 //! Symbols: names that match across builds, the function at an address, and what an executable links to.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
@@ -72,6 +73,31 @@ impl Functions {
     }
 }
 
+/// The symbols of a file, as the linker spells them.
+pub struct Names {
+    /// Its functions.
+    pub defined: BTreeSet<String>,
+    /// What it offers to other files as it runs.
+    pub exported: BTreeSet<String>,
+    /// What it lacks.
+    pub undefined: BTreeSet<String>,
+}
+
+impl Names {
+    /// Reads those of an object, an executable or a library.
+    pub fn read(path: &Path) -> Result<Names> {
+        let bytes = super::bytes(path)?;
+        let file = object::File::parse(&*bytes)?;
+        let named = |symbol: object::Symbol<'_, '_>| symbol.name().ok().map(String::from);
+        let all = || file.symbols().chain(file.dynamic_symbols());
+        Ok(Names {
+            defined: all().filter(|it| it.kind() == SymbolKind::Text && !it.is_undefined()).filter_map(named).collect(),
+            exported: file.dynamic_symbols().filter(|it| !it.is_undefined()).filter_map(named).collect(),
+            undefined: all().filter(ObjectSymbol::is_undefined).filter_map(named).collect(),
+        })
+    }
+}
+
 /// What an executable or library shows of how it gets its code and its memory.
 #[derive(Debug, Default)]
 pub struct Traits {
@@ -85,6 +111,8 @@ pub struct Traits {
     pub has_default_allocator: bool,
     /// It calls the C library to start other programs.
     pub starts_programs: bool,
+    /// It has Go's runtime, which gets its memory from the kernel by itself.
+    pub is_go: bool,
 }
 
 impl Traits {
@@ -101,7 +129,8 @@ impl Traits {
         let bytes = super::bytes(path).ok()?;
         let file = object::File::parse(&*bytes).ok()?;
         let dynamic = file.section_by_name(".interp").is_some_and(|section| section.size() > 0);
-        let mut traits = Traits { dynamic, ..Traits::default() };
+        let mut traits =
+            Traits { dynamic, is_go: file.section_by_name(".go.buildinfo").is_some(), ..Traits::default() };
         let (mut rust_allocator, mut default_allocator) = (false, false);
         for name in file
             .symbols()

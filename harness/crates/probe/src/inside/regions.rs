@@ -25,10 +25,8 @@ static COUNTERS: [AtomicI32; 32] = [NONE; 32];
 static SELECTED: AtomicU64 = AtomicU64::new(u64::MAX);
 static HEAP_HOOK: AtomicUsize = AtomicUsize::new(0);
 
-/// `flagcost_heap` in the heap library: takes an order, and fills in the counts since the start.
-type HeapHook = unsafe extern "C" fn(Order, *mut [u64; 4]);
-/// Set in the fourth count where allocations can bypass malloc.
-const BLIND: u64 = 1;
+/// `flagcost_heap` in the heap library.
+type HeapHook = unsafe extern "C" fn(Order) -> u64;
 
 pub fn use_counters(descriptors: impl Iterator<Item = i32>) {
     for (place, descriptor) in COUNTERS.iter().zip(descriptors) {
@@ -80,7 +78,10 @@ pub fn end() -> Batch {
     }
     match mode() {
         Mode::HeapSites => _ = heap(Order::DumpSites),
-        Mode::Heap if !global_allocator_is_counted() => counts[3] |= BLIND,
+        Mode::Heap => {
+            counts[0] = u64::from(!global_allocator_is_counted());
+            heap(Order::Ask);
+        }
         _ => {}
     }
     Batch { timed: TIMED.load(Relaxed), regions: REGIONS.load(Relaxed), counts, ..Batch::default() }
@@ -142,33 +143,27 @@ fn flagcost_region_end() {
             }
         }
         Mode::Callgrind => callgrind(Callgrind::Dump),
-        Mode::Heap | Mode::HeapSites => {
-            let [allocations, bytes, peak, blind] = heap(Order::Stop);
-            COUNTS[0].fetch_add(allocations, Relaxed);
-            COUNTS[1].fetch_add(bytes, Relaxed);
-            COUNTS[2].fetch_max(peak, Relaxed);
-            COUNTS[3].fetch_or(blind, Relaxed);
-        }
+        Mode::Heap | Mode::HeapSites => _ = heap(Order::Stop),
     }
 }
 
-fn heap(order: Order) -> [u64; 4] {
-    let mut counts = [0, 0, 0, BLIND];
-    let hook = HEAP_HOOK.load(Relaxed);
-    if hook != 0 {
-        // SAFETY: the address is that of `flagcost_heap`, which has this signature and writes four counts.
-        unsafe { std::mem::transmute::<usize, HeapHook>(hook)(order, &mut counts) };
+fn heap(order: Order) -> u64 {
+    match HEAP_HOOK.load(Relaxed) {
+        0 => 0,
+        // SAFETY: the address is that of `flagcost_heap`, which has this signature.
+        hook => unsafe { std::mem::transmute::<usize, HeapHook>(hook)(order) },
     }
-    counts
 }
 
-/// Whether requests to the global allocator, small and large, reach malloc as they are.
+/// Whether the heap library sees requests to the global allocator, small and large, as they are made.
 fn global_allocator_is_counted() -> bool {
-    [8, 100, 5000, 1 << 20].iter().all(|&size| {
-        heap(Order::Start);
+    let is_seen = |size: usize| {
+        let before = heap(Order::Ask);
         let chunk = Vec::<u8>::with_capacity(size);
         // SAFETY: it reads a local. The read keeps the allocation from being optimised away.
         unsafe { std::ptr::read_volatile(&chunk.as_ptr()) };
-        heap(Order::Stop)[..2] == [1, size as u64]
-    })
+        heap(Order::Ask).wrapping_sub(before) == size as u64
+    };
+    // Other threads may allocate meanwhile.
+    [8, 100, 5000, 1 << 20].iter().all(|&size| (0..1000).any(|_| is_seen(size)))
 }

@@ -1,168 +1,209 @@
-//! The library that counts allocations, by standing in front of glibc's malloc.
+//! The library that counts allocations where a program asks for them, whichever allocator answers.
 //!
-//! A benchmark's probe starts and stops it through `flagcost_heap`. With `FLAGCOST_HEAP_WHOLE` set it counts
-//! a whole program. Either way its report is appended to the file that `FLAGCOST_HEAP_REPORT` names.
+//! It follows every block from the start of its process. The totals grow only inside regions, which a benchmark's probe
+//! marks through `flagcost_heap`. A whole program is one region. All processes of a side share the totals.
 
 #![no_std]
+// A C compiler's knowledge of `malloc` and `free` would let it drop or merge the calls that are passed on.
+#![no_builtins]
 
+mod entries;
+mod fronts;
 mod ledger;
+mod next;
 mod order;
+mod sites;
+mod totals;
 
-use core::ffi::{c_char, c_int, c_long, c_void};
-use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize};
+use core::ffi::{c_char, c_int, c_long, c_uint, c_void};
+use core::ptr::null_mut;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64};
 
+use entries::Function;
+use next::{original, variable};
 use order::Order;
+use totals::{TOTALS, Total, VARIABLE};
 
 #[link(name = "c")]
 unsafe extern "C" {
-    safe fn __libc_malloc(size: usize) -> *mut c_void;
-    safe fn __libc_calloc(count: usize, size: usize) -> *mut c_void;
-    safe fn __libc_memalign(alignment: usize, size: usize) -> *mut c_void;
-    fn __libc_realloc(chunk: *mut c_void, size: usize) -> *mut c_void;
-    fn __libc_free(chunk: *mut c_void);
-    fn getenv(name: *const c_char) -> *const c_char;
-    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+    static environ: *const *const c_char;
+    fn open(path: *const c_char, flags: c_int, ...) -> c_int;
+    fn syscall(number: c_long, ...) -> c_long;
     fn __register_atfork(
         before: extern "C" fn(),
         parent: extern "C" fn(),
         child: extern "C" fn(),
-        owner: *mut c_void,
+        owner: usize,
     ) -> c_int;
+    safe fn close(file: c_int) -> c_int;
+    safe fn pthread_key_create(key: &mut c_uint, destructor: usize) -> c_int;
+    safe fn pthread_getspecific(key: c_uint) -> usize;
+    safe fn pthread_setspecific(key: c_uint, value: usize) -> c_int;
     safe fn abort() -> !;
     safe fn getpid() -> c_int;
     safe fn _Exit(status: c_int) -> !;
 }
 
-const EINVAL: c_int = 22;
-const ENOMEM: c_int = 12;
+const O_RDWR: c_int = 2;
+const MAP_SHARED: c_int = 1;
 const MAP_ANONYMOUS: c_int = 0x20;
 const MAP_STACK: c_int = 0x20000;
-const RTLD_NEXT: *mut c_void = usize::MAX as *mut c_void;
+const SYS_MMAP: c_long = if cfg!(target_arch = "x86_64") { 9 } else { 222 };
 
-static STATE: AtomicU32 = AtomicU32::new(Order::Stop as u32);
-/// Whether the program has mapped memory itself, as every allocator other than malloc does.
-static MAPS_MEMORY: AtomicBool = AtomicBool::new(false);
-static WHOLE: AtomicBool = AtomicBool::new(false);
-/// The process that the counts are of. A child of `vfork` shares them with its parent.
+type Totals = [AtomicU64; TOTALS];
+
+static IS_OPENED: AtomicBool = AtomicBool::new(false);
+static SHARED: AtomicPtr<Totals> = AtomicPtr::new(null_mut());
+/// The key of a thread's mark that it is inside an allocator.
+static INSIDE: AtomicU32 = AtomicU32::new(0);
+/// The process that the ledger is of. A child of `vfork` shares it with its parent.
 static OWNER: AtomicI32 = AtomicI32::new(0);
 
-fn counted(chunk: *mut c_void, size: usize) -> *mut c_void {
-    let state = STATE.load(Relaxed);
-    if state != Order::Stop as u32 && !chunk.is_null() {
-        ledger::allocated(chunk as usize, size as u64, state == Order::StartWithSites as u32);
+/// Memory to read and write, straight from the kernel, since an allocator may stand in front of `mmap`.
+fn map(size: usize, flags: c_int, file: c_int) -> Option<*mut u8> {
+    // SAFETY: the kernel chooses the address, so nothing is replaced.
+    let start = unsafe { syscall(SYS_MMAP, 0usize, size, 3usize, flags as c_long, file as c_long, 0usize) };
+    (start != -1).then_some(start as *mut u8)
+}
+
+/// The totals, once the process has an environment to name them. Other libraries allocate before this one is started.
+fn totals() -> Option<&'static Totals> {
+    // SAFETY: it reads a pointer that the C library owns.
+    if !IS_OPENED.load(Relaxed) && !unsafe { environ }.is_null() && !IS_OPENED.swap(true, Relaxed) {
+        let mut key = 0;
+        pthread_key_create(&mut key, 0);
+        INSIDE.store(key, Relaxed);
+        // SAFETY: the path is a C string.
+        let file = unsafe { open(variable(VARIABLE)?, O_RDWR) };
+        SHARED.store(map(size_of::<Totals>(), MAP_SHARED, file)?.cast(), Release);
+        close(file);
+        add(Total::Arrived, 1);
     }
-    chunk
+    // SAFETY: it is null, or a mapping of a file of that size which is never undone.
+    unsafe { SHARED.load(Acquire).as_ref() }
 }
 
-fn uncounted(chunk: *mut c_void) {
-    if STATE.load(Relaxed) != Order::Stop as u32 && !chunk.is_null() {
-        ledger::freed(chunk as usize);
+fn add(total: Total, more: u64) {
+    totals().map(|totals| totals[total as usize].fetch_add(more, Relaxed));
+}
+
+fn state() -> u64 {
+    totals().map_or(Order::Stop as u64, |totals| totals[Total::State as usize].load(Relaxed))
+}
+
+/// Takes in a request, which may free a block. Returns whether it is the program's own, and then `flagcost_leave` is due.
+#[unsafe(no_mangle)]
+extern "C" fn flagcost_enter(freed: usize) -> bool {
+    let is_outermost = totals().is_some() && pthread_getspecific(INSIDE.load(Relaxed)) == 0;
+    if is_outermost {
+        pthread_setspecific(INSIDE.load(Relaxed), 1);
+        // Another thread may get the same address as soon as it is free.
+        (freed != 0).then(|| ledger::freed(freed));
+    }
+    is_outermost
+}
+
+/// Ends a request that gave this `block`, or 0.
+#[unsafe(no_mangle)]
+extern "C" fn flagcost_leave(block: usize, size: usize) {
+    if let Some(totals) = totals().filter(|_| block != 0) {
+        let (state, region) = (state(), totals[Total::Regions as usize].load(Relaxed));
+        let stack = (state == Order::StartWithSites as u64).then(sites::stack).flatten();
+        let held = ledger::allocated(block, size as u64, region, stack);
+        if state != Order::Stop as u64 {
+            add(Total::Allocations, 1);
+            add(Total::Bytes, size as u64);
+            totals[Total::Peak as usize].fetch_max(held, Relaxed);
+        }
+    }
+    pthread_setspecific(INSIDE.load(Relaxed), 0);
+}
+
+/// Does the library's own `work`, whose allocations are not counted.
+fn uncounted(work: impl FnOnce()) {
+    if flagcost_enter(0) {
+        work();
+        flagcost_leave(0, 0);
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn malloc(size: usize) -> *mut c_void {
-    counted(__libc_malloc(size), size)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
-    counted(__libc_calloc(count, size), count.saturating_mul(size))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn memalign(alignment: usize, size: usize) -> *mut c_void {
-    counted(__libc_memalign(alignment, size), size)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn aligned_alloc(alignment: usize, size: usize) -> *mut c_void {
-    memalign(alignment, size)
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn posix_memalign(place: *mut *mut c_void, alignment: usize, size: usize) -> c_int {
-    if !alignment.is_power_of_two() || alignment < size_of::<usize>() {
-        return EINVAL;
+extern "C" fn flagcost_heap(order: Order) -> u64 {
+    let Some(totals) = totals() else { return 0 };
+    match order {
+        Order::Start | Order::StartWithSites => {
+            add(Total::Regions, 1);
+            totals[Total::State as usize].store(order as u64, Relaxed);
+        }
+        Order::Stop => totals[Total::State as usize].store(order as u64, Relaxed),
+        Order::DumpSites => uncounted(ledger::dump_sites),
+        Order::Ask => {}
     }
-    let chunk = memalign(alignment, size);
-    if chunk.is_null() {
-        return ENOMEM;
-    }
-    // SAFETY: posix_memalign's caller passes a place for a pointer.
-    unsafe { place.write(chunk) };
-    0
+    let live = ledger::live();
+    totals[Total::Live as usize].store(live, Relaxed);
+    live
 }
 
+/// Defines each function as the C library's own, between `$before` on its arguments and `$after` on its result.
+macro_rules! around {
+    ($before:expr, $after:expr; $($name:ident $symbol:literal),+) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> usize {
+            static FOUND: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+            // A child of `vfork` must not look anything up.
+            #[used]
+            #[unsafe(link_section = ".init_array")]
+            static FIND: extern "C" fn() = {
+                extern "C" fn find() {
+                    original($symbol, &FOUND);
+                }
+                find
+            };
+            let (before, after): (fn([usize; 6]), fn(usize)) = ($before, $after);
+            before([a, b, c, d, e, f]);
+            // SAFETY: the C library has this function, and it gets the caller's arguments.
+            let result = unsafe { core::mem::transmute::<*mut c_void, Function>(original($symbol, &FOUND))(a, b, c, d, e, f) };
+            after(result);
+            result
+        }
+    )+};
+}
+
+fn starting(_: [usize; 6]) {
+    add(Total::Started, 1);
+}
+
+fn not_started_if(has_failed: bool) {
+    add(Total::Started, if has_failed { u64::MAX } else { 0 });
+}
+
+around!(starting, |_| not_started_if(true); execve c"execve", execv c"execv", execvp c"execvp", execvpe c"execvpe");
+around!(starting, |error| not_started_if(error as c_int != 0); posix_spawn c"posix_spawn", posix_spawnp c"posix_spawnp");
+around!(starting, drop; system c"system", popen c"popen");
+
+/// An allocator may call this as it is looked up, so the kernel is asked directly.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn realloc(chunk: *mut c_void, size: usize) -> *mut c_void {
-    uncounted(chunk);
+unsafe extern "C" fn mmap(at: usize, size: usize, access: c_int, flags: c_int, file: c_int, offset: c_long) -> c_long {
+    // Rust's runtime maps a stack for signals in every thread, and addresses may be only reserved.
+    if flags & (MAP_ANONYMOUS | MAP_STACK) == MAP_ANONYMOUS && access != 0 && state() != Order::Stop as u64 {
+        uncounted(|| add(Total::Mapped, size as u64));
+    }
     // SAFETY: the caller's promises are passed on as they are.
-    counted(unsafe { __libc_realloc(chunk, size) }, size)
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn free(chunk: *mut c_void) {
-    uncounted(chunk);
-    // SAFETY: the caller's promises are passed on as they are.
-    unsafe { __libc_free(chunk) }
-}
-
-type Mmap = unsafe extern "C" fn(*mut c_void, usize, c_int, c_int, c_int, c_long) -> *mut c_void;
-
-fn next_mmap() -> Mmap {
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    if NEXT.load(Relaxed) == 0 {
-        // SAFETY: the name is a C string.
-        NEXT.store(unsafe { dlsym(RTLD_NEXT, c"mmap".as_ptr()) } as usize, Relaxed);
-    }
-    // SAFETY: glibc has an mmap, with this signature.
-    unsafe { core::mem::transmute::<usize, Mmap>(NEXT.load(Relaxed)) }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn mmap(
-    at: *mut c_void,
-    size: usize,
-    access: c_int,
-    flags: c_int,
-    file: c_int,
-    offset: c_long,
-) -> *mut c_void {
-    // Rust's runtime maps a stack for signals in every thread, which is no heap.
-    if flags & (MAP_ANONYMOUS | MAP_STACK) == MAP_ANONYMOUS {
-        MAPS_MEMORY.store(true, Relaxed);
-    }
-    // SAFETY: the caller's promises are passed on as they are.
-    unsafe { next_mmap()(at, size, access, flags, file, offset) }
+    unsafe { syscall(SYS_MMAP, at, size, access as c_long, flags as c_long, file as c_long, offset) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn mmap64(
-    at: *mut c_void,
+    at: usize,
     size: usize,
     access: c_int,
     flags: c_int,
     file: c_int,
     offset: c_long,
-) -> *mut c_void {
+) -> c_long {
     // SAFETY: on a 64-bit system this is the same function.
     unsafe { mmap(at, size, access, flags, file, offset) }
-}
-
-/// Obeys an order, and gives the allocations, bytes and peak since the start, and whether some may be unseen.
-#[unsafe(no_mangle)]
-extern "C" fn flagcost_heap(order: Order, counts: &mut [u64; 4]) {
-    STATE.store(Order::Stop as u32, Relaxed);
-    let [allocations, bytes, peak] = ledger::take_totals();
-    *counts = [allocations, bytes, peak, u64::from(MAPS_MEMORY.load(Relaxed))];
-    match order {
-        Order::Stop => {}
-        Order::Start | Order::StartWithSites => STATE.store(order as u32, Relaxed),
-        // SAFETY: the name is a C string. getenv gives null or a C string, which is what `report` takes.
-        Order::DumpSites => unsafe { ledger::report(getenv(c"FLAGCOST_HEAP_REPORT".as_ptr()), *counts) },
-    }
 }
 
 #[used]
@@ -173,20 +214,12 @@ static BEFORE_MAIN: extern "C" fn() = before_main;
 static AFTER_MAIN: extern "C" fn() = after_main;
 
 extern "C" fn before_main() {
-    ledger::prepare();
     OWNER.store(getpid(), Relaxed);
-    // SAFETY: the handlers live as long as the process.
-    unsafe { __register_atfork(ledger::before_fork, ledger::after_fork, in_forked_child, core::ptr::null_mut()) };
-    // SAFETY: the name is a C string.
-    let whole = unsafe { getenv(c"FLAGCOST_HEAP_WHOLE".as_ptr()) };
-    if !whole.is_null() {
-        WHOLE.store(true, Relaxed);
-        // SAFETY: a C string has at least one byte.
-        STATE.store(
-            if unsafe { whole.read() } as u8 == b's' { Order::StartWithSites as u32 } else { Order::Start as u32 },
-            Relaxed,
-        );
-    }
+    uncounted(|| {
+        sites::prepare();
+        // SAFETY: the handlers live as long as the process.
+        unsafe { __register_atfork(ledger::before_fork, ledger::after_fork, in_forked_child, 0) };
+    });
 }
 
 extern "C" fn in_forked_child() {
@@ -202,8 +235,8 @@ extern "C" fn _exit(status: c_int) -> ! {
 }
 
 extern "C" fn after_main() {
-    if OWNER.load(Relaxed) == getpid() && WHOLE.swap(false, Relaxed) {
-        flagcost_heap(Order::DumpSites, &mut [0; 4]);
+    if OWNER.load(Relaxed) == getpid() {
+        uncounted(ledger::dump_sites);
     }
 }
 

@@ -1,50 +1,47 @@
-//! The heap library's books: totals, the size of each live chunk, and bytes by call stack.
+//! One process's live blocks, with their sizes.
 //!
-//! They are kept in memory that glibc hands out directly, so keeping them is not counted.
+//! They are kept in memory from the kernel, so keeping them disturbs no allocator.
 
 use core::cell::UnsafeCell;
-use core::ffi::{c_char, c_int, c_ulong, c_void};
+use core::ffi::c_int;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::{__libc_calloc, __libc_free, abort};
+use crate::sites::{Sites, Stack};
+use crate::{MAP_ANONYMOUS, abort, map};
 
 #[link(name = "c")]
 unsafe extern "C" {
     safe fn pthread_self() -> usize;
     safe fn sched_yield() -> c_int;
-    safe fn getauxval(key: c_ulong) -> c_ulong;
-    safe fn close(descriptor: c_int) -> c_int;
-    fn backtrace(frames: *mut usize, most: c_int) -> c_int;
-    fn open(path: *const c_char, flags: c_int, ...) -> c_int;
-    fn write(descriptor: c_int, bytes: *const c_void, length: usize) -> isize;
+    fn munmap(start: *mut Block, size: usize) -> c_int;
 }
 
-const DEPTH: usize = 20;
-/// Stacks beyond this many still count in the totals.
-const SITES: usize = 1 << 13;
-const AT_ENTRY: c_ulong = 9;
-const APPEND_OR_CREATE: c_int = 0o2101;
-
-/// One record of the report: a count, bytes, and a call stack. The first record holds the totals instead.
-type Record = [u64; 2 + DEPTH];
+const MAP_PRIVATE: c_int = 2;
 
 #[derive(Clone, Copy)]
-struct Chunk {
+struct Block {
     address: usize,
     size: u64,
+    /// The ledger's generation when it was allocated.
+    generation: u32,
+    /// One more than the place of its site, or 0.
+    site: u32,
 }
 
 struct Books {
-    allocations: u64,
-    bytes: u64,
     live: u64,
-    peak: u64,
+    /// The region of the last allocation.
+    region: u64,
+    /// It counts regions, forks and dumps. Only the blocks of the present one are in `held`.
+    generation: u32,
+    held: u64,
+    /// The first generation whose blocks are in the sites.
+    sites_from: u32,
     /// An open-addressed table whose length is a power of two. Address 0 is a free place.
-    chunks: &'static mut [Chunk],
-    held: usize,
-    /// The totals, then an open-addressed table of stacks.
-    records: &'static mut [Record],
+    blocks: &'static mut [Block],
+    count: usize,
+    sites: Sites,
 }
 
 struct Locked(UnsafeCell<Books>);
@@ -53,202 +50,150 @@ struct Locked(UnsafeCell<Books>);
 unsafe impl Sync for Locked {}
 
 static BOOKS: Locked = Locked(UnsafeCell::new(Books {
-    allocations: 0,
-    bytes: 0,
     live: 0,
-    peak: 0,
-    chunks: &mut [],
+    region: 0,
+    generation: 0,
     held: 0,
-    records: &mut [],
+    sites_from: 0,
+    blocks: &mut [],
+    count: 0,
+    sites: Sites(&mut []),
 }));
 static HOLDER: AtomicUsize = AtomicUsize::new(0);
 
-fn lock() {
+pub extern "C" fn before_fork() {
     while HOLDER.compare_exchange(0, pthread_self(), Acquire, Relaxed).is_err() {
         sched_yield();
     }
-}
-
-/// Does nothing if this thread is already at the books, as when the unwinder allocates.
-fn with_books(work: impl FnOnce(&mut Books)) {
-    if HOLDER.load(Relaxed) != pthread_self() {
-        lock();
-        // SAFETY: this thread holds the lock, and the check above keeps it from getting here twice.
-        work(unsafe { &mut *BOOKS.0.get() });
-        HOLDER.store(0, Release);
-    }
-}
-
-pub extern "C" fn before_fork() {
-    lock();
 }
 
 pub extern "C" fn after_fork() {
     HOLDER.store(0, Release);
 }
 
-/// The parent reports what was counted before the fork.
+/// Does nothing if this thread is already at the books, as it is when other handlers of a fork allocate.
+fn with_books<T: Default>(work: impl FnOnce(&mut Books) -> T) -> T {
+    if HOLDER.load(Relaxed) == pthread_self() {
+        return T::default();
+    }
+    before_fork();
+    // SAFETY: this thread holds the lock, and the check above keeps it from getting here twice.
+    let done = work(unsafe { &mut *BOOKS.0.get() });
+    after_fork();
+    done
+}
+
+/// What was allocated before the fork is the parent's.
 pub extern "C" fn in_forked_child() {
     after_fork();
-    take_totals();
-}
-
-fn stack() -> [usize; DEPTH] {
-    let mut frames = [0; DEPTH];
-    // SAFETY: the pointer and the length describe `frames`.
-    unsafe { backtrace(frames.as_mut_ptr(), DEPTH as c_int) };
-    frames
-}
-
-/// Must be called before anything is counted.
-pub fn prepare() {
-    // The first backtrace loads the unwinder, which must not happen inside an allocation.
-    stack();
-    // SAFETY: a record is an array of integers.
-    with_books(|books| books.records = unsafe { zeroed(SITES + 1) });
+    with_books(Books::forget_sites);
 }
 
 /// # Safety
 /// All zeros is a valid `T`.
-unsafe fn zeroed<T>(length: usize) -> &'static mut [T] {
-    let table = __libc_calloc(length, size_of::<T>()).cast::<T>();
-    if table.is_null() {
-        abort();
-    }
-    // SAFETY: calloc gave room for `length` values, all zero, and nothing else refers to it.
-    unsafe { core::slice::from_raw_parts_mut(table, length) }
+pub unsafe fn zeroed<T>(length: usize) -> &'static mut [T] {
+    let Some(table) = map(length * size_of::<T>(), MAP_PRIVATE | MAP_ANONYMOUS, -1) else { abort() };
+    // SAFETY: the kernel gave room for `length` values, all zero, and nothing else refers to it.
+    unsafe { core::slice::from_raw_parts_mut(table.cast(), length) }
 }
 
-fn spread(value: u64) -> usize {
-    (value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize
+pub fn spread(value: usize) -> usize {
+    value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32
 }
 
 impl Books {
+    fn next_generation(&mut self) {
+        (self.generation, self.held) = (self.generation + 1, 0);
+    }
+
+    fn forget_sites(&mut self) {
+        self.next_generation();
+        (self.sites, self.sites_from) = (Sites(&mut []), self.generation);
+    }
+
     /// The place of `address`, or the free one where it would go.
     fn place(&self, address: usize) -> usize {
-        let mask = self.chunks.len() - 1;
-        let mut place = spread(address as u64) & mask;
-        while ![0, address].contains(&self.chunks[place].address) {
+        let mask = self.blocks.len() - 1;
+        let mut place = spread(address) & mask;
+        while ![0, address].contains(&self.blocks[place].address) {
             place = (place + 1) & mask;
         }
         place
     }
 
-    fn replace_chunks(&mut self, length: usize) {
-        // SAFETY: a chunk is two integers.
-        let old = core::mem::replace(&mut self.chunks, unsafe { zeroed(length) });
-        for chunk in old.iter().filter(|chunk| chunk.address != 0) {
-            let place = self.place(chunk.address);
-            self.chunks[place] = *chunk;
+    fn grow(&mut self) {
+        let length = (self.blocks.len() * 2).max(1024);
+        // SAFETY: a block is all integers.
+        let old = core::mem::replace(&mut self.blocks, unsafe { zeroed(length) });
+        for block in old.iter().filter(|block| block.address != 0) {
+            let place = self.place(block.address);
+            self.blocks[place] = *block;
         }
-        if !old.is_empty() {
-            // SAFETY: it came from calloc in an earlier call, and is no longer referred to.
-            unsafe { __libc_free(old.as_mut_ptr().cast()) };
-        }
+        // SAFETY: it is empty or was mapped in an earlier call, and is no longer referred to.
+        (!old.is_empty()).then(|| unsafe { munmap(old.as_mut_ptr(), size_of_val(old)) });
     }
 
     fn forget(&mut self, address: usize) {
-        if self.held == 0 {
+        if self.count == 0 {
             return;
         }
-        let mask = self.chunks.len() - 1;
-        let mut place = self.place(address);
-        if self.chunks[place].address == 0 {
-            return;
+        let (mask, mut place) = (self.blocks.len() - 1, self.place(address));
+        let Block { address: 1.., size, generation, site } = self.blocks[place] else { return };
+        (self.live, self.count) = (self.live - size, self.count - 1);
+        self.held -= if generation == self.generation { size } else { 0 };
+        if site > 0 && generation >= self.sites_from {
+            self.sites.0[site as usize - 1].live -= size;
         }
-        self.live -= self.chunks[place].size;
-        self.held -= 1;
-        self.chunks[place].address = 0;
+        self.blocks[place].address = 0;
         // The entries after the gap may have been pushed past it, so they are placed again.
         loop {
             place = (place + 1) & mask;
-            let chunk = self.chunks[place];
-            if chunk.address == 0 {
+            let block = self.blocks[place];
+            if block.address == 0 {
                 return;
             }
-            self.chunks[place].address = 0;
-            let again = self.place(chunk.address);
-            self.chunks[again] = chunk;
-        }
-    }
-
-    fn note_site(&mut self, size: u64) {
-        let frames = stack().map(|frame| frame as u64);
-        let first = frames.iter().fold(0, |sum, frame| spread(sum as u64 ^ frame));
-        for step in 0..SITES {
-            let record = &mut self.records[1 + (first + step) % SITES];
-            if record[0] == 0 || record[2..] == frames {
-                record[0] += 1;
-                record[1] += size;
-                record[2..].copy_from_slice(&frames);
-                return;
-            }
+            self.blocks[place].address = 0;
+            let again = self.place(block.address);
+            self.blocks[again] = block;
         }
     }
 }
 
-pub fn allocated(address: usize, size: u64, with_site: bool) {
+/// Notes a block, and returns the bytes that were allocated since this `region` began and are not freed yet.
+pub fn allocated(address: usize, size: u64, region: u64, stack: Option<Stack>) -> u64 {
     with_books(|books| {
-        if books.held * 2 >= books.chunks.len() {
-            books.replace_chunks((books.chunks.len() * 4).max(256));
+        if core::mem::replace(&mut books.region, region) != region {
+            books.next_generation();
         }
+        // An allocator may free many blocks at once, by a function that names none of them.
+        books.forget(address);
+        if books.count * 2 >= books.blocks.len() {
+            books.grow();
+        }
+        let site = stack.and_then(|stack| books.sites.note(stack, size)).map_or(0, |place| place as u32 + 1);
         let place = books.place(address);
-        books.chunks[place] = Chunk { address, size };
-        books.held += 1;
-        books.allocations += 1;
-        books.bytes += size;
-        books.live += size;
-        books.peak = books.peak.max(books.live);
-        if with_site {
-            books.note_site(size);
-        }
-    });
+        books.blocks[place] = Block { address, size, generation: books.generation, site };
+        (books.count, books.live, books.held) = (books.count + 1, books.live + size, books.held + size);
+        books.held
+    })
 }
 
 pub fn freed(address: usize) {
     with_books(|books| books.forget(address));
 }
 
-/// Allocations, bytes and peak since the last call.
-pub fn take_totals() -> [u64; 3] {
-    let mut totals = [0; 3];
-    with_books(|books| {
-        totals = [books.allocations, books.bytes, books.peak];
-        (books.allocations, books.bytes, books.live, books.peak) = (0, 0, 0, 0);
-        if books.held > 0 {
-            books.held = 0;
-            books.chunks.fill(Chunk { address: 0, size: 0 });
-        }
-    });
-    totals
+/// The bytes in all blocks.
+pub fn live() -> u64 {
+    with_books(|books| books.live)
 }
 
-/// Appends the totals and the call stacks to the file at `path`, and forgets the stacks.
-///
-/// The first record is: 0, the four `counts`, and the address of the program's entry point.
-///
-/// # Safety
-/// `path` is null or a C string.
-pub unsafe fn report(path: *const c_char, counts: [u64; 4]) {
-    if path.is_null() {
-        return;
-    }
-    with_books(|books| {
-        books.records[0][1..5].copy_from_slice(&counts);
-        books.records[0][5] = getauxval(AT_ENTRY);
-        let mut used = 1;
-        for place in 1..=SITES {
-            if books.records[place][0] != 0 {
-                books.records.swap(used, place);
-                used += 1;
-            }
-        }
-        // SAFETY: the caller promises a C string, and the pointer and the length describe the records in use.
-        unsafe {
-            let file = open(path, APPEND_OR_CREATE, 0o644);
-            write(file, books.records.as_ptr().cast(), used * size_of::<Record>());
-            close(file);
-        }
-        books.records[..used].fill([0; 2 + DEPTH]);
+/// Writes the sites to their file, and forgets them.
+pub fn dump_sites() {
+    // The loader has a lock of its own, under which another thread may allocate. So the books are not held meanwhile.
+    let sites = with_books(|books| {
+        let sites = core::mem::take(&mut books.sites.0);
+        books.forget_sites();
+        sites
     });
+    Sites(sites).dump();
 }

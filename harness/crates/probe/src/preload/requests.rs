@@ -12,7 +12,7 @@ unsafe extern "C" {
     safe fn abort() -> !;
 }
 
-/// Python calls both in place of a timer, so they give a time, and a later one at the end.
+/// Python calls both in place of a timer, so they give a number.
 #[unsafe(no_mangle)]
 pub extern "C" fn begin_count() -> i32 {
     callgrind(Callgrind::Instrument);
@@ -23,7 +23,7 @@ pub extern "C" fn begin_count() -> i32 {
 #[unsafe(no_mangle)]
 pub extern "C" fn end_count() -> i32 {
     callgrind(Callgrind::Dump);
-    1
+    0
 }
 
 /// Python does much as it ends, which would be slow to count and large to write.

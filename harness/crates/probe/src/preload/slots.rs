@@ -3,7 +3,7 @@
 /// Names that file.
 pub const VARIABLE: &core::ffi::CStr = c"FLAGCOST_TIMER";
 /// The file holds this many `u64`s.
-pub const SLOTS: usize = Slot::Blind as usize + 1;
+pub const SLOTS: usize = Slot::Resident as usize + 1;
 /// The seconds by which a scripted clock jumps: more than any benchmark asks to be run for.
 pub const JUMP: u64 = 1_000_000;
 
@@ -36,12 +36,6 @@ pub enum Slot {
     Began,
     /// The same, when the last one ended.
     Ended,
-    /// The first of the heap library's four counts, over the counted regions.
-    Allocations,
-    /// The second.
-    Bytes,
-    /// The third.
-    Peak,
-    /// The fourth.
-    Blind,
+    /// The most bytes that were resident in one process.
+    Resident,
 }

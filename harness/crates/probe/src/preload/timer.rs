@@ -42,6 +42,7 @@ unsafe extern "C" {
     fn open(path: *const c_char, flags: c_int, ...) -> c_int;
     fn mmap(at: *mut c_void, size: usize, access: c_int, flags: c_int, file: c_int, offset: c_long) -> *mut c_void;
     fn close(file: c_int) -> c_int;
+    fn pread(file: c_int, bytes: *mut u8, room: usize, offset: c_long) -> isize;
     safe fn getrusage(who: c_int, usage: &mut [c_long; 18]) -> c_int;
     safe fn sched_yield() -> c_int;
     safe fn abort() -> !;
@@ -60,6 +61,25 @@ static SLEEPS_AT_FIRST: AtomicU64 = AtomicU64::new(0);
 #[used]
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = before_main;
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AFTER_MAIN: extern "C" fn() = after_main;
+
+/// Leaves the peak of resident memory. That of `getrusage` would begin at flagcost's own.
+extern "C" fn after_main() {
+    const KEY: &[u8] = b"VmHWM:";
+    let mut status = [0; 4096];
+    // SAFETY: the path is a C string, the pointer and the room describe `status`, and the descriptor is this function's own.
+    unsafe {
+        let file = open(c"/proc/self/status".as_ptr(), 0);
+        pread(file, status.as_mut_ptr(), status.len(), 0);
+        close(file);
+    }
+    let line = status.split(|byte| *byte == b'\n').find(|line| line.starts_with(KEY)).unwrap_or_default();
+    let kibibytes =
+        line.iter().filter(|byte| byte.is_ascii_digit()).fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'));
+    slots()[Slot::Resident as usize].fetch_max(kibibytes * 1024, Relaxed);
+}
 
 extern "C" fn before_main() {
     let Some(path) = variable(VARIABLE) else { return };
@@ -128,14 +148,12 @@ fn children() -> u64 {
     (usage[0] + usage[2]) as u64 * NANOSECONDS + (usage[1] + usage[3]) as u64 * 1000
 }
 
-fn heap(order: Order) -> [u64; 4] {
-    type Hook = unsafe extern "C" fn(Order, &mut [u64; 4]);
-    let (hook, mut counts) = (HEAP_HOOK.load(Relaxed), [0; 4]);
+fn heap(order: Order) {
+    let hook = HEAP_HOOK.load(Relaxed);
     if !hook.is_null() {
         // SAFETY: the address is that of `flagcost_heap`, which has this signature.
-        unsafe { core::mem::transmute::<*mut c_void, Hook>(hook)(order, &mut counts) };
+        unsafe { core::mem::transmute::<*mut c_void, unsafe extern "C" fn(Order) -> u64>(hook)(order) };
     }
-    counts
 }
 
 fn cpu_time(clock: c_int, region: u64) -> Timespec {
@@ -170,18 +188,13 @@ fn stop(clock: c_int, time: &mut Timespec) {
     if has_reached(Slot::CountFrom, region) {
         callgrind(Callgrind::Toggle);
         set(Slot::Ended, nanoseconds(CLOCK_WALL));
-        let [allocations, bytes, peak, blind] =
-            heap(if get(Slot::WithSites) != 0 { Order::DumpSites } else { Order::Stop });
-        set(Slot::Allocations, get(Slot::Allocations) + allocations);
-        set(Slot::Bytes, get(Slot::Bytes) + bytes);
-        set(Slot::Peak, get(Slot::Peak).max(peak));
-        set(Slot::Blind, get(Slot::Blind) | blind);
+        heap(Order::Stop);
     }
     *time = cpu_time(clock, region);
     if get(Slot::JumpFrom) != 0 && children() != CHILDREN_AT_FIRST.load(Relaxed) {
         set(Slot::HasFamily, 1);
     }
-    if sleeps() != SLEEPS_AT_FIRST.load(Relaxed) {
+    if get(Slot::HasSlept) == 0 && sleeps() != SLEEPS_AT_FIRST.load(Relaxed) {
         set(Slot::HasSlept, 1);
     }
     if get(Slot::TakesTurns) != 0 {

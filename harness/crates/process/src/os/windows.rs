@@ -178,10 +178,17 @@ impl Accounted {
         checked(unsafe {
             jobs::QueryInformationJobObject(job, jobs::JobObjectBasicAccountingInformation, place, size, null_mut())
         })?;
+        let mut limits = jobs::JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        let (place, size) = ((&raw mut limits).cast(), size_of_val(&limits) as u32);
+        // SAFETY: as above, for `limits`.
+        checked(unsafe {
+            jobs::QueryInformationJobObject(job, jobs::JobObjectExtendedLimitInformation, place, size, null_mut())
+        })?;
         let resources = Resources {
             cpu: (used.TotalUserTime + used.TotalKernelTime) as f64 * TICK,
             page_faults: f64::from(used.TotalPageFaultCount),
-            max_rss: memory(self.child.as_raw_handle()).PeakWorkingSetSize as f64,
+            // A job has a peak of what it committed, and none of what was resident.
+            max_rss: memory(self.child.as_raw_handle()).PeakWorkingSetSize.max(limits.PeakJobMemoryUsed) as f64,
             ..Resources::default()
         };
         Ok((exit(status), resources))
