@@ -164,8 +164,8 @@ fn a_gpus_memory_is_that_of_the_sides_own_processes_which_take_no_turns() {
             return 0;
         }";
     let job = "echo $$ ${HELD:-1000} >next; mv next held
-        for _ in $(seq 100); do [ -e held ] && sleep 0.01; done";
-    let project = Project::empty("gpu").file("driver.c", driver).script("job", &format!("{job}; true"));
+        turn=0; while [ $turn -lt 100000 ]; do turn=$((turn + 1)); done";
+    let project = Project::empty("gpu").file("driver.c", driver).script("job", job);
     project.printed("cc", "-shared -fPIC driver.c -o libnvidia-ml.so.1");
     let ran = project
         .variable("LD_LIBRARY_PATH", "{root}")

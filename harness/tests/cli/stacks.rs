@@ -82,13 +82,14 @@ fn a_library_in_the_working_tree_is_laid_out_and_left_as_it_was_built() {
     }
     let build = "g++ -O1 -DDEAD=$(cat dead) -fPIC -shared job.cpp -o out.so && g++ main.cpp ./out.so -o out.app && cp out.so out.copy";
     let project = native("in-tree").file("dead", "0");
-    project.write("job.cpp", &JOB.replace("\"seen\"", &format!("{:?}", project.root.join("seen"))));
+    let log = Project::empty("in-tree-log");
+    project.write("job.cpp", &JOB.replace("\"seen\"", &format!("{:?}", log.root.join("seen"))));
     project.commit();
     project.write("dead", "1");
     let ran = project
         .compare(&format!("--base HEAD --build '{build}' --run ./out.app {SIXTEEN_LAYOUTS} --metrics code-size"))
         .exits(0);
-    is_laid_out(&project, &ran);
+    is_laid_out(&log, &ran);
     assert!(ran.row("./out.app", "code-size").difference >= 200.0);
     project.printed("cmp", "out.so out.copy");
     assert!(!project.printed("ls", "").contains("flagcost"));
