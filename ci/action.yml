@@ -3,8 +3,8 @@ description: Gate a pull request on what its flags cost.
 
 inputs:
   base:
-    description: A revision to compare with too. By default, what the pull request's checkout is based on. Empty checks only the flags' budgets.
-    default: ${{ github.event.pull_request.base.sha }}
+    description: A revision to compare with too. By default, what the pull request or the merge group is based on, or where the default branch was before a push. Empty checks only the flags' budgets.
+    default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || (github.event_name == 'push' && github.ref_name == github.event.repository.default_branch && github.event.before) || '' }}
   fail-on-unclear:
     description: Whether a row that could not be decided fails the job. One that has no interval at all always does.
     default: "false"
@@ -42,12 +42,14 @@ runs:
         cd "$GITHUB_ACTION_PATH/.."
         echo "digest=$(find Cargo.* harness reports -type f | sort | tr '\n' '\0' | xargs -0 cat | git hash-object --stdin)" >>"$GITHUB_OUTPUT"
         echo "$RUNNER_TEMP/flagcost-tool/bin" >>"$GITHUB_PATH"
-    - uses: actions/cache@v4
+    - id: cached-tool
+      uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/flagcost-tool
         key: flagcost-tool-${{ runner.os }}-${{ runner.arch }}-${{ steps.tool.outputs.digest }}
     - if: inputs.merge != 'true'
-      uses: actions/cache@v4
+      id: cached-builds
+      uses: actions/cache/restore@v5
       with:
         path: ${{ inputs.working-directory != '.' && format('{0}/', inputs.working-directory) || '' }}target/flagcost/cache
         key: flagcost-builds-${{ inputs.name }}-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('**/Cargo.lock', '**/flagcost.toml', '**/rust-toolchain*') }}
@@ -60,8 +62,13 @@ runs:
         command -v cargo-flagcost && exit
         unset RUSTFLAGS CARGO_ENCODED_RUSTFLAGS CARGO_BUILD_TARGET
         rustup run --install stable cargo install --locked --root "$RUNNER_TEMP/flagcost-tool" --path "$GITHUB_ACTION_PATH/../harness"
+    - if: steps.cached-tool.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ runner.temp }}/flagcost-tool
+        key: ${{ steps.cached-tool.outputs.cache-primary-key }}
     - if: inputs.merge == 'true'
-      uses: actions/download-artifact@v4
+      uses: actions/download-artifact@v8
       with:
         pattern: ${{ inputs.name }}.shard-*
         path: ${{ runner.temp }}/${{ inputs.name }}-shards
@@ -82,8 +89,14 @@ runs:
         TOKEN: ${{ inputs.token }}
         PULL_REQUEST: ${{ github.event.pull_request.number }}
       run: bash "$GITHUB_ACTION_PATH/gate.sh"
+    # Left to itself, a cache is saved only if the job passes.
+    - if: always() && inputs.merge != 'true' && steps.gate.outputs.exit-code != '' && steps.gate.outputs.exit-code != '2' && steps.cached-builds.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ inputs.working-directory != '.' && format('{0}/', inputs.working-directory) || '' }}target/flagcost/cache
+        key: ${{ steps.cached-builds.outputs.cache-primary-key }}
     - if: always()
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ steps.gate.outputs.artifact || inputs.name }}
         path: ${{ runner.temp }}/${{ inputs.name }}

@@ -14,10 +14,13 @@ set -uo pipefail
 readonly flagcost=${FLAGCOST:-cargo-flagcost}
 readonly marker="<!-- flagcost: ${NAME:-flagcost} -->"
 readonly summary="${OUT:?set OUT to the folder for the results}/summary.md"
+readonly annotations="$OUT/annotations.txt"
 
 # The event's base can be older or newer than the one that the checkout holds, and other people's commits lie between.
 base() {
   local -a parents=()
+  # The push that creates a branch has only zeros for what was there before.
+  [[ ${BASE:-} =~ ^0{40,}$ ]] && return
   if [[ -z ${BASE:-} || $BASE != "${PULL_REQUEST_BASE:-}" ]]; then
     echo "${BASE:-}"
     return
@@ -35,7 +38,10 @@ run_gate() {
   local -r revision=$(base)
   local -a arguments=() more=()
   read -rd '' -a more <<<"${ARGUMENTS:-}"
-  if [[ -n ${MERGE:-} ]]; then
+  if [[ -n ${MERGE:-} && -f $MERGE/results.json ]]; then
+    # An only shard is downloaded without a folder of its own.
+    arguments=(merge "$MERGE")
+  elif [[ -n ${MERGE:-} ]]; then
     arguments=(merge "$MERGE"/*/)
   else
     arguments=(check ${revision:+"--base=$revision"} ${SHARD:+"--shard=$SHARD"} ${more[@]+"${more[@]}"})
@@ -81,7 +87,7 @@ comment() {
 readonly token=${TOKEN:-}
 unset TOKEN
 
-mkdir -p "$OUT" && rm -f "$summary"
+mkdir -p "$OUT" && rm -f "$summary" "$annotations"
 run_gate
 readonly code=$?
 [[ -f $summary ]] || echo "## ⛔ flagcost could not run. The job's log says why." >"$summary"
@@ -91,6 +97,7 @@ if [[ -n ${SHARD:-} ]]; then
   [[ $code == 1 || $code == 3 ]] && exit 0
   exit "$code"
 fi
+[[ ! -f $annotations ]] || cat "$annotations"
 [[ -z ${GITHUB_STEP_SUMMARY:-} ]] || cat "$summary" >>"$GITHUB_STEP_SUMMARY"
 if [[ -n $token && -n ${PULL_REQUEST:-} ]]; then
   comment || echo "::notice::flagcost could not comment, as on a fork's pull request. The job summary has the result."

@@ -1,7 +1,12 @@
 # The gate, split over three machines. Put in the repository and the revision that you take flagcost from.
 name: flagcost
 
-on: pull_request
+on:
+  pull_request:
+  merge_group:
+  # A pull request cannot read another's cache, but all can read those of the default branch.
+  push:
+    branches: [main, master]
 
 permissions:
   contents: read
@@ -16,7 +21,7 @@ jobs:
       matrix:
         shard: [1/3, 2/3, 3/3]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0
           persist-credentials: false

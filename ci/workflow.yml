@@ -1,7 +1,12 @@
 # Copy this to .github/workflows/, and put in the repository and the revision that you take flagcost from.
 name: flagcost
 
-on: pull_request
+on:
+  pull_request:
+  merge_group:
+  # A pull request cannot read another's cache, but all can read those of the default branch.
+  push:
+    branches: [main, master]
 
 permissions:
   contents: read
@@ -11,7 +16,7 @@ jobs:
   flagcost:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0
           persist-credentials: false

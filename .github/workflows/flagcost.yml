@@ -1,6 +1,11 @@
 name: flagcost
 
-on: pull_request
+on:
+  pull_request:
+  merge_group:
+  # A pull request cannot read another's cache, but all can read those of the default branch.
+  push:
+    branches: [main, master]
 
 permissions:
   contents: read
@@ -10,7 +15,7 @@ jobs:
   gate:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0
           persist-credentials: false

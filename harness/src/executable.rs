@@ -52,6 +52,7 @@ pub struct Executable {
     /// The whole environment; nothing else is inherited.
     pub environment: Environment,
     pub link: Option<Record>,
+    pub project: Project,
     /// What was built for its side and runs in its processes. It is known once it has been listed.
     pub products: Vec<Product>,
     /// The same program from a build that keeps each call of its global allocator, if it has one of its own.
@@ -65,6 +66,17 @@ pub struct Executable {
     pub starts_tools: bool,
     /// What gives its benchmarks the names that the other side has for them.
     pub pairs: Vec<Pair>,
+}
+
+/// What tells the project's own code from that of its dependencies.
+#[derive(Clone, Debug, Default)]
+pub struct Project {
+    /// The top of its side's repository, or else of its workspace.
+    pub root: PathBuf,
+    /// The folders that its side was built in.
+    pub generated: Vec<PathBuf>,
+    /// Its crates, but for benches.
+    pub crates: BTreeSet<String>,
 }
 
 /// A program or a shared library that flagcost built.

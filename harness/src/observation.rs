@@ -1,9 +1,10 @@
 //! What the stages of measuring return: numbers for the run to judge, and all that goes with them.
 
-use flagcost_reports::model::{Caveat, CodeSize, Evidence, Metric, Share, Side, Sides, Unit};
+use flagcost_reports::model::{Caveat, CodeSize, Evidence, Metric, Side, Sides, Unit};
 use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
+use crate::instruments::profile::Profile;
 use judge::Stretch;
 
 /// One thing that a harness or an instrument found. A `benchmark` or `metric` of `None` means all of them.
@@ -34,10 +35,11 @@ pub enum Observation {
     Warning(String),
     /// More evidence on one benchmark.
     Evidence(Evidence),
-    /// Every call stack's instructions.
-    Stacks {
+    /// Where an iteration's instructions lie, or its time.
+    Profiles {
         benchmark: String,
-        stacks: Vec<Share>,
+        metric: Metric,
+        profiles: Sides<Profile>,
     },
     CodeSize(CodeSize),
 }

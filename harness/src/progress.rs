@@ -25,8 +25,11 @@ struct Progress {
     subject: String,
     stage: String,
     detail: String,
+    ahead: String,
+    /// How much of the stage is done, where no time is known.
+    share: f64,
     began: Instant,
-    /// How long the stage is expected to take in all.
+    /// How long the stage may take in all, as far as is known.
     expected: Option<Duration>,
     settled: Vec<String>,
     last_line: Instant,
@@ -39,8 +42,9 @@ pub struct Showing;
 pub fn show() -> Showing {
     let style = ProgressStyle::with_template("{bar:24} {prefix}\n{msg}").expect("the template is well formed");
     let bar = std::io::stderr().is_terminal().then(|| ProgressBar::new(STEPS).with_style(style));
-    let (now, (subject, stage, detail, settled)) = (Instant::now(), Default::default());
-    let progress = Progress { bar, subject, stage, detail, began: now, expected: None, settled, last_line: now };
+    let (now, (subject, stage, detail, ahead, share, settled)) = (Instant::now(), Default::default());
+    let progress =
+        Progress { bar, subject, stage, detail, ahead, share, began: now, expected: None, settled, last_line: now };
     *SHOWN.lock().unwrap_or_else(PoisonError::into_inner) =
         Some(progress).filter(|_| !log::log_enabled!(log::Level::Info));
     std::thread::spawn(|| {
@@ -71,22 +75,31 @@ pub fn stage(text: &str) {
     log::info!("{text}");
     with(|progress| {
         (progress.stage, progress.detail) = (text.to_owned(), String::new());
-        (progress.began, progress.expected) = (Instant::now(), None);
+        (progress.began, progress.expected, progress.share) = (Instant::now(), None, 0.0);
         progress.draw();
     });
 }
 
 /// Says that the stage has got through `done` of `all` these `things`.
 pub fn advance(done: usize, all: usize, things: &str) {
+    // They differ too much in size for their count to tell the time that is left.
     with(|progress| {
-        let left = (done > 0).then(|| progress.began.elapsed().mul_f64(all.saturating_sub(done) as f64 / done as f64));
-        progress.estimate(format!("{done} of {all} {things}"), left);
+        (progress.detail, progress.share) = (format!(", {done} of {all} {things}"), done as f64 / all.max(1) as f64);
     });
 }
 
 /// Says how the stage stands, and how much longer it may take.
 pub fn standing(detail: String, left: Duration) {
-    with(|progress| progress.estimate(detail, Some(left)));
+    with(|progress| {
+        (progress.expected, progress.detail) = (Some(progress.began.elapsed() + left), format!(", {detail}"))
+    });
+}
+
+/// Names the steps that come after the stages that follow.
+pub fn ahead(steps: &[&str]) {
+    with(|progress| {
+        progress.ahead = if steps.is_empty() { String::new() } else { format!("; then {}", steps.join(", ")) }
+    });
 }
 
 /// Says something that stays on the screen.
@@ -114,10 +127,6 @@ fn one_line(text: &str) -> String {
 }
 
 impl Progress {
-    fn estimate(&mut self, detail: String, left: Option<Duration>) {
-        (self.expected, self.detail) = (left.map(|left| self.began.elapsed() + left), format!(", {detail}"));
-    }
-
     fn tick(&mut self) {
         if !self.stage.is_empty() && (self.bar.is_some() || self.last_line.elapsed() >= LONGEST_SILENCE) {
             self.draw();
@@ -127,13 +136,13 @@ impl Progress {
     fn draw(&mut self) {
         let elapsed = self.began.elapsed();
         let time = match self.expected.and_then(|expected| expected.checked_sub(elapsed)) {
-            Some(left) if left >= TICK => format!(", about {} to go", HumanDuration(left)),
+            Some(left) if left >= TICK => format!(", up to {} more", HumanDuration(left)),
             _ if elapsed >= TICK => format!(", for {}", HumanDuration(elapsed)),
             _ => String::new(),
         };
-        let line = format!("{}{}{}{time}", self.subject, self.stage, self.detail);
+        let line = format!("{}{}{}{time}{}", self.subject, self.stage, self.detail, self.ahead);
         let Some(bar) = &self.bar else { return self.print(&line) };
-        let share = self.expected.map_or(0.0, |expected| elapsed.div_duration_f64(expected).min(1.0));
+        let share = self.expected.map_or(self.share, |expected| elapsed.div_duration_f64(expected).min(1.0));
         bar.set_position((share * STEPS as f64) as u64);
         bar.set_prefix(one_line(&line));
         bar.set_message(self.settled[self.settled.len().saturating_sub(MOST_SETTLED)..].join("\n"));

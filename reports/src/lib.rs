@@ -2,6 +2,8 @@
 //!
 //! This crate decides nothing: every verdict and interval that it shows is read from [`model::Results`].
 
+mod annotations;
+mod extent;
 mod grid;
 mod html;
 mod junit;
@@ -17,10 +19,11 @@ mod terminal;
 mod text;
 mod words;
 
+pub use annotations::annotations;
 pub use html::html;
 pub use junit::junit;
 pub use markdown::markdown;
 pub use store::{StoreError, json, load, save, save_reports, schema, write_atomically};
 pub use terminal::{Colour, terminal, terminal_in_full};
 pub use text::terminal_text;
-pub use words::row_in_brief;
+pub use words::{row_in_brief, rows_in_brief};

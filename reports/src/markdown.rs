@@ -5,12 +5,12 @@ use crate::model::{Comparison, Outcome, Results};
 use crate::summary::{Room, Summary};
 use crate::table::{self, Footnotes, Labels};
 use crate::text::{line, lines, shortened, without_commands};
-use crate::{prices, revisions, words};
+use crate::{extent, prices, revisions, words};
 
 /// GitHub refuses a comment of more than 65,536 characters. The rest is room for a marker and a link.
 const LARGEST_BYTES: usize = 60_000;
 const LONGEST_TEXT: usize = 600;
-const ROOM: Room = Room([8, 3, 3, 3, 0]);
+const ROOM: Room = Room([8, 3, 3, 3, 1, 0]);
 /// The most entries of a list before the first fold.
 const MOST_UNFOLDED: usize = 3;
 const MOST_REVISIONS: usize = 12;
@@ -44,7 +44,8 @@ struct Document {
 impl Document {
     fn write(results: &Results, most: usize) -> String {
         let headline = escaped(&words::headline(results));
-        let text = format!("## {} {headline}\n\n{}\n\n", mark(results.verdict), words::advice(results));
+        let extent: String = extent::sentences(results).iter().map(|sentence| escaped(sentence) + " ").collect();
+        let text = format!("## {} {headline}\n\n{extent}{}\n\n", mark(results.verdict), words::advice(results));
         let mut document = Document { text, most };
         let overview = prices::grid(results).or_else(|| revisions::history_grid(results, most, MOST_REVISIONS));
         overview.iter().for_each(|grid| document.grid(grid));

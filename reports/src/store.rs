@@ -82,13 +82,14 @@ pub fn save(folder: &Path, results: &Results) -> Result<(), StoreError> {
     write_atomically(&folder.join(RESULTS), json(results).as_bytes())
 }
 
-/// Writes `report.html`, `summary.md` and `junit.xml` into `folder`, and for a sweep `prices.md`.
+/// Writes `report.html`, `summary.md`, `annotations.txt` and `junit.xml` into `folder`, and for a sweep `prices.md`.
 pub fn save_reports(folder: &Path, results: &Results) -> Result<(), StoreError> {
     write_atomically(&folder.join("report.html"), crate::html(results).as_bytes())?;
     if let Some(prices) = crate::markdown::price_list(results) {
         write_atomically(&folder.join("prices.md"), prices.as_bytes())?;
     }
     write_atomically(&folder.join("summary.md"), crate::markdown(results).as_bytes())?;
+    write_atomically(&folder.join("annotations.txt"), crate::annotations(results).as_bytes())?;
     write_atomically(&folder.join("junit.xml"), crate::junit(results).as_bytes())
 }
 

@@ -9,7 +9,7 @@ use crate::model::{Comparison, Failure, Outcome, Results};
 use crate::summary::{Room, Summary};
 use crate::table::{self, Footnotes, Labels};
 use crate::text::{lines, without_commands};
-use crate::{prices, revisions, words};
+use crate::{extent, prices, revisions, words};
 
 /// Whether the report may use ANSI colours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,9 +22,9 @@ pub enum Colour {
 
 /// A name wider than this gets a line of its own instead of widening every row.
 const WIDEST_COLUMN: usize = 60;
-const ROOM: Room = Room([12, 6, 4, 6, 4]);
+const ROOM: Room = Room([12, 6, 4, 6, 2, 4]);
 /// A price list or a history has said the rest.
-const ROOM_BELOW_A_TABLE: Room = Room([6, 3, 0, 0, 0]);
+const ROOM_BELOW_A_TABLE: Room = Room([6, 3, 0, 0, 0, 0]);
 /// The most entries of a list, lines of a failure's output, and rankings in the short report.
 const MOST_ITEMS: usize = 4;
 const MOST_OUTPUT_LINES: usize = 4;
@@ -90,6 +90,7 @@ impl Page {
     /// Writes the verdict and the tables. Returns the summary, and the notes that its table points to.
     fn opening<'a>(&mut self, results: &'a Results) -> (Summary<'a>, Vec<String>) {
         self.verdict(results.verdict, &words::headline(results));
+        extent::sentences(results).iter().for_each(|sentence| self.write(Style::new(), sentence));
         self.write(Style::new(), words::advice(results));
         let overview = prices::grid(results).or_else(|| revisions::history_grid(results, HISTORY.0, HISTORY.1));
         overview.iter().for_each(|grid| self.grid(grid));

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use crate::model::{
-    Comparison, Counting, Direction, Failure, FeatureChange, Interaction, Metric, OneSided, Outcome, Results, Row,
-    Side, Unit, Verdict,
+    Caveat, Comparison, Counting, Direction, Failure, FeatureChange, Interaction, Metric, OneSided, Outcome, Results,
+    Row, Side, Unit, Verdict,
 };
 use crate::table::{Footnotes, Labels};
 use crate::text::{line, shortened};
-use crate::{numbers, revisions, summary};
+use crate::{extent, numbers, revisions, summary};
 
 /// A longer list of flags would bury the answer that it follows.
 const LONGEST_LIST: usize = 60;
@@ -111,7 +111,20 @@ fn findings(comparisons: &[Comparison], is_whole: bool) -> Option<String> {
         _ if gated == 0 => format!("{total} measured; no row has a budget."),
         _ => format!("All {total} are within budget."),
     };
-    Some(verdict + &saving)
+    // A gain is the news, where the doubt is about other rows.
+    Some(match (summary::best(comparisons), comparisons) {
+        (Some(best), [only]) if is_whole && unclear > 0 => format!(
+            "{} saves most on {}. Nothing is shown to be over budget, but {unclear} of {rows} could not be decided.",
+            flag(only),
+            best.in_brief()
+        ),
+        _ => verdict + &saving,
+    })
+}
+
+/// What the rows of an unfinished comparison say so far.
+pub fn rows_in_brief(comparison: &Comparison) -> String {
+    findings(std::slice::from_ref(comparison), false).unwrap_or_else(|| "No row has a budget.".into())
 }
 
 /// A row on one line, such as `parse: time +64% [+60%, +68%], over`.
@@ -167,7 +180,9 @@ pub(crate) fn of_each(results: &Results, items: impl Fn(&Comparison) -> Vec<Stri
 /// What the reader should do about the verdict.
 pub(crate) fn advice(results: &Results) -> &'static str {
     let unclear = summary::entries(&results.comparisons).filter(|entry| entry.row.verdict == Some(Verdict::Unclear));
-    let counts_serve = unclear.map(|entry| Counting::of(entry.row)).all(|counting| counting == Counting::Serves);
+    let (futile, open): (Vec<_>, Vec<_>) =
+        unclear.partition(|entry| Caveat::FUTILE.iter().any(|caveat| entry.row.has_caveat(caveat)));
+    let counts_serve = open.iter().all(|entry| Counting::of(entry.row) == Counting::Serves);
     match results.verdict {
         Outcome::Error if results.incomplete => {
             "These rows were finished or under way, and are kept. Run it again for a verdict."
@@ -175,6 +190,9 @@ pub(crate) fn advice(results: &Results) -> &'static str {
         Outcome::Within if results.run.bisection.is_some() => "To look for a smaller change, lower the budget.",
         Outcome::Error => "Mend what failed and run it again. Rows that were finished are kept.",
         Outcome::Over => "Reduce the cost, or raise the budget if the change is worth it.",
+        Outcome::Unclear if open.is_empty() && !futile.is_empty() => {
+            "Measuring for longer would not decide it. The rows' notes say what would."
+        }
         Outcome::Unclear if counts_serve => {
             "Measure for longer or on a quieter machine, or gate on an exact metric such as instructions."
         }
@@ -184,6 +202,9 @@ pub(crate) fn advice(results: &Results) -> &'static str {
         }
         Outcome::Within if results.comparisons.iter().all(|c| gated(c) == 0) => {
             "Give a metric a budget to get a verdict on it."
+        }
+        Outcome::Within if results.comparisons.iter().any(extent::is_untested) => {
+            "Add a benchmark that runs the changed code before you rely on this."
         }
         Outcome::Within => "It may ship, as far as these benchmarks can tell.",
     }
@@ -225,13 +246,15 @@ pub(crate) fn details(
     comparison: &Comparison,
     labels: &Labels<'_>,
     footnotes: &Footnotes<'_>,
-) -> [(&'static str, Vec<String>); 5] {
+) -> [(&'static str, Vec<String>); 7] {
     let findings = comparison.evidence.iter().flat_map(|evidence| {
         let label = labels.of(&evidence.target, &evidence.benchmark);
         evidence.findings.iter().map(move |finding| format!("{label}: {}", line(finding)))
     });
     [
+        ("The suite", extent::of(comparison)),
         ("Where it comes from", findings.collect()),
+        ("Changed functions that no traced benchmark runs", extent::unreached(comparison)),
         ("On one side only", one_sided(comparison)),
         ("Unavailable", unavailable(comparison)),
         ("The builds differ in", feature_changes(comparison)),

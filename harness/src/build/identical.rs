@@ -40,9 +40,9 @@ pub fn are(plan: &Plan, built: &Sides<Built>, executables: &Sides<Executable>) -
         }
         (off, on) => off == on,
     };
-    agree(&|_, executable| binary::digest(&executable.path)) && agree(&companions) && reads_the_same_files()
+    agree(&|_, executable| binary::run_time_digest(&executable.path)) && agree(&companions) && reads_the_same_files()
 }
 
 fn digest(path: &Path) -> anyhow::Result<u64> {
-    if path.is_dir() { binary::folder_digest(path) } else { binary::digest(path) }
+    if path.is_dir() { binary::folder_digest(path) } else { binary::run_time_digest(path) }
 }

@@ -48,7 +48,7 @@ use self::units::Units;
 pub use self::units::differences;
 use self::workspace::Workspace;
 use self::wrapper::Orders;
-use crate::executable::{Companions, Executable, Product, Role};
+use crate::executable::{Companions, Executable, Product, Project, Role};
 use crate::fault::Fault;
 use crate::home::Home;
 use crate::plan::{Build, Plan, Program, Source, Variant, Work};
@@ -79,6 +79,7 @@ pub struct Built {
     pub extension: Option<Extension>,
     /// The targets that were not built, by name.
     left_out: BTreeMap<String, LeftOut>,
+    project: Project,
     /// The files that the compiler read.
     sources: BTreeSet<PathBuf>,
     /// The variables that the compiler or a build script read.
@@ -182,7 +183,16 @@ impl<'a> Builder<'a> {
             self.built.insert(key.clone(), built);
         }
         let mut built = self.built[&key].clone();
+        built.project.root = match &built.checkout {
+            Some(tree) => tree.clone(),
+            None => revision::top(&plan.build.directory)
+                .ok()
+                .or(Some(built.project.root).filter(|root| root.is_absolute()))
+                .unwrap_or_else(|| plan.build.directory.clone()),
+        };
+        built.project.generated = built.own_folders.clone();
         for executable in &mut built.executables {
+            executable.project = built.project.clone();
             executable.set(strays::VARIABLE, &*strays::MARK);
             executable.pairs = if side == Side::Off { plan.criteria.pairs.clone() } else { Vec::new() };
             for (name, value) in &variant.env {
@@ -409,11 +419,12 @@ impl<'a> Builder<'a> {
         let variant = &variant;
         let cfgs: Vec<String> = variant.cfgs.iter().filter(|(_, on)| **on).map(|(cfg, _)| cfg.clone()).collect();
         let switched = (&cfgs, &variant.rustflags, &variant.cargo_config, variant.revision.is_some());
+        let with_lines = cfg!(target_os = "linux") && matches!(purpose, Purpose::Measuring | Purpose::CountingHeap);
         let folder = match purpose {
             Purpose::Timing => self.home.scratch()?,
-            Purpose::Measuring | Purpose::CountingHeap => {
-                self.home.cache(&format!("build-{}", digest::stable(&(probe::patch::version(), switched))))?
-            }
+            Purpose::Measuring | Purpose::CountingHeap => self
+                .home
+                .cache(&format!("build-{}", digest::stable(&(probe::patch::version(), with_lines, switched))))?,
             Purpose::Inspecting => self.home.cache(&format!("inspect-{}", digest::stable(&switched)))?,
         };
         // A revision without a lock file gets the working tree's versions, so that only the project differs.
@@ -424,7 +435,8 @@ impl<'a> Builder<'a> {
         let _lock_file = (!plan.build.locked).then(|| LockFile::guard(&workspace, kept)).transpose()?;
         let links = (purpose == Purpose::Measuring).then(|| self.home.scratch()).transpose()?;
         links.iter().try_for_each(|links| native::install(links))?;
-        let orders = Orders { cfgs, keep_unused: purpose == Purpose::Inspecting, links, ..Orders::default() };
+        let keep_unused = purpose == Purpose::Inspecting;
+        let orders = Orders { cfgs, keep_unused, with_lines, links, ..Orders::default() };
         let mut options = Build {
             directory: self
                 .locate(plan, variant, &plan.build.directory)

@@ -110,6 +110,7 @@ pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, l
     );
     let mut built =
         Built { folder: folder.to_owned(), links: cargo.orders.links.clone(), left_out, ..Built::default() };
+    built.project.root = cargo.workspace.root().to_owned();
 
     // Targets that require different features are built apart, since those features may not go together.
     // So is each that plain `cargo bench` would skip, after the others, since it is left out if it does not build.
@@ -159,6 +160,8 @@ pub fn build(cargo: &Cargo<'_>, variant: &Variant, work: &Work, folder: &Path, l
             built.executables.push(executable);
         }
         built.units.merge(messages.units());
+        let own = messages.linked().filter(|it| it.package_id.repr.starts_with("path+") && !it.target.is_bench());
+        built.project.crates.extend(own.map(|artifact| artifact.target.name.replace('-', "_")));
         let Sources { files, variables } = Sources::of(&messages, cargo.workspace.root());
         built.sources.extend(files);
         built.read_by_the_build.extend(variables);

@@ -1,6 +1,7 @@
 //! The rustc wrapper: flagcost itself, run by cargo for every crate, so that RUSTFLAGS is never touched.
 //!
-//! It records each crate's settings and how executables are linked, compiles harnesses with the probe, and adds a flag's `--cfg`.
+//! It records each crate's settings and how executables are linked, compiles harnesses with the probe, and adds
+//! a flag's `--cfg` and tables of lines.
 
 use std::ffi::OsString;
 use std::fs;
@@ -26,6 +27,8 @@ pub struct Orders {
     pub cfgs: Vec<String>,
     /// Generate code and debug information for everything in the project's own libraries, used or not.
     pub keep_unused: bool,
+    /// Give the project's own crates tables of their lines, which change no machine code.
+    pub with_lines: bool,
     /// The functions that stay calls in the workspace's crates, so that a link can wrap them.
     pub never_inlined: Vec<String>,
     /// Where the links of shared libraries are recorded.
@@ -78,9 +81,17 @@ pub fn main(orders: &str) -> Result<ExitCode> {
         call.variables.extend(environment.into_iter().map(|(name, value)| (name, value.into())));
     }
     // Cargo caps the lints of every crate but the user's own.
-    let is_own_library = stem.is_some() && !is_executable && call.value("--cap-lints").is_none();
-    if orders.keep_unused && is_own_library && kind.as_deref() != Some("proc-macro") {
+    let is_own = stem.is_some() && call.value("--cap-lints").is_none() && kind.as_deref() != Some("proc-macro");
+    if orders.keep_unused && is_own && !is_executable {
         call.add(["-Clink-dead-code"]);
+    }
+    let has_lines = compiler::settings(&call.arguments).iter().any(|setting| {
+        setting
+            .strip_prefix("-Cdebuginfo=")
+            .is_some_and(|level| !["0", "none", "line-directives-only"].contains(&level))
+    });
+    if orders.with_lines && is_own && !is_build_script && !has_lines {
+        call.add(["-Cdebuginfo=line-tables-only"]);
     }
 
     // A harness that cannot take the probe is compiled as it is, and its rows then say how it was measured.

@@ -77,6 +77,10 @@ fn join(whole: &mut Comparison, part: Comparison) {
     whole.rows.sort_by(|a, b| (&a.metric, &a.target, &a.benchmark).cmp(&(&b.metric, &b.target, &b.benchmark)));
     whole.evidence.extend(part.evidence);
     whole.code_size.extend(part.code_size);
+    match (&mut whole.coverage, part.coverage) {
+        (Some(coverage), Some(more)) => coverage.join(more),
+        (coverage, more) => *coverage = coverage.take().or(more),
+    }
     // Every shard lists all benchmarks, so all of them see the same one-sided ones and the same early failures.
     for alone in part.one_sided {
         match whole

@@ -263,9 +263,9 @@ impl Settings {
     }
 
     /// The same, for instructions.
-    fn callgrind(&self) -> Result<Callgrind, Vec<Observation>> {
+    fn callgrind(&self, randomiser: &Randomiser) -> Result<Callgrind, Vec<Observation>> {
         self.wants(&Metric::Instructions).then_some(()).ok_or(Vec::new())?;
-        Callgrind::new(&self.scratch).map_err(|unavailable| vec![*unavailable])
+        Callgrind::new(&self.scratch, &randomiser.sides).map_err(|unavailable| vec![*unavailable])
     }
 
     fn wants(&self, metric: &Metric) -> bool {

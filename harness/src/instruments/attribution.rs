@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use flagcost_reports::model::{Caveat, Evidence, Metric, Share, Sides};
 
 use super::heap::Sites;
+use super::profile::Profile;
 use crate::observation::Observation;
 
 /// An amount for each function, call stack, call site, section or crate.
@@ -16,6 +17,7 @@ const MOST_STACKS: usize = 80;
 /// A change counts as spread out if it is in this many functions, and the largest three make up less than this share.
 const SPREAD: (usize, f64) = (6, 0.6);
 
+const MOST_NAMED_LINES: usize = 3;
 const LONGEST_WHOLE_NAME: usize = 60;
 
 /// What criterion's `iter` methods are called in the evidence.
@@ -34,12 +36,13 @@ pub fn divided(amounts: &Amounts, divisor: f64) -> Amounts {
     amounts.iter().map(|(name, amount)| (name.clone(), amount / divisor)).collect()
 }
 
-/// `amounts` less `base`, without what that leaves at 0.
-pub fn less(amounts: &Amounts, base: &Amounts) -> Amounts {
-    let mut rest = amounts.clone();
-    base.iter().for_each(|(name, amount)| *rest.entry(name.clone()).or_default() -= amount);
-    rest.retain(|_, amount| *amount != 0.0);
-    rest
+/// The amounts of call `stacks`, by the function that each ends in.
+pub fn by_function(stacks: &Amounts) -> Amounts {
+    let mut functions = Amounts::new();
+    for (stack, amount) in stacks {
+        *functions.entry(stack.lines().last().unwrap_or_default().to_owned()).or_default() += amount;
+    }
+    functions
 }
 
 /// Both sides' amounts under each name.
@@ -73,26 +76,20 @@ pub fn signed(difference: f64) -> String {
 /// One launch's instructions. The `first` launch also gives the evidence.
 pub fn instructions(
     benchmark: &str,
-    stacks: &Sides<Amounts>,
+    profiles: Sides<Profile>,
     first: bool,
     one_codegen_unit: bool,
     on_side: &Sides<String>,
 ) -> Vec<Observation> {
     // Sums of fractions depend on their order, and an exact count must not.
-    let totals = stacks.map(|stacks| (total(stacks).max(0.0) * 1e4).round() / 1e4);
+    let totals = profiles.map(|profile| (profile.total().max(0.0) * 1e4).round() / 1e4);
     let mut observed = vec![Observation::count(benchmark, Metric::Instructions, totals)];
     if !first {
         return observed;
     }
-    let functions = all_changed(&stacks.map(|stacks| {
-        let mut functions = Amounts::new();
-        stacks.iter().for_each(|(stack, count)| {
-            *functions.entry(stack.lines().last().unwrap_or_default().to_owned()).or_default() += count
-        });
-        functions
-    }));
-    let mut stacks = matched(stacks);
-    observed.push(Observation::Stacks { benchmark: benchmark.to_owned(), stacks: stacks.clone() });
+    let stacks = profiles.map(Profile::by_stack);
+    let (functions, mut stacks) = (all_changed(&stacks.map(by_function)), matched(&stacks));
+    observed.push(Observation::Profiles { benchmark: benchmark.to_owned(), metric: Metric::Instructions, profiles });
     if functions.is_empty() {
         let same = |metric| Observation::caveat(Some(benchmark), Some(metric), Caveat::SameInstructions);
         observed.extend([Metric::Time, Metric::Instructions].map(same));
@@ -177,6 +174,19 @@ fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool, on
         sentences.push(format!("The change is spread over {count} functions, as when the compiler splits its work differently. Try --codegen-units 1."));
     }
     sentences
+}
+
+/// Says on which of the changed `lines` a change of `net` lies. They are of `metric`.
+pub fn line_sentence(lines: &[Share], net: f64, metric: &Metric, on_side: &Sides<String>) -> Option<String> {
+    let leading = lines.iter().filter(|line| line.difference() * net > 0.0).take(MOST_NAMED_LINES);
+    let named = leading.map(|line| {
+        let only = if line.off.is_none() { format!(", only {}", on_side.on) } else { String::new() };
+        let unit = if *metric == Metric::Time { " ns" } else { "" };
+        format!("{} ({}{unit}{only})", line.name, signed(line.difference()))
+    });
+    let named = named.collect::<Vec<_>>().join(", ");
+    (!named.is_empty())
+        .then(|| format!("By line, the {metric} {} most at {named}.", if net > 0.0 { "rose" } else { "fell" }))
 }
 
 /// The call sites whose allocated bytes changed, and those whose retained bytes did if these `have_risen`.

@@ -8,6 +8,7 @@ pub mod gpu;
 pub mod heap;
 pub mod memory;
 pub mod printed;
+pub mod profile;
 pub mod repeat;
 pub mod sampling;
 pub mod sizes;

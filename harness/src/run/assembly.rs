@@ -29,6 +29,7 @@ pub fn assemble(base: &Comparison, criteria: &Criteria, targets: &[Target], alph
         comparison.warnings.extend(record.warnings.iter().cloned());
         comparison.code_size.extend(record.code_size.iter().cloned());
         let evidence = inventory.ours.iter().filter_map(|benchmark| record.evidence.get(benchmark));
+        let evidence = evidence.filter(|evidence| !evidence.is_empty());
         comparison.evidence.extend(evidence.map(|evidence| Evidence { target: name.clone(), ..evidence.clone() }));
         comparison.one_sided.extend(inventory.one_sided.iter().map(|alone| {
             match samples.one_sided_time(&alone.benchmark) {

@@ -7,11 +7,13 @@ use anyhow::Result;
 use flagcost_reports::model::{Comparison, Metric, Row, Side, Sides, Stage};
 
 use super::assembly::{all_rows, assemble};
+use super::coverage::Tally;
 use super::listing::pairs;
 use super::target::Target;
-use super::{Context, explain, settle, statics};
+use super::{Context, explain, places, settle, statics};
 use crate::build::{self, Built, UntestedCfg, reach};
 use crate::fault::{Fault, OnSide};
+use crate::instruments::profile::Code;
 use crate::plan::Plan;
 use crate::progress;
 
@@ -26,6 +28,7 @@ pub fn compare(context: &mut Context<'_>, plan: &Plan, index: usize) -> Result<(
         flag: plan.name.clone(),
         sides: Sides::new(|side| plan.sides[side].describe(&plan.sides[side.other()])),
         labels: plan.labels(),
+        named_metrics: plan.criteria.metrics.named.iter().cloned().collect(),
         revision: plan.sides.on.revision.clone(),
         ..Comparison::default()
     };
@@ -58,6 +61,9 @@ pub(super) struct Underway<'a> {
 impl Underway<'_> {
     fn run(&mut self, context: &mut Context<'_>) -> Result<Stage> {
         let plan = self.plan;
+        let has_sizes = statics::SIZES.iter().any(|metric| statics::is_built_for(plan, metric));
+        let steps = &["first runs", "counts", "timing", "builds for sizes"][..3 + usize::from(has_sizes)];
+        progress::ahead(steps);
         let Some(built) = self.build(context)? else {
             let note = "The flag or its package is new, so the earlier revision has nothing to compare with.";
             self.base.notes.push(note.into());
@@ -73,6 +79,7 @@ impl Underway<'_> {
             statics::measure(context, subject, metrics).map(|target| targets.push(target))
         };
 
+        progress::ahead(&steps[1..]);
         let started = Instant::now();
         if plan.criteria.metrics.need_running() {
             self.complete_revisions(context, &built)?;
@@ -90,18 +97,24 @@ impl Underway<'_> {
         let listing = started.elapsed();
         // Its row has an interval, and so must have its share of the false alarms before others settle on theirs.
         measure_statics(context, &mut self.targets, &[Metric::BuildTime])?;
+        progress::ahead(&steps[2..]);
         let started = Instant::now();
         for target in self.targets.iter_mut().filter(|target| target.harness.is_some()) {
             progress::stage(&format!("preparing and counting {}", target.name));
             target.prepare()?;
         }
         process::system::release_memory();
+        progress::ahead(&steps[3..]);
         self.time(context)?;
         self.explain(context)?;
         self.base.measuring_seconds = (listing + started.elapsed()).as_secs_f64();
         // These may take builds of their own, which a mistake or a reader of the times should not have to wait for.
         self.save(context, Stage::Unfinished)?;
-        measure_statics(context, &mut self.targets, &[Metric::CodeSize, Metric::TypeSize])?;
+        progress::ahead(&[]);
+        if let Some(so_far) = context.folder.results.comparisons.last().filter(|it| has_sizes && it.overall.is_some()) {
+            progress::say(&format!("before sizes: {}", flagcost_reports::rows_in_brief(so_far)));
+        }
+        measure_statics(context, &mut self.targets, &statics::SIZES)?;
         Ok(Stage::Finished)
     }
 
@@ -174,12 +187,17 @@ impl Underway<'_> {
         }
         self.save(context, Stage::Unfinished)?;
         progress::stage("explaining the changes");
+        let (mut tally, on_side) = (Tally::default(), Sides::new(|side| self.base.on_side(side)));
         for target in &mut self.targets {
             explain::explain(target, &rows)?;
-            for (benchmark, stacks) in std::mem::take(&mut target.record.stacks) {
-                context.folder.add_stacks(&self.plan.name, &benchmark, &stacks)?;
-            }
+            let Some(sides) = target.runner.as_mut().and_then(|runner| runner.sides()) else { continue };
+            let code = sides.map(Code::of);
+            let rows: Vec<&Row> = rows.iter().filter(|row| row.target == target.name).collect();
+            tally.add(target, &rows, &code);
+            places::add_lines(&mut target.record, &rows, &code, &on_side);
+            places::save_profiles(&mut target.record, &mut context.folder, &self.plan.name)?;
         }
+        self.base.coverage = tally.finish();
         Ok(())
     }
 

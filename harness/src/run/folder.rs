@@ -1,15 +1,16 @@
-//! A run's folder, kept up to date as the run goes: results, reports, raw samples, folded stacks and logs.
+//! A run's folder, kept up to date as the run goes: results, reports, raw samples, profiles and logs.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
-use flagcost_reports::model::{Comparison, FORMAT, Outcome, Results, Run, RunKind, Share, Side};
+use flagcost_reports::model::{Comparison, FORMAT, Metric, Outcome, Results, Run, RunKind, Share, Side, Sides};
 use flagcost_reports::write_atomically;
 use serde::{Deserialize, Serialize};
 
 use super::samples::Saved;
 use super::target::Target;
+use crate::instruments::profile::{Profile, pprof};
 use crate::secrets;
 use judge::gate;
 
@@ -22,6 +23,7 @@ pub struct Part {
 
 pub const SAMPLES: Part = Part { folder: "samples", ending: "jsonl" };
 const STACKS: Part = Part { folder: "stacks", ending: "folded" };
+const PROFILES: Part = Part { folder: "profiles", ending: "pprof" };
 const LOGS: Part = Part { folder: "logs", ending: "log" };
 
 pub struct Folder {
@@ -76,7 +78,7 @@ impl Part {
 impl Folder {
     /// Saves `results` at once, so that those of an earlier run cannot be taken for this one's.
     pub fn new(path: PathBuf, results: Results) -> Result<Folder> {
-        for part in [SAMPLES, STACKS, LOGS] {
+        for part in [SAMPLES, STACKS, PROFILES, LOGS] {
             let files =
                 std::fs::read_dir(path.join(part.folder)).into_iter().flatten().flatten().map(|entry| entry.path());
             files.filter(|file| part.holds(file)).for_each(|file| drop(std::fs::remove_file(file)));
@@ -92,7 +94,7 @@ impl Folder {
         Ok(flagcost_reports::save(&self.path, &secrets::masked_in(gate::decide(self.results.clone()))?)?)
     }
 
-    fn add(&mut self, Part { folder, ending }: Part, about: &str, contents: &str) -> Result<()> {
+    fn add(&mut self, Part { folder, ending }: Part, about: &str, contents: impl AsRef<[u8]>) -> Result<()> {
         self.files += 1;
         let about: String = secrets::masked(about)
             .chars()
@@ -100,7 +102,7 @@ impl Folder {
             .map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' })
             .collect();
         let path = self.path.join(folder).join(format!("flagcost-{:06}-{about}.{ending}", self.files));
-        Ok(write_atomically(&path, contents.as_bytes())?)
+        Ok(write_atomically(&path, contents.as_ref())?)
     }
 
     /// Takes the samples of `target` that are not saved yet.
@@ -123,11 +125,15 @@ impl Folder {
             let [off, on] = [stack.off, stack.on].map(|count| count.unwrap_or(0.0).max(0.0).round());
             format!("{} {off} {on}\n", stack.name.replace(';', ",").replace('\n', ";"))
         };
-        self.add(STACKS, &format!("{flag}-{benchmark}"), &stacks.iter().map(line).collect::<String>())
+        self.add(STACKS, &format!("{flag}-{benchmark}"), stacks.iter().map(line).collect::<String>())
+    }
+
+    pub fn add_profiles(&mut self, about: &str, metric: &Metric, profiles: &Sides<Profile>) -> Result<()> {
+        self.add(PROFILES, &format!("{metric}-{about}"), pprof::encode(profiles.map(|it| &it.stacks), metric))
     }
 
     pub fn add_log(&mut self, flag: &str, side: Side, log: &str) -> Result<()> {
-        self.add(LOGS, &format!("{flag}-build-{side}"), &secrets::masked(log))
+        self.add(LOGS, &format!("{flag}-build-{side}"), secrets::masked(log))
     }
 
     /// Puts the results through the gate, and saves them with their reports.

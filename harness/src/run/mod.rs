@@ -3,11 +3,13 @@
 mod advice;
 mod assembly;
 pub mod comparison;
+mod coverage;
 mod explain;
 pub mod folder;
 mod inventory;
 pub mod listing;
 mod pending;
+mod places;
 mod record;
 mod requirements;
 mod round;

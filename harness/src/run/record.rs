@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use flagcost_reports::model::{Caveat, CodeSize, Evidence, Failure, Metric, Share, Sides};
+use flagcost_reports::model::{Caveat, CodeSize, Evidence, Failure, Metric, Sides};
 
+use crate::instruments::profile::Profile;
 use crate::observation::{Concurrency, Label, Observation};
 
 /// A benchmark's name. `None` stands for all of them.
@@ -24,8 +25,8 @@ pub struct Record {
     pub other_work: Option<String>,
     pub concurrent: HashMap<String, Concurrency>,
     pub evidence: HashMap<String, Evidence>,
-    /// Every call stack's instructions, by benchmark, until they are saved.
-    pub stacks: Vec<(String, Vec<Share>)>,
+    /// By benchmark and metric, until they are explained and saved.
+    pub profiles: BTreeMap<(String, Metric), Sides<Profile>>,
     pub code_size: Vec<CodeSize>,
 }
 
@@ -95,7 +96,9 @@ impl Record {
                 evidence.threads = more.threads.or(evidence.threads);
                 evidence.figures.extend(more.figures);
             }
-            Observation::Stacks { benchmark, stacks } => self.stacks.push((benchmark, stacks)),
+            Observation::Profiles { benchmark, metric, profiles } => {
+                _ = self.profiles.insert((benchmark, metric), profiles)
+            }
             Observation::CodeSize(breakdown) => self.code_size.push(breakdown),
         }
     }

@@ -16,6 +16,17 @@ const TARGET: &str = "build";
 /// Clean builds are slow, so there are few: enough for an interval, with each side first in half of them.
 const BUILD_PAIRS: usize = 6;
 
+pub const SIZES: [Metric; 2] = [Metric::CodeSize, Metric::TypeSize];
+
+fn are_two_builds(plan: &Plan) -> bool {
+    plan.sides.off.at_build_time() != plan.sides.on.at_build_time()
+}
+
+/// Whether cargo will make builds for `metric`.
+pub fn is_built_for(plan: &Plan, metric: &Metric) -> bool {
+    plan.criteria.metrics.wants(metric) && build::uses_cargo(plan) && are_two_builds(plan)
+}
+
 /// What they are measured on.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
@@ -34,8 +45,7 @@ pub fn measure(context: &mut Context<'_>, subject: Subject<'_>, metrics: &[Metri
     for metric in metrics.iter().filter(|metric| criteria.metrics.wants(metric)).cloned() {
         // By default they are measured only where they could differ.
         let is_known = build::uses_cargo(plan) || (metric == Metric::CodeSize && !subject.run().on.products.is_empty());
-        let could_differ = is_known && plan.sides.off.at_build_time() != plan.sides.on.at_build_time();
-        if !(could_differ || criteria.metrics.named.contains(&metric)) {
+        if !((is_known && are_two_builds(plan)) || criteria.metrics.named.contains(&metric)) {
             continue;
         }
         if is_ours {

@@ -1,51 +1,61 @@
-//! The part of the page that says where a change comes from: functions, call sites, memory and code size.
+//! The part of the page that says where a change comes from: lines, functions, call sites, memory and code size.
 
 use maud::{Markup, html};
 
-use super::{flame, plots};
-use crate::model::{Comparison, Evidence, Share, Unit};
-use crate::numbers;
+use super::{flame, listing, plots};
+use crate::model::{Comparison, Evidence, Metric, Share, Unit, Verdict};
 use crate::table::Labels;
 use crate::text::line;
+use crate::{numbers, summary, words};
 
 const MOST_SHARES: usize = 12;
 /// Flame graphs are the heaviest part of the page. The folded stacks of the rest are in the run's folder.
 const MOST_FLAME_GRAPHS: usize = 100;
 
 pub(super) fn evidence(comparison: &Comparison) -> Markup {
-    let labels = Labels::new(&comparison.rows);
+    let (labels, sides) = (Labels::new(&comparison.rows), &words::side_labels(comparison));
+    // The one that the headline is about comes first.
+    let worst = summary::worst(std::slice::from_ref(comparison), Verdict::Over).and_then(|entry| entry.evidence());
+    let mut all: Vec<&Evidence> = comparison.evidence.iter().collect();
+    all.sort_by_key(|it| !worst.is_some_and(|worst| std::ptr::eq(worst, *it)));
     html! {
-        @if !comparison.evidence.is_empty() { h3 { "Where it comes from" } }
-        @for (index, evidence) in comparison.evidence.iter().enumerate() {
+        @if !all.is_empty() { h3 { "Where it comes from" } }
+        @for (index, evidence) in all.into_iter().enumerate() {
             details.card open[index == 0] {
                 summary {
                     (labels.of(&evidence.target, &evidence.benchmark))
                     @if let Some(finding) = evidence.findings.first() { small { (line(finding)) } }
                 }
-                div.more { (benchmark(evidence, index < MOST_FLAME_GRAPHS)) }
+                div.more { (benchmark(evidence, sides, index < MOST_FLAME_GRAPHS)) }
             }
         }
     }
 }
 
-fn benchmark(evidence: &Evidence, with_flame_graph: bool) -> Markup {
+fn benchmark(evidence: &Evidence, sides: &[String; 2], with_flame_graph: bool) -> Markup {
+    let is_sampled = evidence.lines_metric == Some(Metric::Time);
+    let (by_line, unit) =
+        if is_sampled { ("Sampled time by line", Unit::Nanoseconds) } else { ("Instructions by line", Unit::Count) };
     html! {
         @for finding in evidence.findings.iter().skip(1) { p { (line(finding)) } }
-        (shares("Instructions by function", &evidence.functions, &Unit::Count))
-        @if with_flame_graph && !evidence.stacks.is_empty() { (flame::graph(&evidence.stacks)) }
-        (shares("Sampled time by function", &evidence.sampled, &Unit::Nanoseconds))
-        (shares("Allocated bytes by call site", &evidence.allocation_sites, &Unit::Bytes))
-        (shares("Retained bytes by call site", &evidence.retained_sites, &Unit::Bytes))
+        @if let Some(excerpt) = &evidence.excerpt { (listing::excerpt(excerpt, sides, &unit)) }
+        (shares(by_line, sides, &evidence.lines, &unit))
+        (shares("Instructions by function", sides, &evidence.functions, &Unit::Count))
+        @if with_flame_graph && !evidence.stacks.is_empty() { (flame::graph(&evidence.stacks, sides)) }
+        (shares("Sampled time by function", sides, &evidence.sampled, &Unit::Nanoseconds))
+        (shares("Allocated bytes by call site", sides, &evidence.allocation_sites, &Unit::Bytes))
+        (shares("Retained bytes by call site", sides, &evidence.retained_sites, &Unit::Bytes))
         @for course in &evidence.figures {
-            figure { figcaption { (line(&course.name)) ", over one run " i.key.off {} "off " i.key.on {} "on" } (plots::course(course)) }
+            figure { figcaption { (line(&course.name)) ", over one run " i.key.off {} (sides[0]) " " i.key.on {} (sides[1]) } (plots::course(course)) }
         }
         @if let Some(memory) = &evidence.memory {
-            figure { figcaption { "Resident memory over time " i.key.off {} "off " i.key.on {} "on" } (plots::memory(memory)) }
+            figure { figcaption { "Resident memory over time " i.key.off {} (sides[0]) " " i.key.on {} (sides[1]) } (plots::memory(memory)) }
         }
     }
 }
 
 pub(super) fn code_size(comparison: &Comparison) -> Markup {
+    let sides = &words::side_labels(comparison);
     html! {
         @if !comparison.code_size.is_empty() { h3 { "Where the code size changed" } }
         @for size in &comparison.code_size {
@@ -56,21 +66,21 @@ pub(super) fn code_size(comparison: &Comparison) -> Markup {
                 }
                 div.more {
                     @if !size.added_crates.is_empty() { p { "The flag adds these crates: " (line(&size.added_crates.join(", "))) "." } }
-                    (shares("By section", &size.sections, &Unit::Bytes))
-                    (shares("By crate", &size.crates, &Unit::Bytes))
-                    (shares("By function", &size.functions, &Unit::Bytes))
+                    (shares("By section", sides, &size.sections, &Unit::Bytes))
+                    (shares("By crate", sides, &size.crates, &Unit::Bytes))
+                    (shares("By function", sides, &size.functions, &Unit::Bytes))
                 }
             }
         }
     }
 }
 
-fn shares(heading: &str, shares: &[Share], unit: &Unit) -> Markup {
+fn shares(heading: &str, sides: &[String; 2], shares: &[Share], unit: &Unit) -> Markup {
     let amount = |value: Option<f64>| value.map_or("absent".to_owned(), |value| numbers::amount(unit, value));
     html! {
         @if !shares.is_empty() {
             table.shares {
-                tr { th { (heading) } th { "off" } th { "on" } th { "difference" } }
+                tr { th { (heading) } th { (sides[0]) } th { (sides[1]) } th { "difference" } }
                 @for share in shares.iter().take(MOST_SHARES) {
                     tr {
                         td { code { (line(&share.name)) } }

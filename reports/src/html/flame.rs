@@ -44,7 +44,8 @@ impl Frame<'_> {
     }
 }
 
-pub(super) fn graph(stacks: &[Share]) -> Markup {
+pub(super) fn graph(stacks: &[Share], sides: &[String; 2]) -> Markup {
+    let [only_off, only_on] = sides.each_ref().map(|side| format!("only {side}"));
     let mut root = Frame::default();
     let mut total = 0.0;
     for stack in stacks {
@@ -62,7 +63,7 @@ pub(super) fn graph(stacks: &[Share]) -> Markup {
         figure {
             figcaption {
                 "Instructions by call stack, callers on top "
-                @for (class, meaning) in [("grew", "more"), ("shrank", "fewer"), ("new", "only on"), ("gone", "only off")] {
+                @for (class, meaning) in [("grew", "more"), ("shrank", "fewer"), ("new", &only_on), ("gone", &only_off)] {
                     span { i class={ "key " (class) } {} (meaning) } " "
                 }
             }

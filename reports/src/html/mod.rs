@@ -5,6 +5,7 @@
 mod evidence;
 mod flame;
 mod forest;
+mod listing;
 mod overview;
 mod plots;
 
@@ -12,7 +13,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::model::{Comparison, Outcome, Results, Run};
 use crate::text::{line, lines};
-use crate::words;
+use crate::{extent, words};
 
 /// The report as one self-contained HTML page.
 pub fn html(results: &Results) -> String {
@@ -33,13 +34,17 @@ pub fn html(results: &Results) -> String {
                 header class={ "verdict " (results.verdict) } {
                     p.brand { "flagcost " (badge(results.verdict)) }
                     h1 { (headline) }
+                    @for sentence in extent::sentences(results) { p { (sentence) } }
                     p { (words::advice(results)) }
                 }
                 @for error in &results.errors { pre.alert { (lines(error)) } }
                 (overview::overview(results))
                 @for (index, comparison) in words::worst_first(results).into_iter().enumerate() {
                     section id={ "comparison-" (index) } {
-                        @if several { h2 { (badge(comparison.verdict)) " " (words::comparison_headline(comparison)) } }
+                        @if several {
+                            h2 { (badge(comparison.verdict)) " " (words::comparison_headline(comparison)) }
+                            @for sentence in extent::of(comparison) { p { (sentence) } }
+                        }
                         (self::comparison(comparison))
                     }
                 }
@@ -71,6 +76,7 @@ fn comparison(comparison: &Comparison) -> Markup {
         (forest::forests(comparison))
         (evidence::evidence(comparison))
         (evidence::code_size(comparison))
+        (list("Changed functions that no traced benchmark runs", extent::unreached(comparison)))
         (list("On one side only", words::one_sided(comparison)))
         (list("Unavailable", words::unavailable(comparison)))
         (list("The builds differ in", words::feature_changes(comparison)))

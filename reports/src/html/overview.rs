@@ -13,7 +13,7 @@ use crate::table::{self, Labels, Ranking};
 use crate::text::line;
 use crate::{numbers, prices, revisions, words};
 
-const ROOM: Room = Room([25, 10, 6, 6, 4]);
+const ROOM: Room = Room([25, 10, 6, 6, 2, 4]);
 /// A table of more columns would not fit the page, so each of its lines is written as a block, as on a phone.
 const MOST_COLUMNS: usize = 11;
 /// Cells beyond this many would make the page heavy, and every row is in its own comparison anyway.
@@ -31,7 +31,7 @@ pub(super) fn overview(results: &Results) -> Markup {
         (trends(results))
         @if !summary.shown.is_empty() {
             details.card open {
-                summary { "What changed" small.count { "worst first" } }
+                summary { "What it costs" small.count { "worst first" } }
                 (grid(&summary.grid(None)))
                 @if let Some(rest) = &summary.rest { p.legend { (rest) } }
             }

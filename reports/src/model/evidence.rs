@@ -3,7 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Sides, Unit};
+use super::{Metric, Sides, Unit};
+
+/// Instructions place a change in time only if they moved the same way by this share of it.
+pub const PLACES_TIME: f64 = 0.25;
 
 /// Where one benchmark's change comes from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,6 +18,13 @@ pub struct Evidence {
     pub benchmark: String,
     /// What the evidence says, in sentences.
     pub findings: Vec<String>,
+    /// The project's lines whose cost an iteration changed, largest change first. A name is `FILE:LINE`, followed by
+    /// ` (removed)` for a line that only the base has.
+    pub lines: Vec<Share>,
+    /// What `lines` are in: `instructions`, or `time` by sampling.
+    pub lines_metric: Option<Metric>,
+    /// The source and the machine code at the line that moved furthest the way that the benchmark did.
+    pub excerpt: Option<Excerpt>,
     /// Instructions an iteration in the functions that changed, largest change first.
     pub functions: Vec<Share>,
     /// Instructions an iteration in the largest call stacks. A name is frames joined by newlines, outermost first.
@@ -31,6 +41,44 @@ pub struct Evidence {
     pub threads: Option<Sides<Threads>>,
     /// The figures that a program prints more than once.
     pub figures: Vec<Course>,
+}
+
+/// One line in its surroundings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Excerpt {
+    /// Its name in `lines`.
+    pub name: String,
+    /// It and its neighbours.
+    pub source: Vec<Listed>,
+    /// The instructions that ran around it on each side. Empty without `objdump`.
+    pub machine_code: Sides<Vec<Listed>>,
+}
+
+/// A line of source, or an instruction.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Listed {
+    /// The line's number, or the instruction's offset in its function.
+    pub place: u64,
+    /// What it says.
+    pub text: String,
+    /// Whether it is the excerpt's line, or was compiled from that.
+    pub is_marked: bool,
+    /// An instruction's cost an iteration, in the unit of `lines`.
+    pub cost: Option<f64>,
+}
+
+/// Which benchmarks run the machine code that differs between the sides.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Coverage {
+    /// The benchmarks that run some of it.
+    pub reaching: Vec<String>,
+    /// Those that run none of it.
+    pub missing: Vec<String>,
+    /// Those whose instructions were not counted, so that it is not known.
+    pub untraced: Vec<String>,
+    /// The project's functions that differ, and that no traced benchmark runs.
+    pub unreached_functions: Vec<String>,
 }
 
 /// The threads of a program and its children, in one run.
@@ -56,7 +104,7 @@ pub struct Course {
 /// One named part of a total. A side that lacks the part has null.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Share {
-    /// The function, call site, section or crate.
+    /// The line, function, call site, section or crate.
     pub name: String,
     /// Its amount with the flag off.
     pub off: Option<f64>,
@@ -81,6 +129,23 @@ pub struct CodeSize {
     pub functions: Vec<Share>,
     /// The crates that only the build with the flag on compiles.
     pub added_crates: Vec<String>,
+}
+
+impl Evidence {
+    /// Whether it holds nothing but its names.
+    pub fn is_empty(&self) -> bool {
+        *self == Evidence { target: self.target.clone(), benchmark: self.benchmark.clone(), ..Evidence::default() }
+    }
+}
+
+impl Coverage {
+    /// Adds that of a shard with other benchmarks.
+    pub fn join(&mut self, other: Coverage) {
+        self.reaching.extend(other.reaching);
+        self.missing.extend(other.missing);
+        self.untraced.extend(other.untraced);
+        self.unreached_functions.retain(|function| other.unreached_functions.contains(function));
+    }
 }
 
 impl Share {

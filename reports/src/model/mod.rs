@@ -12,7 +12,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use caveat::{Caveat, Counting, NoTurns};
-pub use evidence::{CodeSize, Course, Evidence, MemoryOverTime, Share, Threads};
+pub use evidence::{
+    CodeSize, Course, Coverage, Evidence, Excerpt, Listed, MemoryOverTime, PLACES_TIME, Share, Threads,
+};
 pub use expected::{Expected, ExpectedBudget, ExpectedRows, Stage};
 pub use metric::{Better, Description, Extent, Instrument, Metric, Noise, Unit};
 pub use proof::{Claim, Proof};
@@ -114,6 +116,26 @@ pub struct Comparison {
     /// The evidence for each executable that was run.
     #[serde(default)]
     pub proofs: Vec<Proof>,
+    /// The geometric mean of its times. Null where it has none.
+    #[serde(default)]
+    pub overall: Option<Overall>,
+    /// Null where no function is known to differ, or nothing was traced.
+    #[serde(default)]
+    pub coverage: Option<Coverage>,
+    /// The metrics that were asked for by name, or given a budget.
+    #[serde(default)]
+    pub named_metrics: Vec<Metric>,
+}
+
+/// One figure for a suite. It has no budget.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Overall {
+    /// The geometric mean of `on / off`, less 1.
+    pub change: f64,
+    /// The same mean of the rows' bounds. Null if a row has none.
+    pub interval: Option<[f64; 2]>,
+    /// How many rows it is of.
+    pub rows: usize,
 }
 
 /// The project with the flag off, or on.

@@ -72,6 +72,7 @@ fn judge(comparison: &mut Comparison, is_whole: bool) {
     let missing = missing(comparison, is_whole);
     add_new(&mut comparison.failed, missing);
     comparison.verdict = outcome(comparison);
+    comparison.overall = crate::overall::overall(&comparison.rows);
 }
 
 /// Adds those of `more` that `list` does not have yet.

@@ -9,6 +9,7 @@ mod estimate;
 pub mod gate;
 pub mod ladder;
 mod method;
+mod overall;
 mod series;
 #[cfg(test)]
 mod simulations;

@@ -65,6 +65,7 @@ pub enum Activity {
 }
 
 /// A file in a process's memory.
+#[derive(PartialEq)]
 pub struct Mapping {
     /// Its addresses.
     pub range: Range<u64>,

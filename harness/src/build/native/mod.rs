@@ -25,6 +25,8 @@ const LTO_FOLDER: &str = "FLAGCOST_LTO";
 const SEARCH_PATH: &str = "COMPILER_PATH";
 /// Only a function or a static with a section of its own can be moved.
 const SECTIONS: [&str; 2] = ["-ffunction-sections", "-fdata-sections"];
+/// Tables of lines, which change no machine code. Any assembler and any Valgrind reads this version.
+const LINES: [&str; 2] = ["-gdwarf-4", "-g1"];
 
 #[derive(Clone, Copy)]
 enum Tool {
@@ -72,7 +74,9 @@ pub fn record_in(folder: &Path, environment: &mut Environment) {
     };
     add(SEARCH_PATH, search, ":");
     // clang has no compiler proper to stand in for, and takes options this way.
-    add("CCC_OVERRIDE_OPTIONS", format!("# ^{}", SECTIONS.join(" ^")).into(), " ");
+    // Each goes to the front, so that the project's own options win.
+    let options: Vec<&str> = SECTIONS.into_iter().chain(LINES).rev().collect();
+    add("CCC_OVERRIDE_OPTIONS", format!("# ^{}", options.join(" ^")).into(), " ");
     environment.insert(VARIABLE.into(), folder.into());
 }
 
@@ -116,7 +120,12 @@ fn run(name: &str, tool: Tool, folder: &Path) -> Result<ExitCode> {
     let mut real = Command::new(real(name, &others).with_context(|| format!("cannot find `{name}`; install it"))?);
     real.args(std::env::args_os().skip(1)).env(SEARCH_PATH, others);
     let status = match tool {
-        Tool::Compiler => real.args(SECTIONS).status()?,
+        Tool::Compiler => {
+            // Under LTO, gcc would keep the tables in objects of their own, which only its own link joins.
+            let decides = |word: &str| word == "-E" || word.starts_with("-g") || word.starts_with("-flto");
+            let takes_lines = !real.get_args().any(|word| word.to_str().is_some_and(decides));
+            real.args(SECTIONS).args(LINES.iter().filter(|_| takes_lines)).status()?
+        }
         Tool::Linker => link(real, folder)?,
         Tool::LtoCompiler => compile_at_link_time(real)?,
     };

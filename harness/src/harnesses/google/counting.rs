@@ -114,7 +114,7 @@ impl Google {
     }
 
     fn count_instructions(&self, benchmarks: &[String]) -> Result<Vec<Observation>> {
-        let callgrind = match self.settings.callgrind() {
+        let callgrind = match self.settings.callgrind(&self.randomiser) {
             Ok(callgrind) => callgrind,
             Err(instead) => return Ok(instead),
         };
@@ -125,21 +125,21 @@ impl Google {
         let plain = self.randomiser.for_counting()?;
         let order = Order { patience: self.settings.criteria.timeout * callgrind::SLOWDOWN, ..Order::default() };
         let count = |name: &str, is_first| {
-            let stacks = Sides::try_new(|side| {
+            let profiles = Sides::try_new(|side| {
                 let counted = self.counted(
-                    &callgrind.around(&plain[side], side, Reach::Thread),
+                    &callgrind.around(&plain[side], side, Reach::Thread, is_first),
                     side,
                     name,
                     &order,
                     self.iterations(name),
                 );
                 // What a failed launch has left must not join the next one's count.
-                let stacks = callgrind.take_all(side);
-                counted.and_then(|iterations| Ok(attribution::divided(&stacks?, iterations))).on_side(side)
+                let profile = callgrind.take_all(side);
+                counted.and_then(|iterations| Ok(profile?.each(iterations))).on_side(side)
             })?;
             Ok(attribution::instructions(
                 name,
-                &stacks,
+                profiles,
                 is_first,
                 self.settings.one_codegen_unit,
                 &self.settings.on_side,

@@ -12,8 +12,9 @@ use super::session::Sessions;
 use super::session::Start;
 use super::survey::Surveyed;
 use crate::executable::Role;
-use crate::instruments::attribution::{self, Amounts};
+use crate::instruments::attribution;
 use crate::instruments::callgrind::{self, Callgrind, Reach, SLOWEST_ITERATION};
+use crate::instruments::profile::{Code, Profile};
 use crate::instruments::repeat::{self, round_down};
 use crate::instruments::sampling::{self, Sampler};
 use crate::observation::{Block, Observation};
@@ -70,7 +71,7 @@ fn partial(name: &str, metrics: impl IntoIterator<Item = Metric>, is_partial: bo
 
 impl Probed {
     pub(super) fn count_instructions(&self, benchmarks: &[String]) -> Result<Vec<Observation>> {
-        let callgrind = match self.settings.callgrind() {
+        let callgrind = match self.settings.callgrind(&self.randomiser) {
             Ok(callgrind) => callgrind,
             Err(instead) => return Ok(instead),
         };
@@ -85,17 +86,17 @@ impl Probed {
         let start = Start::plain(self.settings.criteria.timeout * callgrind::SLOWDOWN);
         let mut observed = Vec::new();
         for (benchmarks, reach) in [(single, Reach::Process), (parents, Reach::Descendants)] {
-            let sides = Sides::new(|side| callgrind.around(&plain[side], side, reach));
-            let route = Route { sides: &sides, order: &Side::BOTH, start, deadline: None };
             observed.extend(repeat::until_settled(&benchmarks, &self.settings.criteria, |launch, open| {
+                let sides = Sides::new(|side| callgrind.around(&plain[side], side, reach, launch == 0));
+                let route = Route { sides: &sides, order: &Side::BOTH, start, deadline: None };
                 let (mut observed, faults) =
                     self.registry.walk_unless_sporadic(route, open, |pair, name| {
                         warm_up(pair, &self.registry.get(name))?;
                         let (surveyed, elsewhere) = (self.registry.get(name), Elsewhere::now(pair));
-                        let stacks = instructions(pair, &surveyed, &callgrind, reach)?;
+                        let profiles = instructions(pair, &surveyed, &callgrind, reach)?;
                         let mut observed = attribution::instructions(
                             name,
-                            &stacks,
+                            profiles,
                             launch == 0,
                             self.settings.one_codegen_unit,
                             &self.settings.on_side,
@@ -119,11 +120,12 @@ impl Probed {
     }
 
     pub(super) fn sample_time(&mut self, benchmarks: &[String]) -> Result<Vec<Observation>> {
+        let code = self.randomiser.sides.map(Code::of);
         let draw = self.randomiser.draw(Block(0))?;
         let route = Route { sides: &draw.sides, order: &Side::BOTH, start: self.start(draw.heap_seed), deadline: None };
         let (mut observed, faults) = self.registry.walk_unless_sporadic(route, benchmarks, |pair, name| {
             let iterations = longest_batch(&self.registry.get(name)).max(1.0) as u64;
-            let mut samplers =
+            let samplers =
                 Sides::try_new(|side| pair[side].batch(Mode::Time, 1).and_then(|_| Sampler::attach(pair[side].pid())))?;
             let mut turns =
                 Interleaver::start(pair, Side::Off, self.paces.get(name).is_some_and(|pace| pace.threaded))?;
@@ -131,42 +133,42 @@ impl Probed {
             for side in Side::BOTH.into_iter().cycle().take(2 * SAMPLED_PAIRS) {
                 let batch = turns.batch(side, Mode::Time, iterations)?;
                 wall[side] += batch.wall.saturating_sub(batch.lost) as f64;
-                samplers[side].collect();
             }
-            Ok(Vec::from_iter(sampling::changes(name, &samplers, wall, (iterations * SAMPLED_PAIRS as u64) as f64)))
+            let hits = Sides { off: samplers.off.finish(), on: samplers.on.finish() };
+            Ok(sampling::observe(name, &hits, &code, wall, (iterations * SAMPLED_PAIRS as u64) as f64))
         })?;
         observed.extend(faults.into_iter().filter_map(sampling::failure));
         Ok(observed)
     }
 }
 
-/// Instructions an iteration by call stack: the slope between two batches, which leaves out the harness's share.
+/// Where an iteration's instructions lie: the slope between two batches, which leaves out the harness's share.
 fn instructions(
     pair: &mut Sessions,
     surveyed: &Sides<Surveyed>,
     callgrind: &Callgrind,
     reach: Reach,
-) -> Result<Sides<Amounts>> {
+) -> Result<Sides<Profile>> {
     // Nothing is timed, so both sides run at once.
-    let mut batches = |iterations: Sides<u64>| -> Result<Sides<Amounts>> {
+    let mut batches = |iterations: Sides<u64>| -> Result<Sides<Profile>> {
         Sides::try_new(|side| pair[side].begin_batch(Mode::Callgrind, iterations[side]))?;
         Sides::try_new(|side| {
             let regions = pair[side].end_batch()?.regions;
-            let stacks = match reach {
+            let profile = match reach {
                 Reach::Process => callgrind.take_dumps(side, pair[side].pid(), regions),
                 Reach::Thread | Reach::Descendants => callgrind.take_all(side),
             };
-            stacks.map_err(|error| pair[side].fault(format!("was not counted: {error:#}")))
+            profile.map_err(|error| pair[side].fault(format!("was not counted: {error:#}")))
         })
     };
     if let Ok(set) = Sides::try_new(|side| surveyed[side].set.map(SetCount::iterations).ok_or(())) {
         let all = batches(set)?;
-        return Ok(Sides::new(|side| attribution::divided(&all[side], set[side] as f64)));
+        return Ok(Sides::new(|side| all[side].each(set[side] as f64)));
     }
     let mut batch = |iterations: u64| batches(Sides::new(|_| iterations));
     batch(1)?;
     let one = batch(1)?;
-    let each = attribution::total(&one.off).max(attribution::total(&one.on));
+    let each = one.off.total().max(one.on.total());
     let more = round_down(BATCH_INSTRUCTIONS / each);
     // Criterion cuts 20 or more batched iterations into the same ten regions, and takes another path for fewer.
     let is_batched = surveyed.on.style == Style::Batched && more >= 10 && slower(surveyed) < SLOWEST_ITERATION / 10.0;
@@ -181,5 +183,5 @@ fn instructions(
     }
     let base = if more > 1 { batch(few)? } else { one };
     let full = batch(few + more)?;
-    Ok(Sides::new(|side| attribution::divided(&attribution::less(&full[side], &base[side]), more as f64)))
+    Ok(Sides::new(|side| full[side].beyond(&base[side], more as f64)))
 }

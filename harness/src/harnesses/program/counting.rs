@@ -8,10 +8,11 @@ use flagcost_reports::model::{Instrument, Metric, Side, Sides};
 
 use super::Program;
 use super::supervise::Mode;
-use crate::executable::{Executable, Role};
+use crate::executable::Executable;
 use crate::fault::{Fault, unless_sporadic};
 use crate::instruments::callgrind::{self, Reach};
-use crate::instruments::sampling::{self, Sampler};
+use crate::instruments::profile::Code;
+use crate::instruments::sampling::{self, Hits, Sampler};
 use crate::instruments::{attribution, repeat};
 use crate::observation::Observation;
 use probe::order::Order;
@@ -57,7 +58,7 @@ impl Program {
     }
 
     pub(super) fn count_instructions(&self) -> Result<Vec<Observation>> {
-        let callgrind = match self.settings().callgrind() {
+        let callgrind = match self.settings().callgrind(&self.randomiser) {
             Ok(callgrind) => callgrind,
             Err(instead) => return Ok(instead),
         };
@@ -67,9 +68,9 @@ impl Program {
             return Ok(unavailable(callgrind::TOO_SLOW));
         }
         let plain = self.randomiser.for_counting()?;
-        let sides = Sides::new(|side| callgrind.around(&plain[side], side, Reach::Descendants));
         let limit = if is_asked_for { self.counting_timeout() } else { PATIENCE };
         repeat::until_settled(std::slice::from_ref(&self.name), &self.settings().criteria, |launch, _| {
+            let sides = Sides::new(|side| callgrind.around(&plain[side], side, Reach::Descendants, launch == 0));
             Ok(
                 match run_both(
                     &sides,
@@ -78,9 +79,9 @@ impl Program {
                     |_| Ok(()),
                     |side| callgrind.take_all(side),
                 )? {
-                    Ok(stacks) => attribution::instructions(
+                    Ok(profiles) => attribution::instructions(
                         &self.name,
-                        &stacks,
+                        profiles,
                         launch == 0,
                         self.settings().one_codegen_unit,
                         &self.settings().on_side,
@@ -136,40 +137,34 @@ impl Program {
     }
 
     /// One run's samples, and its nanoseconds.
-    fn sampled_run(&self, executable: &Executable) -> Result<(Sampler, f64)> {
+    fn sampled_run(&self, executable: &Executable) -> Result<(Hits, f64)> {
         executable.prepare(self.settings().criteria.timeout)?;
         let mut child = Child::spawn(executable.command().stdout(Stdio::null()).stderr(Stdio::null()))?;
-        let mut sampler = Sampler::attach(child.pid())?;
+        let sampler = Sampler::attach(child.pid())?;
         let (started, mut queued) = (Instant::now(), 0.0);
         let exit = loop {
             if let Some(exit) = child.poll(Duration::from_millis(10))? {
                 break exit;
             }
             ensure!(started.elapsed() < self.settings().criteria.timeout, "it timed out");
-            sampler.collect();
             queued = accounts::main_thread(child.pid()).map_or(queued, |main| main.queued);
         };
         ensure!(exit.success(), "it {exit}");
         // Waiting for a core is the machine's doing, and no part of the program's time.
         let wall = started.elapsed().as_nanos() as f64 - queued;
-        sampler.collect();
-        Ok((sampler, wall))
+        Ok((sampler.finish(), wall))
     }
 
     pub(super) fn sample_time(&self) -> Result<Vec<Observation>> {
-        // A shell's own threads do none of the work.
-        if self.randomiser.sides.on.role == Role::Shell {
-            return Ok(Vec::new());
-        }
         let mut wall = Sides::new(|_| 0.0);
-        let mut sample = |side| -> Result<Sampler> {
-            let sampler;
-            (sampler, wall[side]) = self.sampled_run(&self.randomiser.sides[side])?;
-            Ok(sampler)
+        let mut sample = |side| -> Result<Hits> {
+            let hits;
+            (hits, wall[side]) = self.sampled_run(&self.randomiser.sides[side])?;
+            Ok(hits)
         };
-        Ok(Vec::from_iter(match unless_sporadic(|| Sides::try_new(&mut sample))? {
-            Ok(samplers) => sampling::changes(&self.name, &samplers, wall, 1.0),
-            Err(error) => sampling::failure(self.fault(error)),
-        }))
+        Ok(match unless_sporadic(|| Sides::try_new(&mut sample))? {
+            Ok(hits) => sampling::observe(&self.name, &hits, &self.randomiser.sides.map(Code::of), wall, 1.0),
+            Err(error) => Vec::from_iter(sampling::failure(self.fault(error))),
+        })
     }
 }

@@ -8,9 +8,9 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use flagcost_reports::model::{Metric, Side};
+use flagcost_reports::model::{Metric, Side, Sides};
 
-use super::attribution::{self, Amounts};
+use super::profile::{Code, Profile};
 use crate::executable::{self, Executable};
 use crate::fault::Fault;
 use crate::observation::Observation;
@@ -39,6 +39,7 @@ pub enum Reach {
 pub struct Callgrind {
     valgrind: PathBuf,
     folder: PathBuf,
+    code: Sides<Code>,
 }
 
 /// Valgrind, or why instructions cannot be counted here.
@@ -72,10 +73,11 @@ pub fn explain(fault: &Fault) -> String {
 
 impl Callgrind {
     /// Keeps its files in `scratch`. Fails if instructions cannot be counted here.
-    pub fn new(scratch: &Path) -> Result<Callgrind, Box<Observation>> {
+    pub fn new(scratch: &Path, sides: &Sides<Executable>) -> Result<Callgrind, Box<Observation>> {
         Ok(Callgrind {
             valgrind: valgrind().map_err(|reason| Box::new(unavailable(None, reason)))?,
             folder: scratch.to_owned(),
+            code: sides.map(Code::of),
         })
     }
 
@@ -106,47 +108,45 @@ impl Callgrind {
         )
     }
 
-    /// The executable under Callgrind.
-    pub fn around(&self, executable: &Executable, side: Side, reach: Reach) -> Executable {
-        match reach {
-            Reach::Process => self.under(executable, side, vec!["--instr-atstart=no".into()]),
-            Reach::Thread => {
-                self.under(executable, side, vec!["--instr-atstart=no".into(), "--collect-atstart=no".into()])
-            }
+    /// The executable under Callgrind. Only the `first` launch gives evidence, so only its dumps have addresses.
+    pub fn around(&self, executable: &Executable, side: Side, reach: Reach, first: bool) -> Executable {
+        let mut options: Vec<String> = match reach {
+            Reach::Process => vec!["--instr-atstart=no".into()],
+            Reach::Thread => vec!["--instr-atstart=no".into(), "--collect-atstart=no".into()],
             Reach::Descendants => {
                 let dumps = STARTS_A_PROCESS.map(|function| format!("--dump-before={function}"));
-                self.under(executable, side, [&dumps[..], &["--trace-children=yes".into()]].concat())
+                [&dumps[..], &["--trace-children=yes".into()]].concat()
             }
-        }
+        };
+        options.extend(first.then(|| "--dump-instr=yes".into()));
+        self.under(executable, side, options)
     }
 
     /// Reads and removes the `expected` dumps that the probe in process `pid` has asked for.
-    pub fn take_dumps(&self, side: Side, pid: i32, expected: u64) -> Result<Amounts> {
-        let (stacks, dumps) = self.take(&format!("{}{pid}.", Callgrind::prefix(side)))?;
+    pub fn take_dumps(&self, side: Side, pid: i32, expected: u64) -> Result<Profile> {
+        let (profile, dumps) = self.take(side, &format!("{pid}."))?;
         ensure!(dumps == expected, "Callgrind wrote {dumps} of {expected} dumps");
-        Ok(stacks)
+        Ok(profile)
     }
 
     /// Reads and removes what all processes of a side have written.
-    pub fn take_all(&self, side: Side) -> Result<Amounts> {
-        Ok(self.take(&Callgrind::prefix(side))?.0)
+    pub fn take_all(&self, side: Side) -> Result<Profile> {
+        Ok(self.take(side, "")?.0)
     }
 
-    fn take(&self, prefix: &str) -> Result<(Amounts, u64)> {
-        let (mut stacks, mut files) = (Amounts::new(), 0);
+    fn take(&self, side: Side, process: &str) -> Result<(Profile, u64)> {
+        let (mut profile, mut files, code) = (Profile::default(), 0, &self.code[side]);
+        let locate = |file: &str, address| code.instruction(file, address).map(|at| (at, code.line(at)));
         for entry in fs::read_dir(&self.folder)? {
             let entry = entry?;
-            if entry.file_name().to_string_lossy().starts_with(prefix) {
-                read(&entry.path(), &mut stacks)?;
+            if entry.file_name().to_string_lossy().starts_with(&(Callgrind::prefix(side) + process)) {
+                parse::add(BufReader::new(fs::File::open(entry.path())?), locate, &mut profile)
+                    .context("Callgrind's output is of an unknown form")?;
                 fs::remove_file(entry.path())?;
                 files += 1;
             }
         }
-        ensure!(attribution::total(&stacks) > 0.0, "Callgrind counted nothing");
-        Ok((stacks, files))
+        ensure!(profile.total() > 0.0, "Callgrind counted nothing");
+        Ok((profile, files))
     }
-}
-
-fn read(path: &Path, stacks: &mut Amounts) -> Result<()> {
-    parse::add_stacks(BufReader::new(fs::File::open(path)?), stacks).context("Callgrind's output is of an unknown form")
 }

@@ -1,7 +1,9 @@
-//! What is read from executables: symbols, sizes and types.
+//! What is read from executables: symbols, sizes, types and lines.
 
+pub mod changes;
 pub mod dynamic;
 pub mod inputs;
+pub mod lines;
 pub mod sizes;
 pub mod symbols;
 pub mod types;
@@ -37,17 +39,27 @@ pub fn digest(path: &Path) -> Result<u64> {
 ///
 /// The name of the `folder` that it was built in is left out, as are symbols and debug information.
 pub fn code_digest(path: &Path, folder: &Path) -> Option<u64> {
+    loaded_digest(path, Some(folder.file_name().unwrap_or(folder.as_os_str()).as_encoded_bytes()))
+}
+
+/// A digest of a file as it counts when a program runs: that of an executable or a library is without its debug information.
+pub fn run_time_digest(path: &Path) -> Result<u64> {
+    loaded_digest(path, None).map_or_else(|| digest(path), Ok)
+}
+
+fn loaded_digest(path: &Path, left_out: Option<&[u8]>) -> Option<u64> {
     let bytes = bytes(path).ok()?;
     let file = object::File::parse(&*bytes).ok().filter(|file| file.kind() != ObjectKind::Relocatable)?;
     let describes =
         |name: &str| ["debug", ".note", ".comment", ".symtab", "strtab"].iter().any(|word| name.contains(word));
-    let own_name = folder.file_name().unwrap_or(folder.as_os_str()).as_encoded_bytes();
     let mut hasher = Xxh3Default::new();
     for section in file.sections().filter(|section| !section.name().is_ok_and(describes)) {
         let (data, mut from) = (section.data().unwrap_or_default(), 0);
-        for start in memchr::memmem::find_iter(data, own_name) {
-            hasher.update(&data[from..start]);
-            from = start + own_name.len();
+        if let Some(left_out) = left_out {
+            for start in memchr::memmem::find_iter(data, left_out) {
+                hasher.update(&data[from..start]);
+                from = start + left_out.len();
+            }
         }
         hasher.update(&data[from..]);
         hasher.update(&[section.address(), section.size()].map(u64::to_ne_bytes).concat());
@@ -55,9 +67,9 @@ pub fn code_digest(path: &Path, folder: &Path) -> Option<u64> {
     Some(hasher.digest())
 }
 
-/// A digest of the name and the contents of every file under `folder`.
+/// A digest of the name and the [`run_time_digest`] of every file under `folder`.
 pub fn folder_digest(folder: &Path) -> Result<u64> {
-    let named = |path: PathBuf| Ok((path.strip_prefix(folder)?.to_owned(), digest(&path)?));
+    let named = |path: PathBuf| Ok((path.strip_prefix(folder)?.to_owned(), run_time_digest(&path)?));
     Ok(crate::digest::of(&files(folder).map(named).collect::<Result<Vec<_>>>()?))
 }
 

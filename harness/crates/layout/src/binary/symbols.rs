@@ -28,12 +28,23 @@ pub fn crate_of(name: &str) -> Option<&str> {
 
 /// The functions of one executable or library, by address.
 pub struct Functions {
-    /// Start, end and symbol, in order of address.
-    functions: Vec<(u64, u64, String)>,
+    /// In order of address.
+    functions: Vec<Function>,
     /// The offset in the file, the size there, and the address of each segment.
     segments: Vec<(u64, u64, u64)>,
     /// The address at which it starts to run.
     pub entry: u64,
+}
+
+/// Where a function lies.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Function {
+    /// Its first address.
+    pub start: u64,
+    /// The address after its last.
+    pub end: u64,
+    /// Its name, as the linker spells it.
+    pub symbol: String,
 }
 
 impl Functions {
@@ -47,10 +58,12 @@ impl Functions {
             .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
         let mut functions: Vec<_> = symbols
             .filter_map(|symbol| {
-                Some((symbol.address(), symbol.address() + symbol.size(), symbol.name().ok()?.to_owned()))
+                let (start, end) = (symbol.address(), symbol.address() + symbol.size());
+                Some(Function { start, end, symbol: symbol.name().ok()?.to_owned() })
             })
             .collect();
         functions.sort();
+        functions.dedup();
         let segments = file
             .segments()
             .map(|segment| (segment.file_range().0, segment.file_range().1, segment.address()))
@@ -58,18 +71,27 @@ impl Functions {
         Ok(Functions { functions, segments, entry: file.entry() })
     }
 
-    /// The plain name of the function that holds `address`.
-    pub fn at(&self, address: u64) -> Option<String> {
-        let (_, end, symbol) =
-            &self.functions[self.functions.partition_point(|(start, ..)| *start <= address).checked_sub(1)?];
-        (address < *end).then(|| plain_name(symbol))
+    /// All of them, in order of address.
+    pub fn all(&self) -> &[Function] {
+        &self.functions
     }
 
-    /// The plain name of the function at this offset in the file.
-    pub fn at_offset(&self, offset: u64) -> Option<String> {
+    /// The function that holds `address`.
+    pub fn holding(&self, address: u64) -> Option<&Function> {
+        let before = &self.functions[..self.functions.partition_point(|function| function.start <= address)];
+        before.last().filter(|function| address < function.end)
+    }
+
+    /// The plain name of that function.
+    pub fn at(&self, address: u64) -> Option<String> {
+        self.holding(address).map(|function| plain_name(&function.symbol))
+    }
+
+    /// The address of this offset in the file.
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
         let (start, _, address) =
             self.segments.iter().find(|(start, size, _)| (*start..start + size).contains(&offset))?;
-        self.at(offset - start + address)
+        Some(offset - start + address)
     }
 }
 
