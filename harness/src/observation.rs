@@ -16,6 +16,8 @@ pub enum Observation {
     Restart(String),
     /// One launch's count, which needs no blocks.
     Count(Label, Sides<f64>),
+    /// A better count of this row follows, so its launches so far are void.
+    Recount(Label),
     Failure(Fault),
     Unavailable {
         benchmark: Option<String>,

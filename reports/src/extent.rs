@@ -47,8 +47,11 @@ fn overall(Overall { change, interval, rows }: Overall) -> String {
 }
 
 fn coverage(Coverage { reaching, missing, untraced, unreached_functions }: &Coverage) -> String {
-    let all = counted(reaching.len() + missing.len() + untraced.len(), "benchmark");
-    let mut sentence = format!("The changed code is run by {} of {all}", reaching.len());
+    let mut sentence = match (reaching.len(), reaching.len() + missing.len() + untraced.len()) {
+        (1, 1) => "The benchmark runs the changed code".into(),
+        (0, 1) => "The benchmark does not run the changed code".into(),
+        (some, all) => format!("The changed code is run by {some} of {all} benchmarks"),
+    };
     if !missing.is_empty() && !reaching.is_empty() {
         sentence += &format!(", not by {}", few(missing));
     }

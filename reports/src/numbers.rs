@@ -29,7 +29,7 @@ impl<'a> Scale<'a> {
 
     fn write(self, value: f64, digits: i32) -> String {
         let scaled = value / self.divisor;
-        let whole = scaled.fract() == 0.0 && self.divisor == 1.0;
+        let whole = scaled == 0.0 || (scaled.fract() == 0.0 && self.divisor == 1.0);
         let decimals = if whole { 0 } else { (digits - 1 - scaled.abs().log10().floor() as i32).clamp(0, 9) as usize };
         format!("{scaled:.decimals$} {}", shortened(&line(self.suffix), LONGEST_UNIT)).trim_end().to_owned()
     }
@@ -124,6 +124,7 @@ mod tests {
     fn both_sides_share_the_smaller_ones_scale() {
         let row = Row { off: 980.25, on: 1204.5, ..Row::default() };
         assert_eq!(off_and_on(&row), ["980.2 ns", "1204 ns"]);
+        assert_eq!(off_and_on(&Row { on: 2048.0, unit: Unit::Bytes, ..Row::default() }), ["0 KiB", "2.000 KiB"]);
         assert_eq!(difference(&Unit::Bytes, 8.0), "+8 B");
         assert_eq!(difference(&Unit::Nanoseconds, -1260.0), "-1.3 µs");
         assert_eq!(amount(&Unit::Count, 16385.0), "16385");

@@ -185,8 +185,7 @@ impl<'a> Builder<'a> {
         let mut built = self.built[&key].clone();
         built.project.root = match &built.checkout {
             Some(tree) => tree.clone(),
-            None => revision::top(&plan.build.directory)
-                .ok()
+            None => revision::tracking(&plan.build.directory)
                 .or(Some(built.project.root).filter(|root| root.is_absolute()))
                 .unwrap_or_else(|| plan.build.directory.clone()),
         };

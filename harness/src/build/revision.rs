@@ -20,6 +20,11 @@ pub fn top(directory: &Path) -> Result<PathBuf> {
         .into())
 }
 
+/// That root, if the repository tracks any file in `directory`.
+pub fn tracking(directory: &Path) -> Option<PathBuf> {
+    process::read(git(directory).args(["ls-files", "--error-unmatch", "."])).and_then(|_| top(directory)).ok()
+}
+
 /// The commit that `revision` names in the repository around `directory`.
 pub fn commit(directory: &Path, revision: &str) -> Result<String> {
     let repository = top(directory)?;

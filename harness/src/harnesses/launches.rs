@@ -90,7 +90,7 @@ pub fn run_for_peak(
     executable.arguments.extend(arguments.iter().map(Into::into));
     variables.iter().for_each(|(name, value)| executable.set(name, value));
     let finished =
-        launcher::launch(&[&executable], Mode::Alone(Vec::new()), Cores::All, timeout, scratch)?.remove(0)?;
+        launcher::launch(&[&executable], Mode::Alone(Vec::new()), Cores::All, false, timeout, scratch)?.remove(0)?;
     Ok((finished.output, finished.usage.resources.max_rss))
 }
 

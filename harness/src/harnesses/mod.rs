@@ -8,6 +8,7 @@ mod google;
 mod iai;
 mod launches;
 mod libtest;
+mod peaks;
 mod printed;
 mod probed;
 pub mod program;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use flagcost_reports::model::{Extent, Instrument, Metric, Side, Sides};
 
+use self::peaks::resident;
 use crate::executable::Executable;
 use crate::fault::Fault;
 use crate::instruments::callgrind::Callgrind;
@@ -310,18 +312,6 @@ fn in_order<T, E>(leader: Side, mut work: impl FnMut(Side) -> Result<T, E>) -> R
 /// The metrics that grow with the work that is done.
 fn amounts() -> impl Iterator<Item = Metric> {
     Metric::built_in().filter(|metric| metric.description().extent != Extent::Level)
-}
-
-/// One launch's peak of resident memory on each side. No watch has anything to add to that.
-fn resident(block: Block, benchmark: &str, peaks: Sides<Option<f64>>) -> Observation {
-    match peaks.off.zip(peaks.on).filter(|(off, on)| off.min(*on) > 0.0) {
-        Some((off, on)) => {
-            block.pairs(Label::new(benchmark, Metric::MaxRss), vec![Sides { off, on }]).whole_if(|_| true)
-        }
-        None => {
-            Observation::unavailable(Some(benchmark), [Metric::MaxRss], "this system does not tell it for a benchmark")
-        }
-    }
 }
 
 /// The observation that `error` has ended the benchmark `name`.

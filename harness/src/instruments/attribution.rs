@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use flagcost_reports::model::{Caveat, Evidence, Metric, Share, Sides};
 
-use super::heap::Sites;
 use super::profile::Profile;
 use crate::observation::Observation;
 
@@ -189,25 +188,30 @@ pub fn line_sentence(lines: &[Share], net: f64, metric: &Metric, on_side: &Sides
         .then(|| format!("By line, the {metric} {} most at {named}.", if net > 0.0 { "rose" } else { "fell" }))
 }
 
-/// The call sites whose allocated bytes changed, and those whose retained bytes did if these `have_risen`.
-pub fn heap_sites(benchmark: &str, sites: &Sides<Sites>, have_risen: bool, on_side: &Sides<String>) -> Observation {
-    let mut findings = Vec::new();
-    let mut changed_in = |sites: Sides<Amounts>, verb: &str| {
-        let (net, sites) = (total(&sites.on) - total(&sites.off), changed(&sites));
-        // Inlining moves bytes from one site to another, so the largest difference need not be the way that the total went.
-        let Some(leading) = sites.iter().find(|site| site.difference() * net > 0.0) else { return Vec::new() };
-        findings.push(format!("{} bytes {verb}, {}.", signed(net), place(leading, &sites, net, on_side)));
-        sites
-    };
-    let retained_sites = if have_risen { changed_in(sites.map(|it| it.live.clone()), "kept") } else { Vec::new() };
-    let allocation_sites = changed_in(sites.map(|it| it.allocated.clone()), "allocated");
-    Observation::Evidence(Evidence {
-        benchmark: benchmark.to_owned(),
-        findings,
-        allocation_sites,
-        retained_sites,
-        ..Evidence::default()
-    })
+/// The call `sites` whose bytes changed, with a sentence on what was done with those.
+fn changed_sites(
+    benchmark: &str,
+    sites: &Sides<Amounts>,
+    verb: &str,
+    on_side: &Sides<String>,
+) -> (Evidence, Vec<Share>) {
+    let (net, sites) = (total(&sites.on) - total(&sites.off), changed(sites));
+    // Inlining moves bytes from one site to another, so the largest difference need not be the way that the total went.
+    let leading = sites.iter().find(|site| site.difference() * net > 0.0);
+    let findings =
+        leading.map(|leading| format!("{} bytes {verb}, {}.", signed(net), place(leading, &sites, net, on_side)));
+    let sites = if findings.is_some() { sites } else { Vec::new() };
+    (Evidence { benchmark: benchmark.to_owned(), findings: Vec::from_iter(findings), ..Evidence::default() }, sites)
+}
+
+pub fn allocation_sites(benchmark: &str, sites: &Sides<Amounts>, on_side: &Sides<String>) -> Observation {
+    let (evidence, allocation_sites) = changed_sites(benchmark, sites, "allocated", on_side);
+    Observation::Evidence(Evidence { allocation_sites, ..evidence })
+}
+
+pub fn retained_sites(benchmark: &str, sites: &Sides<Amounts>, on_side: &Sides<String>) -> Observation {
+    let (evidence, retained_sites) = changed_sites(benchmark, sites, "kept", on_side);
+    Observation::Evidence(Evidence { retained_sites, ..evidence })
 }
 
 #[cfg(test)]

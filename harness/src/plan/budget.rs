@@ -14,7 +14,8 @@ const DEFAULT: Limit = Limit::Relative(0.02);
 /// On the CPU time of work that can spend it without taking longer.
 const DEFAULT_ON_CPU_TIME: Limit = Limit::Relative(0.2);
 /// Small processes differ by some pages for no reason of the flag's.
-const DEFAULT_ON_PEAK_MEMORY: Limit = Limit::Larger(0.2, 1024.0 * 1024.0);
+pub const NOTABLE_BYTES: f64 = 1024.0 * 1024.0;
+const DEFAULT_ON_PEAK_MEMORY: Limit = Limit::Larger(0.2, NOTABLE_BYTES);
 
 /// The budget that goes with one on time, for what a flag can spend without taking longer.
 pub(super) fn beside_time(metric: &Metric) -> Option<Limit> {

@@ -93,6 +93,12 @@ impl Underway<'_> {
                 return Ok(Stage::Finished);
             }
             self.name_what_has_no_benchmarks()?;
+            // A mistake that leaves nothing to run is not worth any further build.
+            if self.targets.iter().any(|target| !target.record.failures.is_empty())
+                && self.targets.iter().all(|target| target.working().is_empty())
+            {
+                return Ok(Stage::Finished);
+            }
         }
         let listing = started.elapsed();
         // Its row has an interval, and so must have its share of the false alarms before others settle on theirs.
@@ -190,10 +196,10 @@ impl Underway<'_> {
         let (mut tally, on_side) = (Tally::default(), Sides::new(|side| self.base.on_side(side)));
         for target in &mut self.targets {
             explain::explain(target, &rows)?;
-            let Some(sides) = target.runner.as_mut().and_then(|runner| runner.sides()) else { continue };
+            let Some(sides) = target.runner.as_mut().and_then(|runner| runner.sides().cloned()) else { continue };
             let code = sides.map(Code::of);
             let rows: Vec<&Row> = rows.iter().filter(|row| row.target == target.name).collect();
-            tally.add(target, &rows, &code);
+            tally.add(target, &rows, &sides, &code);
             places::add_lines(&mut target.record, &rows, &code, &on_side);
             places::save_profiles(&mut target.record, &mut context.folder, &self.plan.name)?;
         }

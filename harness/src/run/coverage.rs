@@ -8,6 +8,7 @@ use layout::binary::symbols::{crate_of, plain_name};
 use layout::link;
 
 use super::target::Target;
+use crate::executable::Executable;
 use crate::instruments::profile::{Code, Profile};
 
 /// What is known of a comparison's targets so far.
@@ -24,9 +25,9 @@ pub struct Tally {
 
 impl Tally {
     /// `rows` are those of `target`, which still has its profiles.
-    pub fn add(&mut self, target: &Target, rows: &[&Row], code: &Sides<Code>) {
+    pub fn add(&mut self, target: &Target, rows: &[&Row], sides: &Sides<Executable>, code: &Sides<Code>) {
         let links: Sides<Vec<&link::Record>> =
-            target.products.map(|products| products.iter().filter_map(|it| it.link.as_ref()).collect());
+            sides.map(|side| side.products.iter().filter_map(|it| it.link.as_ref()).chain(&side.link).collect());
         let is_known = Side::BOTH.iter().all(|side| !links[*side].is_empty());
         let changed = if is_known { changed_functions(links.map(Vec::as_slice)) } else { Sides::default() };
         self.has_changes |= changed != Sides::default();

@@ -61,6 +61,9 @@ impl Record {
                 }
                 self.counts[place].launches.push(values);
             }
+            Observation::Recount(Label { benchmark, metric, .. }) => {
+                self.places.get(&(benchmark, metric)).into_iter().for_each(|at| self.counts[*at].launches.clear());
+            }
             Observation::Failure(fault) => {
                 self.failed.extend(fault.0.benchmark.clone());
                 self.failures.push(fault.0);

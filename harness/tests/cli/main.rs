@@ -15,6 +15,7 @@ mod google;
 mod harnesses;
 mod layouts;
 mod leaks;
+mod lines;
 mod manual;
 mod memory;
 mod method;

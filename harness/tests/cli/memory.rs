@@ -125,6 +125,41 @@ fn a_leak_is_over_by_default_and_a_cache_that_fills_is_not() {
 }
 
 #[test]
+fn a_leak_that_begins_after_the_first_counts_is_found_by_the_watch() {
+    // The time is scripted. The leak begins once a process has run more iterations than any short launch does.
+    let body = r#"#[inline(never)] fn lose() -> usize { black_box(vec![1u8; 4096].leak()).len() }
+        let mut calls = 0u64;
+        c.bench_function("late", |b| b.iter_custom(|n| {
+            for _ in 0..n { calls += 1; if ON && black_box(calls) > 2000 { lose(); } }
+            Duration::from_micros(100 * n)
+        }));"#;
+    let ran = Project::with_bench("late-leak", body).compare("--feature x --budget 50% --watch 1s").exits(1);
+    assert_eq!(ran.values("late", "retained-bytes"), [0.0, 4096.0]);
+}
+
+#[test]
+fn the_peak_of_a_program_is_that_of_its_processes_together() {
+    let source = "int main() {
+        int held[2], go[2], workers = getenv(\"COST\") ? 4 : 1; char byte;
+        if (pipe(held) || pipe(go)) return 1;
+        for (int n = 0; n < workers; n++) if (!fork()) {
+            volatile char *m = malloc(8 << 20);
+            for (int at = 0; at < 8 << 20; at += 4096) m[at] = 1;
+            close(go[1]);
+            return write(held[1], \"\", 1) + read(go[0], &byte, 1);
+        }
+        while (workers--) if (read(held[0], &byte, 1) < 1) return 1;
+        usleep(500000); close(go[1]);
+        while (wait(0) > 0);
+    }";
+    let ran = Project::empty("workers")
+        .c_program("p", source)
+        .compare("--env COST=1 --run ./p --metrics max-rss,peak-heap --time-limit 1ms --timeout 60s");
+    assert!(ran.row("./p", "max-rss").change.unwrap() > 2.0);
+    assert!(ran.row("./p", "peak-heap").caveats.contains(&"partial".into()));
+}
+
+#[test]
 fn each_benchmark_has_its_own_peak() {
     let body = r#"c.bench_function("large", |b| { let table = vec![1u8; if ON { 48 << 20 } else { 16 << 20 }]; b.iter(|| black_box(&table)[7]) });
         c.bench_function("small", |b| b.iter(|| work(10)));"#;

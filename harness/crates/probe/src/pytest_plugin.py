@@ -268,7 +268,8 @@ class Probe:
         else:
             benchmark.batch(regions, iterations)
         if mode in (Mode.HEAP, Mode.HEAP_SITES):
-            # What only waits for the collector is not retained, and nor is the probe's own list.
+            # What only waits for the collector is not retained, and nor are the probe's list or cached names.
+            getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
             regions.seconds.clear()
             gc.collect()
             heap(Order.ASK if mode == Mode.HEAP else Order.DUMP_SITES)()

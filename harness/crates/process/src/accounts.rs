@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::os;
 use platform::children;
 pub use platform::{
-    activities, available_memory, bytes_written, forget_peak, forget_touches, has_gpu_open, is_undisturbed, is_waiting,
-    main_thread, mappings, own_cpu_time, resident_bytes, so_far, thread_count, threads, touched_bytes, wait_for_end,
-    with_variable,
+    activities, available_memory, bytes_written, family_memory, forget_peak, forget_touches, has_gpu_open,
+    is_undisturbed, is_waiting, main_thread, mappings, own_cpu_time, resident_bytes, so_far, thread_count, threads,
+    touched_bytes, wait_for_end, with_variable,
 };
 
 /// What a process used, with the children that it waited for. Times are nanoseconds.
@@ -232,6 +232,22 @@ mod platform {
         Some(Process::new(pid).ok()?.status().ok()?.vmrss? as f64 * 1024.0)
     }
 
+    /// The memory of a process and its descendants that is in no file, with each page counted once. `None` if it is alone.
+    pub fn family_memory(pid: i32) -> Option<f64> {
+        let family = Some(super::family(pid)).filter(|family| family.len() > 1)?;
+        let held = |pid: i32| {
+            let process = Process::new(pid).ok()?;
+            let size = |process: &Process| process.statm().ok().map(|pages| (pages.size, pages.resident));
+            // A child of `vfork` has its parent's very memory.
+            if Process::new(process.stat().ok()?.ppid).is_ok_and(|parent| size(&parent) == size(&process)) {
+                return None;
+            }
+            let shares = process.smaps_rollup().ok()?.memory_map_rollup.0.pop()?.extension.map;
+            Some(["Pss_Anon", "Pss_Shmem"].iter().filter_map(|kind| shares.get(*kind)).sum::<u64>() as f64)
+        };
+        Some(family.into_iter().filter_map(held).sum())
+    }
+
     /// What this process and the children that it has reaped have written, to anything.
     pub fn bytes_written() -> Option<u64> {
         Some(Process::myself().ok()?.io().ok()?.wchar)
@@ -339,6 +355,10 @@ mod platform {
 
     #[cfg(unix)]
     pub fn resident_bytes(_: i32) -> Option<f64> {
+        None
+    }
+
+    pub fn family_memory(_: i32) -> Option<f64> {
         None
     }
 

@@ -16,7 +16,7 @@ use crate::fault::{Fault, OnSide, unless_sporadic};
 use crate::harnesses::{Runner, failure};
 use crate::instruments::attribution;
 use crate::instruments::callgrind::{self, Reach};
-use crate::instruments::heap::retention::{self, Horizon, Point};
+use crate::instruments::heap::retention::{self, Horizon, Pause, Point};
 use crate::instruments::repeat::{self, round_down};
 use crate::observation::Observation;
 
@@ -169,8 +169,13 @@ impl Google {
                 wanted *= 10;
                 anyhow::Ok(Point { iterations: found.on.0, live: found.map(|(_, counts)| counts.live) })
             };
-            retention::follow(point()?, Horizon::Time(self.watch_length(name)), |_| point())
-                .map(|(retained, _)| retained)
+            retention::follow(
+                point()?,
+                Horizon::Time(self.watch_length(name)),
+                Pause::of(&self.settings.criteria),
+                |_| point(),
+            )
+            .map(|(retained, _)| retained)
         };
         let count = |name: &str, is_first| {
             let counts = both(name, &Order::default(), self.iterations(name))?.map(|(_, counts)| *counts);
@@ -186,7 +191,11 @@ impl Google {
             if is_first && (has_risen || counts.off.bytes != counts.on.bytes) {
                 let found = both(name, &Order::default().with(Slot::WithSites, 1), self.iterations(name))?;
                 let sites = Sides::try_new(|side| heap.sites(side).map(|sites| sites.each(found[side].0)))?;
-                observed.push(attribution::heap_sites(name, &sites, has_risen, &self.settings.on_side));
+                let on_side = &self.settings.on_side;
+                observed.extend(
+                    has_risen.then(|| attribution::retained_sites(name, &sites.map(|it| it.live.clone()), on_side)),
+                );
+                observed.push(attribution::allocation_sites(name, &sites.map(|it| it.allocated.clone()), on_side));
             }
             Ok(observed)
         };

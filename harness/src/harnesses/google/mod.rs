@@ -21,6 +21,7 @@ use self::launch::{Launched, Launcher, Outcome, OwnMain};
 use self::pace::Pace;
 use self::suite::Suite;
 use self::survey::{Subject, Surveyed};
+use super::peaks::Peaks;
 use super::{
     BlockRequest, Design, Harness, LAUNCH_LENGTH, Listed, Listing, Prepared, Runner, Settings, WatchRequest, failure,
     in_order, is_late, paired, printed,
@@ -28,6 +29,7 @@ use super::{
 use crate::executable::{Executable, Role, paired_name};
 use crate::fault::{Fault, OnSide, unless_sporadic};
 use crate::observation::{Block, Concurrency, Label, Observation};
+use crate::plan::budget::NOTABLE_BYTES;
 use crate::plan::budget::own_measurement;
 use crate::randomiser::{Draw, Randomiser};
 use import::google::measures_process;
@@ -172,7 +174,14 @@ impl Google {
             };
             request.sample(metric.clone(), stretches, length == whole)
         };
-        Ok(request.metrics.iter().map(sample).collect())
+        let resident = |both: &Sides<Launched>| both.map(|launched| launched.slot(Slot::Resident) as f64);
+        let (late, mut observed) = (resident(&both), request.metrics.iter().map(sample).collect::<Vec<_>>());
+        if late.on - late.off > NOTABLE_BYTES {
+            let early = resident(&self.both(draw, name, pace, LAUNCH_LENGTH)?);
+            let again = || Ok(Peaks { early, late: resident(&self.both(draw, name, pace, length)?) });
+            observed.extend(Peaks { early, late }.confirmed(&self.settings, request, again)?);
+        }
+        Ok(observed)
     }
 }
 

@@ -13,14 +13,17 @@ use super::registry::Route;
 use super::session::{Sessions, Start};
 use super::survey::Surveyed;
 use crate::harnesses::Runner;
-use crate::instruments::heap::retention::{self, Horizon, Point};
-use crate::instruments::heap::{Counts, Heap};
+use crate::instruments::heap::retention::{self, Horizon, Pause, Point};
+use crate::instruments::heap::{Counts, Heap, Sites};
 use crate::instruments::repeat::{self, round_down};
 use crate::instruments::{attribution, gpu};
-use crate::observation::Observation;
+use crate::observation::{Label, Observation};
 
 /// Backtraces are slow, so call sites come from at most this many iterations.
 const MOST_SITE_ITERATIONS: u64 = 100;
+/// A leak may be rare, so its site is looked for in as many iterations as make this many allocations.
+const MOST_SITE_ALLOCATIONS: f64 = 20_000.0;
+const CHILDREN: &str = "it has children that live on, and what they retain is not counted. max-rss covers them";
 
 /// Both sides of one benchmark, with the heap library.
 struct Counter<'a> {
@@ -70,9 +73,15 @@ impl Counter<'_> {
     }
 
     /// Follows the heap from its first two `points`, in batches of this `size` where each holds all its inputs at once.
-    fn retained(&mut self, [first, second]: [Point; 2], size: u64, horizon: Horizon) -> Result<(Sides<f64>, Horizon)> {
+    fn retained(
+        &mut self,
+        [first, second]: [Point; 2],
+        size: u64,
+        horizon: Horizon,
+        pause: Pause,
+    ) -> Result<(Sides<f64>, f64)> {
         let mut known = Some(second);
-        retention::follow(first, horizon, |_| {
+        retention::follow(first, horizon, pause, |_| {
             if let Some(second) = known.take() {
                 return Ok(second);
             }
@@ -84,10 +93,37 @@ impl Counter<'_> {
             Ok(self.point(counts))
         })
     }
+
+    /// Those of one among this many `iterations`.
+    fn sites(&mut self, iterations: u64) -> Result<Sides<Sites>> {
+        self.batch(Mode::HeapSites, Sides::new(|_| iterations))?;
+        Sides::try_new(|side| self.heap.sites(side).map(|sites| sites.each(iterations as f64)))
+    }
+
+    fn has_children(&self) -> bool {
+        Side::BOTH.into_iter().any(|side| process::accounts::family(self.pair[side].pid()).len() > 1)
+    }
 }
 
 impl Probed {
     pub(super) fn count_heap(&self, benchmarks: &[String]) -> Result<Vec<Observation>> {
+        self.count_heap_with(benchmarks, Pause::of(&self.settings.criteria), true)
+    }
+
+    /// Counts the retained bytes again, and for longer, since a watch has seen the memory of `benchmark` grow.
+    pub(super) fn follow_leak(&self, benchmark: &str) -> Result<Vec<Observation>> {
+        let is_due = Pause::of(&self.settings.criteria) == Pause::End && self.settings.wants(&Metric::RetainedBytes);
+        if !is_due || !self.followed.borrow_mut().insert(benchmark.to_owned()) {
+            return Ok(Vec::new());
+        }
+        let mut counted = self.count_heap_with(&[benchmark.to_owned()], Pause::Gap, false)?;
+        counted.retain(|found| matches!(found, Observation::Count(..) | Observation::Evidence(_)));
+        let recount = (!counted.is_empty()).then(|| Observation::Recount(Label::new(benchmark, Metric::RetainedBytes)));
+        Ok(recount.into_iter().chain(counted).collect())
+    }
+
+    /// Gives the retained bytes, and the other counts too if it `is_all`.
+    fn count_heap_with(&self, benchmarks: &[String], pause: Pause, is_all: bool) -> Result<Vec<Observation>> {
         let heap = match self.settings.heap(&self.randomiser, true) {
             Ok(heap) => heap,
             Err(instead) => return Ok(instead),
@@ -95,8 +131,9 @@ impl Probed {
         let reset = |side| heap.reset(side, Order::Stop);
         let start = Start { before: Some(&reset), ..self.start(0) };
         let route = Route { sides: &heap.sides, order: &Side::BOTH, start, deadline: None };
-        // A rise is confirmed in a second launch, which goes as far as the first.
-        let mut to_confirm: HashMap<String, Horizon> = HashMap::new();
+        // A difference is confirmed in further launches, which go as far as the first, unless the second agrees with it.
+        let mut to_confirm: HashMap<String, (Sides<f64>, f64)> = HashMap::new();
+        let on_side = &self.settings.on_side;
         repeat::until_settled(benchmarks, &self.settings.criteria, |launch, open| {
             let (mut observed, faults) = self.registry.walk_unless_sporadic(route, open, |pair, name| {
                 let surveyed = self.registry.get(name);
@@ -104,25 +141,38 @@ impl Probed {
                 let (size, mut counter) =
                     (round_down(longest_batch(&surveyed)), Counter { pair, heap: &heap, surveyed, iterations: 1 });
                 let (counts, points) = counter.counts(size)?;
-                let mut observed = heap.observe(name, counts, launch == 0);
-                let horizon =
-                    if launch == 0 { Some(Horizon::Time(self.watch_length(name))) } else { to_confirm.remove(name) };
-                let mut has_risen = false;
-                match (points, horizon.filter(|_| heap.wants(&Metric::RetainedBytes))) {
-                    (Some(points), Some(horizon)) => {
-                        let (retained, reached) = counter.retained(points, size, horizon)?;
-                        has_risen = retained.on > retained.off;
-                        to_confirm.extend((launch == 0 && has_risen).then(|| (name.to_owned(), reached)));
-                        observed.push(Observation::count(name, Metric::RetainedBytes, retained));
-                    }
-                    (None, Some(_)) => observed.push(retention::unavailable(name)),
-                    _ => {}
+                let mut observed = if is_all { heap.observe(name, counts, launch == 0) } else { Vec::new() };
+                let horizon = match to_confirm.get(name) {
+                    _ if !heap.wants(&Metric::RetainedBytes) => None,
+                    Some((_, reached)) => Some(Horizon::Iterations(*reached)),
+                    None => (launch == 0).then(|| Horizon::Time(self.watch_length(name))),
+                };
+                let Some(points) = points else {
+                    return Ok(observed.into_iter().chain(horizon.map(|_| retention::unavailable(name))).collect());
+                };
+                let followed = horizon.map(|horizon| counter.retained(points, size, horizon, pause)).transpose()?;
+                if launch == 0 && is_all && counts.off.bytes != counts.on.bytes {
+                    let sites = counter.sites(size.min(MOST_SITE_ITERATIONS))?.map(|it| it.allocated.clone());
+                    observed.push(attribution::allocation_sites(name, &sites, on_side));
                 }
-                if launch == 0 && points.is_some() && (has_risen || counts.off.bytes != counts.on.bytes) {
-                    let iterations = size.min(MOST_SITE_ITERATIONS);
-                    counter.batch(Mode::HeapSites, Sides::new(|_| iterations))?;
-                    let sites = Sides::try_new(|side| heap.sites(side).map(|sites| sites.each(iterations as f64)))?;
-                    observed.push(attribution::heap_sites(name, &sites, has_risen, &self.settings.on_side));
+                let Some((retained, reached)) = followed else { return Ok(observed) };
+                let has_risen = retained.on > retained.off;
+                if launch == 0 && !has_risen && counter.has_children() {
+                    observed.push(Observation::unavailable(Some(name), [Metric::RetainedBytes], CHILDREN));
+                    return Ok(observed);
+                }
+                observed.push(Observation::count(name, Metric::RetainedBytes, retained));
+                if launch == 0 && retained.on != retained.off {
+                    to_confirm.insert(name.to_owned(), (retained, reached));
+                } else if launch == 1 && to_confirm.get(name).is_some_and(|(first, _)| *first == retained) {
+                    to_confirm.remove(name);
+                }
+                if launch == 0 && has_risen {
+                    self.followed.borrow_mut().insert(name.to_owned());
+                    let most = if surveyed.on.style == Style::Batched { size as f64 } else { reached };
+                    let affordable = MOST_SITE_ALLOCATIONS / counts.on.allocations.max(counts.off.allocations);
+                    let sites = counter.sites(affordable.min(most).max(1.0) as u64)?.map(|it| it.live.clone());
+                    observed.push(attribution::retained_sites(name, &sites, on_side));
                 }
                 Ok(observed)
             })?;

@@ -12,6 +12,7 @@ mod session;
 mod survey;
 mod watch;
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
@@ -48,7 +49,17 @@ pub fn has_probe(executable: &Executable) -> bool {
 
 pub fn open(randomiser: Randomiser, settings: Settings) -> Box<dyn Runner> {
     let (registry, paces, threaded, clashing, counters, allowance) = Default::default();
-    Box::new(Probed { randomiser, settings, registry, paces, threaded, clashing, counters, allowance })
+    Box::new(Probed {
+        randomiser,
+        settings,
+        registry,
+        paces,
+        threaded,
+        clashing,
+        counters,
+        allowance,
+        followed: RefCell::default(),
+    })
 }
 
 struct Probed {
@@ -64,6 +75,8 @@ struct Probed {
     /// The metrics that perf-event counts.
     counters: Vec<Metric>,
     allowance: counters::Allowance,
+    /// The benchmarks whose heap has been followed for as long as a watch.
+    followed: RefCell<HashSet<String>>,
 }
 
 impl Probed {

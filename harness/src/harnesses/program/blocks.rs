@@ -102,7 +102,7 @@ impl Program {
             usage(Metric::Time, pair, &|usage| schedule.time(usage)).map(diluted),
             usage(Metric::CpuTime, pair, &|usage| usage.resources.cpu).map(diluted),
             usage(Metric::PageFaults, pair, &|usage| usage.resources.page_faults),
-            usage(Metric::MaxRss, pair, &|usage| usage.resources.max_rss),
+            usage(Metric::MaxRss, pair, &Usage::peak_memory),
         ];
         let mut observed: Vec<_> = samples.into_iter().flatten().collect();
         // Being stopped is a switch, and it moves the program's own clock.

@@ -114,9 +114,10 @@ impl Program {
             let mut observed = heap.observe(&self.name, counts, launch == 0);
             if launch == 0
                 && counts.off.bytes != counts.on.bytes
-                && let Ok(Sides { off, on }) = count(Order::StartWithSites)?
+                && let Ok(found) = count(Order::StartWithSites)?
             {
-                observed.push(attribution::heap_sites(&self.name, &Sides { off: off.1, on: on.1 }, false, on_side));
+                let sites = found.map(|(counts, sites)| sites.allocated_of(counts.bytes));
+                observed.push(attribution::allocation_sites(&self.name, &sites, on_side));
             }
             Ok(observed)
         })

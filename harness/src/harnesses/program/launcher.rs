@@ -33,6 +33,7 @@ struct Order {
     programs: Vec<Start>,
     mode: Mode,
     cores: Cores,
+    sums_memory: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,6 +58,7 @@ pub fn launch(
     programs: &[&Executable],
     mode: Mode,
     cores: Cores,
+    sums_memory: bool,
     timeout: Duration,
     scratch: &Path,
 ) -> Result<Vec<Result<Finished, Fault>>> {
@@ -71,7 +73,7 @@ pub fn launch(
         stdout: scratch.join(format!("stdout-{place}")),
         stderr: scratch.join(format!("stderr-{place}")),
     };
-    let order = Order { programs: programs.iter().enumerate().map(start).collect(), mode, cores };
+    let order = Order { programs: programs.iter().enumerate().map(start).collect(), mode, cores, sums_memory };
     let logs = order.programs.iter().map(|start| Ok((Log::at(&start.stdout)?, Log::at(&start.stderr)?)));
     let logs: Vec<(Log, Log)> = logs.collect::<Result<_>>()?;
     for program in programs {
@@ -97,7 +99,7 @@ pub fn launch(
 
 /// The launcher's whole life.
 pub fn main(file: &Path) -> Result<()> {
-    let Order { programs, mode, cores } = serde_json::from_slice(&std::fs::read(file)?)?;
+    let Order { programs, mode, cores, sums_memory } = serde_json::from_slice(&std::fs::read(file)?)?;
     let core = system::current_core().filter(|_| cores == Cores::One);
     let command = |start: Start| -> Result<Command> {
         let mut command = os::command(Path::new(&start.path), &start.own_name, &start.arguments);
@@ -108,6 +110,6 @@ pub fn main(file: &Path) -> Result<()> {
         core.into_iter().for_each(|core| system::on_core(&mut command, core));
         Ok(command)
     };
-    let usages = supervise::run(programs.into_iter().map(command).collect::<Result<_>>()?, mode)?;
+    let usages = supervise::run(programs.into_iter().map(command).collect::<Result<_>>()?, mode, sums_memory)?;
     Ok(std::fs::write(file, serde_json::to_vec(&usages)?)?)
 }

@@ -42,7 +42,7 @@ pub const HARNESS: Harness = Harness {
     ],
     open: |randomiser, settings| {
         let Sides { off, on } = &randomiser.sides;
-        let (name, runs) = (on.name.clone(), Runs { settings, has_own_paths: off.path != on.path });
+        let (name, runs) = (on.name.clone(), Runs { settings, has_own_paths: off.path != on.path, sums_memory: false });
         let (listed, successor, hardware, scheduler, is_long, allowance) = Default::default();
         Box::new(Program { name, randomiser, runs, listed, successor, hardware, scheduler, is_long, allowance })
     },
@@ -85,6 +85,8 @@ impl Program {
         let partial = Instrument::Usage.metrics().chain([Metric::MaxRss]).chain(Instrument::Counters.metrics());
         let partial = partial.chain([Metric::Instructions]).chain(Instrument::Heap.metrics());
         let partial = partial.filter(|_| usages.iter().any(|usage| usage.leaves_children));
+        // The heap's peak is that of one process.
+        let partial = partial.chain(self.runs.sums_memory.then_some(Metric::PeakHeap));
         observed.extend(partial.map(|metric| Observation::caveat(Some(&self.name), Some(metric), Caveat::Partial)));
         observed
     }
@@ -134,10 +136,15 @@ impl Runner for Program {
         if !is_selected && !may_be_suite {
             return Ok(listing);
         }
-        let mode = if self.settings().wants(&Metric::MaxRss) { Mode::Watched } else { Mode::Alone(Vec::new()) };
+        let mode = if [Metric::MaxRss, Metric::PeakHeap].iter().any(|it| self.settings().wants(it)) {
+            Mode::Watched
+        } else {
+            Mode::Alone(Vec::new())
+        };
         let run = self.runs.witnessed(executable, side, mode);
         let run = run.map_err(|error| listing.faults.push(self.fault(error))).ok();
         self.successor = self.successor.or_else(|| first_runs::harness(run.as_ref()?));
+        self.runs.sums_memory |= run.as_ref().is_some_and(|run| run.usage.peak_memory() > run.usage.resources.max_rss);
         self.listed[side] = run;
         let time = self.listed[side].as_ref().map(|run| run.usage.wall);
         listing.benchmarks.push(Listed { figures: Vec::from_iter(self.figures()), ..Listed::new(&self.name, time) });

@@ -12,6 +12,8 @@ use process::os::Accounted;
 
 /// Open files are many, so a program's are looked at only once in this many stops.
 const STOPS_FOR_FILES: usize = 32;
+/// The memory of its processes is added up at most this often, and in at most one part in so many of the time.
+const SUMMING: (Duration, u32) = (Duration::from_millis(5), 50);
 
 pub struct Running {
     child: Accounted,
@@ -27,16 +29,19 @@ pub struct Running {
     sleepers: HashSet<i32>,
     /// Its CPU time at that look. `None` if that says nothing of how far it has got: it was asleep, or not alone.
     pub progress: Option<Duration>,
+    /// When the memory of its processes is next added up, if that is done at all.
+    next_sum: Option<Instant>,
     pub watched: Watched,
 }
 
 impl Running {
-    pub fn start(command: &mut Command) -> Result<Running> {
+    pub fn start(command: &mut Command, sums_memory: bool) -> Result<Running> {
         let started = Instant::now();
         let child =
             Accounted::spawn(command).with_context(|| format!("cannot start {}", command.get_program().display()))?;
         let (family, (ended, stop, was_waiting, sleepers, progress, watched)) = (vec![child.pid()], Default::default());
-        Ok(Running { child, started, ended, family, stop, seen: started, was_waiting, sleepers, progress, watched })
+        let (seen, next_sum) = (started, sums_memory.then_some(started + SUMMING.0));
+        Ok(Running { child, started, ended, family, stop, seen, was_waiting, sleepers, progress, next_sum, watched })
     }
 
     pub fn pid(&self) -> i32 {
@@ -46,6 +51,11 @@ impl Running {
     pub fn ends_within(&mut self, time: Duration) -> Result<bool> {
         accounts::wait_for_end(self.pid(), time);
         self.ended = self.child.has_ended(false)?.then(Instant::now);
+        let now = Instant::now();
+        if self.ended.is_none() && self.next_sum.is_some_and(|next| next <= now) {
+            self.watched.together = accounts::family_memory(self.pid()).unwrap_or(0.0).max(self.watched.together);
+            self.next_sum = Some(now + SUMMING.0.max(now.elapsed() * SUMMING.1));
+        }
         Ok(self.ended.is_some())
     }
 
@@ -102,7 +112,10 @@ impl Running {
         self.was_waiting = is_waiting;
     }
 
-    pub fn finish(self) -> Result<Usage> {
+    pub fn finish(mut self) -> Result<Usage> {
+        while let Some(next) = self.next_sum.filter(|_| self.ended.is_none()) {
+            self.ends_within(next.saturating_duration_since(Instant::now()))?;
+        }
         self.child.has_ended(true)?;
         let wall = (self.ended.unwrap_or_else(Instant::now) - self.started).as_nanos() as f64;
         let (main_thread, before) = (accounts::main_thread(self.child.pid()), accounts::bytes_written());

@@ -37,6 +37,8 @@ pub struct Runs {
     pub settings: Settings,
     /// Whether each side is a file of its own, whose path it may print.
     pub has_own_paths: bool,
+    /// Whether its processes hold more memory together than the largest does. Every run then adds it up.
+    pub sums_memory: bool,
 }
 
 impl Runs {
@@ -44,7 +46,8 @@ impl Runs {
         let Settings { criteria, scratch, .. } = &self.settings;
         let slowdown = if matches!(mode, Mode::Alone(_) | Mode::Watched) { 1 } else { SLOWDOWN };
         let executables: Vec<&Executable> = programs.iter().map(|(_, executable)| *executable).collect();
-        let finished = launcher::launch(&executables, mode, cores, criteria.timeout * slowdown, scratch)?;
+        let finished =
+            launcher::launch(&executables, mode, cores, self.sums_memory, criteria.timeout * slowdown, scratch)?;
         let read = |executable: &Executable, finished: Result<Finished, Fault>| {
             let Finished { usage, output } = finished?;
             let own_path = executable.path.parent().filter(|_| self.has_own_paths).map(|it| it.display().to_string());

@@ -53,6 +53,8 @@ pub struct Usage {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Watched {
     pub memory: MemoryOverTime,
+    /// The most bytes that its processes were seen to hold together, if it had several and they were added up.
+    pub together: f64,
     /// The bytes that it touched in each window.
     pub touched: Vec<f64>,
     /// How often it was stopped, and for how long.
@@ -70,6 +72,11 @@ pub struct Watched {
 }
 
 impl Usage {
+    /// The kernel knows only the peak of the largest process.
+    pub fn peak_memory(&self) -> f64 {
+        self.resources.max_rss.max(self.watched.together)
+    }
+
     /// Its time without its stops.
     pub fn running(&self) -> f64 {
         self.wall - self.watched.stopped
@@ -82,15 +89,15 @@ impl Usage {
 }
 
 /// Runs the commands to their ends.
-pub fn run(mut commands: Vec<Command>, mode: Mode) -> Result<Vec<Usage>> {
+pub fn run(mut commands: Vec<Command>, mode: Mode, sums_memory: bool) -> Result<Vec<Usage>> {
     let counters = Counters::open(if let Mode::Alone(counters) = &mode { counters } else { &[] }, true)?;
     orphans::adopt();
-    let mut first = Running::start(&mut commands[0])?;
+    let mut first = Running::start(&mut commands[0], sums_memory || matches!(mode, Mode::Watched))?;
     match mode {
         Mode::Alone(_) => {}
         Mode::Watched => watch_memory(&mut first)?,
         Mode::Throttled { turn, stop, length } => throttle(&mut first, turn, stop, Windows::over(length))?,
-        Mode::Turns(turn) => return take_turns(first, &mut commands[1], turn),
+        Mode::Turns(turn) => return take_turns(first, &mut commands[1], turn, sums_memory),
     }
     let (usage, orphans) = (first.finish()?, orphans::collect()?);
     let (resources, leaves_children) = (usage.resources.with(orphans.used), orphans.outlasted);
@@ -122,11 +129,11 @@ fn throttle(program: &mut Running, turn: Duration, stop: Duration, mut windows: 
     Ok(())
 }
 
-fn take_turns(mut first: Running, second: &mut Command, turn: Duration) -> Result<Vec<Usage>> {
+fn take_turns(mut first: Running, second: &mut Command, turn: Duration, sums_memory: bool) -> Result<Vec<Usage>> {
     // With half a turn, neither side is ahead of the other on average.
     let mut is_over = first.ends_within(turn / 2)?;
     (!is_over).then(|| first.stop());
-    let mut programs = [first, Running::start(second)?];
+    let mut programs = [first, Running::start(second, sums_memory)?];
     let (mut current, mut in_a_row) = (1, 0);
     loop {
         if programs[current].ends_within(turn)? {

@@ -1,7 +1,7 @@
 //! What an iteration adds to the heap for good.
 //!
-//! A cache that fills looks like a leak until it is full. So a benchmark whose heap grows is run for ever longer, until
-//! the heap stands still for as long as it has run so far, or until the time of a watch is up.
+//! A cache that fills looks like a leak until it is full. So a benchmark is run for ever longer, until the time of a watch
+//! is up, and the answer is the growth in the last half. By default, a heap that stands still ends that early.
 
 use std::time::{Duration, Instant};
 
@@ -9,11 +9,15 @@ use anyhow::Result;
 use flagcost_reports::model::{Metric, Side, Sides};
 
 use crate::observation::Observation;
+use crate::plan::Criteria;
 
 /// Growth by more bytes than this is not followed further.
 const MOST_GROWTH: f64 = 256.0 * 1024.0 * 1024.0;
 /// A heap can rise a few times in a row by chance. So even a slow benchmark runs this many times as long as at first.
 const LEAST_STRETCH: f64 = 16.0;
+/// Growth whose pace changes by more than this share is followed for up to this many times as long.
+const STEADY: f64 = 0.1;
+const MOST_PATIENCE: u32 = 4;
 
 /// Each side's heap after some iterations.
 #[derive(Clone, Copy)]
@@ -30,30 +34,52 @@ pub enum Horizon {
     Iterations(f64),
 }
 
-/// The bytes an iteration, and the horizon that was reached. `further` runs at least as many iterations again.
+/// What a heap that stands still for one step is taken for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pause {
+    /// The end of its growth.
+    End,
+    /// The gap between two chunks of a leak, or the time before one begins.
+    Gap,
+}
+
+impl Pause {
+    /// A count that was asked for by name takes its time. Any other has the watch of `max-rss` behind it.
+    pub fn of(criteria: &Criteria) -> Pause {
+        if criteria.metrics.named.contains(&Metric::RetainedBytes) { Pause::Gap } else { Pause::End }
+    }
+}
+
+/// The bytes an iteration, and the iterations that were reached. `further` runs at least as many iterations again.
 pub fn follow(
     first: Point,
     horizon: Horizon,
+    pause: Pause,
     mut further: impl FnMut(Point) -> Result<Point>,
-) -> Result<(Sides<f64>, Horizon)> {
+) -> Result<(Sides<f64>, f64)> {
     let (started, mut last, mut slopes) = (Instant::now(), first, Sides::new(|_| f64::INFINITY));
     loop {
-        let next = further(last)?;
-        for side in Side::BOTH.into_iter().filter(|side| slopes[*side] > 0.0).collect::<Vec<_>>() {
+        let (next, before) = (further(last)?, slopes);
+        for side in Side::BOTH.into_iter().filter(|side| before[*side] > 0.0 || pause == Pause::Gap) {
             slopes[side] = ((next.live[side] - last.live[side]) / (next.iterations - last.iterations)).max(0.0);
         }
         last = next;
         let is_large = Side::BOTH.into_iter().any(|side| last.live[side] - first.live[side] > MOST_GROWTH);
         let is_far = match horizon {
-            // The next step would take as long as all so far.
             Horizon::Time(time) => {
+                // A leak keeps its pace. Growth that has just begun or slowed may be that of a cache.
+                let is_changing = |side: Side| slopes[side] > 0.0 && (before[side] / slopes[side] - 1.0).abs() > STEADY;
+                let time = if Side::BOTH.into_iter().any(is_changing) { time * MOST_PATIENCE } else { time };
+                // The next step would take as long as all so far.
                 is_large || (last.iterations >= LEAST_STRETCH * first.iterations && 2 * started.elapsed() > time)
             }
             Horizon::Iterations(iterations) => last.iterations >= iterations,
         };
-        if is_far || slopes == Sides::default() {
-            // A few bytes of the harness's own must not set the sides apart.
-            return Ok((slopes.map(|slope| (slope * 100.0).round() / 100.0), Horizon::Iterations(last.iterations)));
+        if is_far || (slopes == Sides::default() && pause == Pause::End) {
+            // One step up is no leak. And a few bytes of the harness's own must not set the sides apart.
+            let lasting =
+                |side| if before[side] > 0.0 || is_large { (slopes[side] * 100.0).round() / 100.0 } else { 0.0 };
+            return Ok((Sides::new(lasting), last.iterations));
         }
     }
 }
@@ -70,11 +96,23 @@ mod tests {
 
     /// The bytes an iteration and the last iterations, where the side that is on has this heap.
     fn followed(live: fn(f64) -> f64) -> (f64, f64) {
+        followed_with(Pause::End, live)
+    }
+
+    fn followed_with(pause: Pause, live: fn(f64) -> f64) -> (f64, f64) {
         let at = |iterations| Point { iterations, live: Sides { off: 500.0, on: live(iterations) } };
         let (slopes, reached) =
-            follow(at(10.0), Horizon::Iterations(1e6), |last| Ok(at(2.0 * last.iterations))).unwrap();
-        let (0.0, Horizon::Iterations(reached)) = (slopes.off, reached) else { panic!("{slopes:?}") };
+            follow(at(10.0), Horizon::Iterations(1e6), pause, |last| Ok(at(2.0 * last.iterations))).unwrap();
+        assert_eq!(slopes.off, 0.0);
         (slopes.on, reached)
+    }
+
+    #[test]
+    fn a_leak_that_is_late_or_comes_in_chunks_shows_where_a_pause_does_not_end_the_search() {
+        assert_eq!(followed_with(Pause::Gap, |at| (at / 65536.0).floor() * 1048576.0).0, 16.0);
+        assert_eq!(followed_with(Pause::Gap, |at| 8.0 * (at - 100_000.0).max(0.0)).0, 8.0);
+        assert_eq!(followed_with(Pause::Gap, |at| 64.0 * at.min(100_000.0)).0, 0.0);
+        assert_eq!(followed_with(Pause::Gap, |at| if at > 1e6 { 1e6 } else { 0.0 }).0, 0.0);
     }
 
     #[test]

@@ -13,6 +13,8 @@ use crate::instruments::attribution::{self, Amounts};
 const PLUMBING: [&str; 9] =
     ["alloc::", "core::", "std::", "hashbrown::", "__rust", "__rdl", "__wrap_", "operator new", "__gnu_cxx::"];
 
+const OUTSIDE: &str = "code outside the project";
+
 /// Bytes by function.
 #[derive(Default)]
 pub struct Sites {
@@ -48,13 +50,22 @@ impl Sites {
                 let mut fields = line.split('\t');
                 let [allocated, live] = [(); 2].map(|()| fields.next().and_then(|it| it.parse().ok()).unwrap_or(0.0));
                 let site = fields.filter_map(&mut name).find(|name| !is_plumbing(name));
-                let site = site.map_or("(outside the project's code)".into(), attribution::shown);
+                let site = site.map_or(OUTSIDE.into(), attribution::shown);
                 *sites.allocated.entry(site.clone()).or_default() += allocated;
                 *sites.live.entry(site).or_default() += live;
             }
             std::fs::remove_file(file)?;
         }
         Ok(sites)
+    }
+
+    /// The allocated bytes, with those of `all` for whose call stacks the library had no room.
+    pub fn allocated_of(&self, all: f64) -> Amounts {
+        let (mut allocated, rest) = (self.allocated.clone(), all - attribution::total(&self.allocated));
+        if rest > 0.0 {
+            *allocated.entry(OUTSIDE.into()).or_default() += rest;
+        }
+        allocated
     }
 
     /// For one of this many `iterations`.
