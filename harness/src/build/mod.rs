@@ -8,6 +8,7 @@ mod command_line;
 mod commands;
 pub mod commits;
 pub mod compiler;
+mod dependencies;
 mod extract;
 mod features;
 pub mod identical;
@@ -417,21 +418,27 @@ impl<'a> Builder<'a> {
         variant.features.retain(|name, on| *on || !is_newer(name));
         let variant = &variant;
         let cfgs: Vec<String> = variant.cfgs.iter().filter(|(_, on)| **on).map(|(cfg, _)| cfg.clone()).collect();
-        let switched = (&cfgs, &variant.rustflags, &variant.cargo_config, variant.revision.is_some());
+        let switched = |is_revision: bool| (&cfgs, &variant.rustflags, &variant.cargo_config, is_revision);
         let with_lines = cfg!(target_os = "linux") && matches!(purpose, Purpose::Measuring | Purpose::CountingHeap);
-        let folder = match purpose {
-            Purpose::Timing => self.home.scratch()?,
-            Purpose::Measuring | Purpose::CountingHeap => self
-                .home
-                .cache(&format!("build-{}", digest::stable(&(probe::patch::version(), with_lines, switched))))?,
-            Purpose::Inspecting => self.home.cache(&format!("inspect-{}", digest::stable(&switched)))?,
+        let name = |is_revision| match purpose {
+            Purpose::Inspecting => format!("inspect-{}", digest::stable(&switched(is_revision))),
+            _ => format!("build-{}", digest::stable(&(probe::patch::version(), with_lines, switched(is_revision)))),
         };
+        let is_revision = variant.revision.is_some();
+        let folder =
+            if purpose == Purpose::Timing { self.home.scratch()? } else { self.home.cache(&name(is_revision))? };
+        let twin = (purpose != Purpose::Timing).then(|| folder.with_file_name(name(!is_revision)));
         // A revision without a lock file gets the working tree's versions, so that only the project differs.
         let kept = self.home.cache("locks")?.join(digest::stable(&current.root().to_string_lossy()));
         if variant.revision.is_some() {
             let _ = fs::copy(current.root().join("Cargo.lock"), &kept);
         }
         let _lock_file = (!plan.build.locked).then(|| LockFile::guard(&workspace, kept)).transpose()?;
+        if let Some(Err(error)) =
+            twin.map(|twin| dependencies::share(&twin, &folder, &workspace.root().join("Cargo.lock")))
+        {
+            log::info!("dependencies are compiled afresh: {error:#}");
+        }
         let links = (purpose == Purpose::Measuring).then(|| self.home.scratch()).transpose()?;
         links.iter().try_for_each(|links| native::install(links))?;
         let keep_unused = purpose == Purpose::Inspecting;
