@@ -39,7 +39,8 @@ pub fn add_lines(record: &mut Record, rows: &[&Row], code: &Sides<Code>, on_side
         let Some(evidence) = record.evidence.get_mut(&row.benchmark) else { continue };
         let leading =
             lines.iter().find(|line| line.difference() * row.difference > 0.0).filter(|_| rank < MOST_EXCERPTS);
-        evidence.excerpt = leading.and_then(|line| excerpt::of(&line.name, code, profiles, &mut follower));
+        evidence.excerpt =
+            leading.and_then(|line| excerpt::of(&line.name, code, profiles, &mut follower)).map(Box::new);
         evidence.findings.splice(..0, attribution::line_sentence(&lines, row.difference, &row.metric, on_side));
         (evidence.lines, evidence.lines_metric) = (lines, Some(row.metric.clone()));
     }

@@ -24,7 +24,7 @@ pub struct Evidence {
     /// What `lines` are in: `instructions`, or `time` by sampling.
     pub lines_metric: Option<Metric>,
     /// The source and the machine code at the line that moved furthest the way that the benchmark did.
-    pub excerpt: Option<Excerpt>,
+    pub excerpt: Option<Box<Excerpt>>,
     /// Instructions an iteration in the functions that changed, largest change first.
     pub functions: Vec<Share>,
     /// Instructions an iteration in the largest call stacks. A name is frames joined by newlines, outermost first.

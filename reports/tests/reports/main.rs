@@ -1,5 +1,6 @@
 //! The reports, drawn from hand-built results and from a saved one of format 1.
 
+mod answers;
 mod browser;
 mod runs;
 
@@ -23,6 +24,7 @@ fn row(benchmark: &str, change: f64, verdict: Verdict) -> Row {
         change: Some(change),
         interval: Some([change - 0.01, change + 0.01]),
         difference: 100.0 * change,
+        difference_interval: Some([100.0 * change - 1.0, 100.0 * change + 1.0]),
         budget: Some(0.02),
         direction: if change > 0.01 { Direction::Costs } else { Direction::None },
         verdict: Some(verdict),

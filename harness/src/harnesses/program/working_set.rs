@@ -35,8 +35,12 @@ impl Windows {
         let Some(opened_at) = self.opened_at else {
             if Instant::now() >= self.next {
                 self.next = Instant::now() + self.every;
-                self.opened_at =
-                    family.iter().copied().filter_map(accounts::forget_touches).last().and_then(|()| cpu());
+                self.opened_at = family
+                    .iter()
+                    .copied()
+                    .filter_map(accounts::forget_touches)
+                    .reduce(|(), ()| ())
+                    .and_then(|()| cpu());
             }
             return None;
         };
