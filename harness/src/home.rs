@@ -53,9 +53,18 @@ impl Home {
 
     /// A new folder that is removed after the run.
     pub fn scratch(&self) -> Result<PathBuf> {
+        self.scratch_of(4)
+    }
+
+    /// The same, with a path as long as that of the cache with this `name`.
+    pub fn scratch_like(&self, name: &str) -> Result<PathBuf> {
+        self.scratch_of(("cache".len() + name.len()).saturating_sub("scratch".len()))
+    }
+
+    /// Names of one length keep the sides' paths alike, and with them the work of starting a program.
+    fn scratch_of(&self, digits: usize) -> Result<PathBuf> {
         let parent = self.root.join("scratch");
-        // Names of one length keep the sides' paths alike.
-        let folder = parent.join(format!("{:04}", fs::read_dir(&parent).map_or(0, Iterator::count)));
+        let folder = parent.join(format!("{:0digits$}", fs::read_dir(&parent).map_or(0, Iterator::count)));
         fs::create_dir_all(&folder).with_context(|| cannot_write(&folder))?;
         Ok(folder)
     }

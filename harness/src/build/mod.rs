@@ -264,12 +264,10 @@ impl<'a> Builder<'a> {
         let directory = self.locate(plan, variant, &plan.build.directory)?;
         let mut built =
             if let Some(command) = &plan.build.command {
-                let folder = |kind: &str| match variant.revision {
-                    Some(_) => self.home.scratch(),
-                    None => self.home.cache(&format!(
-                        "{kind}-{}",
-                        digest::stable(&(command, &variant.value, directory.to_string_lossy()))
-                    )),
+                let folder = |kind: &str| {
+                    let name =
+                        format!("{kind}-{}", digest::stable(&(command, &variant.value, directory.to_string_lossy())));
+                    if variant.revision.is_some() { self.home.scratch_like(&name) } else { self.home.cache(&name) }
                 };
                 commands::build(command, variant, &directory, folder("side")?, Some(folder("linked")?))?
             } else if uses_cargo(plan) {

@@ -176,12 +176,12 @@ fn sentences(functions: &[Share], totals: Sides<f64>, one_codegen_unit: bool, on
 }
 
 /// Says on which of the changed `lines` a change of `net` lies. They are of `metric`.
-pub fn line_sentence(lines: &[Share], net: f64, metric: &Metric, on_side: &Sides<String>) -> Option<String> {
+pub fn line_sentence(lines: &[Share], net: f64, metric: &Metric) -> Option<String> {
     let leading = lines.iter().filter(|line| line.difference() * net > 0.0).take(MOST_NAMED_LINES);
-    let named = leading.map(|line| {
-        let only = if line.off.is_none() { format!(", only {}", on_side.on) } else { String::new() };
-        let unit = if *metric == Metric::Time { " ns" } else { "" };
-        format!("{} ({}{unit}{only})", line.name, signed(line.difference()))
+    // Samples come from one run of each side, which finds a place but is too noisy for a size.
+    let named = leading.map(|line| match metric {
+        Metric::Time => line.name.clone(),
+        _ => format!("{} ({})", line.name, signed(line.difference())),
     });
     let named = named.collect::<Vec<_>>().join(", ");
     (!named.is_empty())

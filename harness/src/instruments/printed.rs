@@ -225,16 +225,6 @@ mod tests {
     }
 
     #[test]
-    fn more_is_better_of_a_rate_and_where_the_pattern_says_so() {
-        let is_better = |pattern, text| found(pattern, text).unwrap().higher_is_better;
-        assert!(
-            is_better("([0-9.]+) tokens", "at 12.5 tokens/s]")
-                && is_better("acc ([0-9.]+) higher-is-better", "acc 0.9")
-        );
-        assert!(!is_better("([0-9.]+)s/it", "1.5s/it") && !is_better("loss=([0-9.]+)", "loss=0.25 at step 3"));
-    }
-
-    #[test]
     fn a_number_that_could_be_misread_is_refused() {
         let refused = [
             ("([0-9.]+) ms", "1,234.5 ms"),

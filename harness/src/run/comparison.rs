@@ -14,6 +14,7 @@ use super::{Context, explain, places, settle, statics};
 use crate::build::{self, Built, UntestedCfg, reach};
 use crate::fault::{Fault, OnSide};
 use crate::instruments::profile::Code;
+use crate::instruments::profile::lines::Follower;
 use crate::plan::Plan;
 use crate::progress;
 
@@ -193,15 +194,16 @@ impl Underway<'_> {
         }
         self.save(context, Stage::Unfinished)?;
         progress::stage("explaining the changes");
-        let (mut tally, on_side) = (Tally::default(), Sides::new(|side| self.base.on_side(side)));
+        let mut tally = Tally::default();
         for target in &mut self.targets {
             explain::explain(target, &rows)?;
             let Some(sides) = target.runner.as_mut().and_then(|runner| runner.sides().cloned()) else { continue };
             let code = sides.map(Code::of);
             let rows: Vec<&Row> = rows.iter().filter(|row| row.target == target.name).collect();
             tally.add(target, &rows, &sides, &code);
-            places::add_lines(&mut target.record, &rows, &code, &on_side);
-            places::save_profiles(&mut target.record, &mut context.folder, &self.plan.name)?;
+            let mut follower = Follower::new(code.map(|code| code.project().root.as_path()));
+            places::add_lines(&mut target.record, &rows, &code, &mut follower);
+            places::save_profiles(&mut target.record, &mut context.folder, &self.plan.name, &mut follower)?;
         }
         self.base.coverage = tally.finish();
         Ok(())

@@ -7,6 +7,7 @@ use layout::binary::changes::changed_functions;
 use layout::binary::symbols::{crate_of, plain_name};
 use layout::link;
 
+use super::explain::NOTABLE;
 use super::target::Target;
 use crate::executable::Executable;
 use crate::instruments::profile::{Code, Profile};
@@ -41,7 +42,9 @@ impl Tally {
             });
             // The same code does other work where the flag has changed its data.
             let differs = |row: &&Row| {
-                let is_sure = row.exact || row.metric == Metric::Instructions || row.verdict == Some(Verdict::Over);
+                let is_counted = row.exact || row.metric == Metric::Instructions;
+                let is_notable = row.change.is_none_or(|change| change.abs() >= NOTABLE);
+                let is_sure = (is_counted && is_notable) || row.verdict == Some(Verdict::Over);
                 row.benchmark == benchmark && row.direction != Direction::None && is_sure
             };
             let Coverage { reaching, missing, untraced, .. } = &mut self.coverage;

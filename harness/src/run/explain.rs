@@ -16,7 +16,7 @@ const MOST_SAMPLED: usize = 6;
 /// Instructions explain a change in time if they moved the same way by this share of it.
 const EXPLAINS: f64 = 0.5;
 /// A smaller change in instructions explains nothing.
-const NOTABLE: f64 = 0.001;
+pub const NOTABLE: f64 = 0.001;
 
 /// Adds what the hardware counters say of each change. `rows` are those of the whole comparison.
 pub fn by_counters(target: &mut Target, rows: &[Row]) {

@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
-use flagcost_reports::model::{Comparison, FORMAT, Metric, Outcome, Results, Run, RunKind, Share, Side, Sides};
+use flagcost_reports::model::{Comparison, FORMAT, Metric, Outcome, Results, Run, RunKind, Share, Side};
 use flagcost_reports::write_atomically;
 use serde::{Deserialize, Serialize};
 
 use super::samples::Saved;
 use super::target::Target;
-use crate::instruments::profile::{Profile, pprof};
 use crate::secrets;
 use judge::gate;
 
@@ -128,8 +127,8 @@ impl Folder {
         self.add(STACKS, &format!("{flag}-{benchmark}"), stacks.iter().map(line).collect::<String>())
     }
 
-    pub fn add_profiles(&mut self, about: &str, metric: &Metric, profiles: &Sides<Profile>) -> Result<()> {
-        self.add(PROFILES, &format!("{metric}-{about}"), pprof::encode(profiles.map(|it| &it.stacks), metric))
+    pub fn add_profiles(&mut self, about: &str, metric: &Metric, encoded: Vec<u8>) -> Result<()> {
+        self.add(PROFILES, &format!("{metric}-{about}"), encoded)
     }
 
     pub fn add_log(&mut self, flag: &str, side: Side, log: &str) -> Result<()> {

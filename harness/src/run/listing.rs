@@ -76,6 +76,8 @@ impl Underway<'_> {
             &plan.criteria,
             places,
         )?;
+        // From here on, flagcost reads the sides' files itself.
+        let unused = watch.and_then(reach::OwnFiles::unused);
         let used = Sides::try_new(|side| {
             witnesses[side].as_ref().map_or(Ok(Used::default()), |it| it.used(&executables[side]))
         })?;
@@ -98,7 +100,7 @@ impl Underway<'_> {
         }
         let has_run = target.inventory.shared() > 0 && target.record.failures.is_empty();
         let doubt = || Witnessed { plan, built, executables: &executables, used: &used }.doubt();
-        let doubt = has_run.then(|| watch.and_then(reach::OwnFiles::unused).or_else(doubt)).flatten();
+        let doubt = has_run.then(|| unused.or_else(doubt)).flatten();
         self.base.proofs.push(Claim::SidesDiffered.of(&target.name, doubt));
         log::info!(
             "{} has {} benchmarks on both sides; identical: {is_identical}",

@@ -5,18 +5,16 @@ use flagcost_reports::model::{Direction, Metric, PLACES_TIME, Row, Share, Sides}
 
 use super::folder::Folder;
 use super::record::Record;
-use crate::instruments::profile::lines::Follower;
-use crate::instruments::profile::{Code, Profile, excerpt};
+use crate::instruments::profile::lines::{Follower, Matching};
+use crate::instruments::profile::{Code, Profile, excerpt, pprof};
 use crate::instruments::{attribution, sampling};
 
 /// Disassembling takes a while, so only a target's largest changes get an excerpt.
 const MOST_EXCERPTS: usize = 12;
 
 /// Adds lines to the evidence in `record`. `rows` are those of its target.
-pub fn add_lines(record: &mut Record, rows: &[&Row], code: &Sides<Code>, on_side: &Sides<String>) {
-    let on_lines = record.profiles.values().flat_map(|profiles| profiles.on.lines.keys());
-    let mut follower = Follower::new(code.map(|code| code.project().root.as_path()), on_lines);
-    let mut placed: Vec<(&Row, &Sides<Profile>, Vec<Share>)> = Vec::new();
+pub fn add_lines(record: &mut Record, rows: &[&Row], code: &Sides<Code>, follower: &mut Follower<'_>) {
+    let mut placed: Vec<(&Row, &Sides<Profile>, Vec<Share>, Matching)> = Vec::new();
     for name in record.evidence.keys() {
         let changed = |metric: Metric| {
             let row = rows.iter().find(|row| row.benchmark == *name && row.metric == metric)?;
@@ -28,31 +26,33 @@ pub fn add_lines(record: &mut Record, rows: &[&Row], code: &Sides<Code>, on_side
         let sources =
             if share.is_some_and(|share| share >= PLACES_TIME) { [counted, sampled] } else { [sampled, counted] };
         placed.extend(sources.into_iter().flatten().find_map(|(row, profiles)| {
-            let lines = follower.named(profiles.map(|profile| &profile.lines));
-            let lines = sampling::clearly_changed(&lines, profiles.on.grain);
-            lines.iter().any(|line| line.difference() * row.difference > 0.0).then_some((row, profiles, lines))
+            let costs = profiles.map(|profile| &profile.lines);
+            let matching = follower.matching(costs);
+            let lines = sampling::clearly_changed(&matching.named(costs), profiles.on.grain);
+            let leading = lines.iter().find(|line| line.difference() * row.difference > 0.0)?;
+            (!matching.may_have_moved(leading, &lines)).then_some((row, profiles, lines, matching))
         }));
     }
     let size = |row: &Row| row.change.unwrap_or(f64::INFINITY).abs();
     placed.sort_by(|a, b| size(b.0).total_cmp(&size(a.0)).then(a.0.benchmark.cmp(&b.0.benchmark)));
-    for (rank, (row, profiles, lines)) in placed.into_iter().enumerate() {
+    for (rank, (row, profiles, lines, matching)) in placed.into_iter().enumerate() {
         let Some(evidence) = record.evidence.get_mut(&row.benchmark) else { continue };
         let leading =
             lines.iter().find(|line| line.difference() * row.difference > 0.0).filter(|_| rank < MOST_EXCERPTS);
-        evidence.excerpt =
-            leading.and_then(|line| excerpt::of(&line.name, code, profiles, &mut follower)).map(Box::new);
-        evidence.findings.splice(..0, attribution::line_sentence(&lines, row.difference, &row.metric, on_side));
+        evidence.excerpt = leading.and_then(|line| excerpt::of(&line.name, code, profiles, &matching)).map(Box::new);
+        evidence.findings.splice(..0, attribution::line_sentence(&lines, row.difference, &row.metric));
         (evidence.lines, evidence.lines_metric) = (lines, Some(row.metric.clone()));
     }
 }
 
 /// Takes the profiles out of `record`.
-pub fn save_profiles(record: &mut Record, folder: &mut Folder, flag: &str) -> Result<()> {
+pub fn save_profiles(record: &mut Record, folder: &mut Folder, flag: &str, follower: &mut Follower<'_>) -> Result<()> {
     for ((benchmark, metric), profiles) in std::mem::take(&mut record.profiles) {
         if metric == Metric::Instructions {
             folder.add_stacks(flag, &benchmark, &attribution::matched(&profiles.map(Profile::by_stack)))?;
         }
-        folder.add_profiles(&format!("{flag}-{benchmark}"), &metric, &profiles)?;
+        let matching = follower.matching(profiles.map(|profile| &profile.lines));
+        folder.add_profiles(&format!("{flag}-{benchmark}"), &metric, pprof::encode(&profiles, &matching, &metric))?;
     }
     Ok(())
 }

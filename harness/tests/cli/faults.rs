@@ -63,6 +63,7 @@ fn a_write_that_runs_out_of_room_tears_no_file() {
     let project = Project::empty("full").file("times.csv", "off,on\n1,1\n2,2\n3,3\n");
     project.run("analyze times.csv --out out");
     let before = project.read("out/report.html");
+    let files = std::fs::read_dir(project.root.join("out")).unwrap().count();
     let output = project
         .command("sh", &format!("-c \"trap '' XFSZ; ulimit -f 4; exec '{FLAGCOST}' report out\""))
         .output()
@@ -72,7 +73,7 @@ fn a_write_that_runs_out_of_room_tears_no_file() {
     );
     assert_eq!(
         (project.read("out/report.html"), std::fs::read_dir(project.root.join("out")).unwrap().count()),
-        (before, 4)
+        (before, files)
     );
 }
 

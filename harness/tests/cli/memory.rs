@@ -198,7 +198,7 @@ fn a_gpus_memory_is_that_of_the_sides_own_processes_which_take_no_turns() {
             if (file) fclose(file);
             return 0;
         }";
-    let job = "echo $$ ${HELD:-1000} >next; mv next held
+    let job = "echo $$ ${HELD:-1000} >held
         turn=0; while [ $turn -lt 100000 ]; do turn=$((turn + 1)); done";
     let project = Project::empty("gpu").file("driver.c", driver).script("job", job);
     project.printed("cc", "-shared -fPIC driver.c -o libnvidia-ml.so.1");

@@ -36,7 +36,7 @@ fn a_cmake_option_is_measured_as_a_program_and_under_google_benchmark() {
     let built =
         |line: &str| project.compare(&format!("--values 1,2 --build '{line}' --run {{dir}}/a {GLANCE}")).exits(3);
     built("cc -O2 -DN={flag} main.c part.c -o {dir}/a").has_matched_layouts();
-    built("cc -DN={flag} -shared -fPIC part.c -o {dir}/libpart.so && cc -DN={flag} main.c part.c {dir}/libpart.so -o {dir}/a").says("one layout");
+    built("cc -DN={flag} -shared -fPIC part.c -o {dir}/libpart.so && cc -DN={flag} main.c part.c {dir}/libpart.so -o {dir}/a").has_matched_layouts();
     if require(std::path::Path::new("/usr/include/benchmark/benchmark.h").exists(), "Google Benchmark") {
         let ran = project
             .compare(&format!("{} --run {{dir}}/checksum-benchmark {GLANCE}", cmake("VERIFY")))

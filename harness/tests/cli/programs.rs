@@ -55,7 +55,7 @@ fn only_times_that_were_taken_in_turns_are_saved_as_diluted() {
 fn different_results_do_not_pass_unnoticed() {
     let project = Project::with_program("results", "println!(\"{ON}\");")
         .file("examples/sum.rs", "fn main() { println!(\"{:?}\\nflagcost: checksum={}\", std::time::Instant::now(), cfg!(feature = \"x\")); }")
-        .file("examples/clock.rs", "fn main() { println!(\"{:?}\", std::time::Instant::now()); }");
+        .file("examples/clock.rs", "fn main() { println!(\"{:?} {}\", std::time::Instant::now(), cfg!(feature = \"x\")); }");
     project.glance("--bin fixture").says("standard output differs");
     project.glance("--run '{dir}/fixture | cat'").says("standard output differs");
     project.glance("--example sum").says("the checksum is false with the flag off and true with the flag on");

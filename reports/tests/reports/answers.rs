@@ -46,7 +46,7 @@ fn a_change_without_an_interval_is_shown_and_a_gain_leads_a_doubt() {
     let gain = Row { direction: Direction::Saves, ..row("gain", -0.6, Verdict::Within) };
     let text = shown(&results(Outcome::Unclear, vec![rough, gain, row("open", 0.015, Verdict::Unclear)]));
     assert!(text.starts_with("UNCLEAR: x saves most on gain (time -60"), "{text}");
-    assert!(text.contains("+930%") && !text.contains("no change"), "{text}");
+    assert!(text.contains("+930.0%") && !text.contains("no change"), "{text}");
 }
 
 #[test]

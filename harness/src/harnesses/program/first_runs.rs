@@ -28,7 +28,7 @@ pub fn threads(name: &str, runs: Sides<&Usage>, on_side: &Sides<String>) -> Opti
         waiting: watched.waiting_looks as f64 / watched.thread_looks.max(1) as f64,
     });
     let finding = format!(
-        "It has up to {} threads {} and {} {}, which wait for {:.0}% and {:.0}% of their time.",
+        "Its threads number up to {} {} and {} {}, and wait for {:.0}% and {:.0}% of their time.",
         threads.on.count,
         on_side.on,
         threads.off.count,

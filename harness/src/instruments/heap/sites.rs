@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use layout::binary::symbols::Functions;
+use layout::binary::symbols::{Functions, crate_of};
 
 use crate::executable::Executable;
 use crate::instruments::attribution::{self, Amounts};
@@ -49,7 +49,9 @@ impl Sites {
             for line in String::from_utf8_lossy(&std::fs::read(&file)?).lines() {
                 let mut fields = line.split('\t');
                 let [allocated, live] = [(); 2].map(|()| fields.next().and_then(|it| it.parse().ok()).unwrap_or(0.0));
-                let site = fields.filter_map(&mut name).find(|name| !is_plumbing(name));
+                let names: Vec<String> = fields.filter_map(&mut name).filter(|name| !is_plumbing(name)).collect();
+                let is_own = |name: &&String| crate_of(name).is_some_and(|it| executable.project.crates.contains(it));
+                let site = names.iter().find(is_own).or(names.first()).cloned();
                 let site = site.map_or(OUTSIDE.into(), attribution::shown);
                 *sites.allocated.entry(site.clone()).or_default() += allocated;
                 *sites.live.entry(site).or_default() += live;

@@ -5,7 +5,7 @@ use std::process::Command;
 use flagcost_reports::model::{Excerpt, Listed, Side, Sides};
 use layout::binary::symbols::{Function, plain_name};
 
-use super::lines::{self, Follower};
+use super::lines::{self, Matching};
 use super::{Code, Instruction, Line, Profile};
 use crate::instruments::attribution;
 
@@ -15,9 +15,11 @@ const MOST_INSTRUCTIONS: usize = 32;
 const LONGEST_TEXT: usize = 200;
 
 /// That of the line with this `name`.
-pub fn of(name: &str, code: &Sides<Code>, profiles: &Sides<Profile>, follower: &mut Follower<'_>) -> Option<Excerpt> {
+pub fn of(name: &str, code: &Sides<Code>, profiles: &Sides<Profile>, matching: &Matching) -> Option<Excerpt> {
     let lines = Sides {
-        off: profiles.off.lines.keys().find(|line| follower.name(line) == name),
+        off: (profiles.off.lines.iter().filter(|(line, _)| matching.name(Side::Off, line) == name))
+            .max_by(|a, b| a.1.total_cmp(b.1))
+            .map(|(line, _)| line),
         on: profiles.on.lines.keys().find(|line| line.to_string() == name),
     };
     let (side, line) = [Side::On, Side::Off].into_iter().find_map(|side| Some((side, lines[side]?)))?;

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use flagcost_reports::model::{Metric, Side, Sides};
 use prost::Message;
 
-use super::{Line, Stacks};
+use super::lines::Matching;
+use super::{Line, Profile};
 
-/// The format has whole numbers only, so a profile is of this many iterations.
-const ITERATIONS: f64 = 1000.0;
+/// The format has whole numbers only, so work that costs less than this is shown for this many iterations.
+const SMALL: f64 = 1000.0;
 
 #[derive(Message)]
 struct File {
@@ -22,6 +23,8 @@ struct File {
     functions: Vec<Function>,
     #[prost(string, repeated, tag = "6")]
     strings: Vec<String>,
+    #[prost(uint64, repeated, tag = "13")]
+    comments: Vec<u64>,
 }
 
 #[derive(Message)]
@@ -86,16 +89,19 @@ impl File {
 }
 
 /// The file's bytes. `metric` is time or instructions.
-pub fn encode(sides: Sides<&Stacks>, metric: &Metric) -> Vec<u8> {
+pub fn encode(sides: &Sides<Profile>, matching: &Matching, metric: &Metric) -> Vec<u8> {
     let (mut file, mut known) = (File { strings: vec![String::new()], ..File::default() }, HashMap::new());
     let unit = file.string(if *metric == Metric::Time { "nanoseconds" } else { "count" });
     file.columns = ["off", "on", "difference"].map(|name| Column { name: file.string(name), unit }).into();
+    let iterations = if sides.off.total().max(sides.on.total()) < SMALL { SMALL } else { 1.0 };
+    file.comments = vec![file.string(&format!("Iterations: {iterations}"))];
     for side in Side::BOTH {
-        for ((stack, line), cost) in sides[side] {
-            let lines = [line.as_ref()].into_iter().chain(std::iter::repeat(None));
+        for ((stack, line), cost) in &sides[side].stacks {
+            let line = line.as_ref().and_then(|line| matching.place(side, line));
+            let lines = [line].into_iter().chain(std::iter::repeat(None));
             let frames = stack.lines().rev().zip(lines);
             let locations = frames.map(|at| *known.entry(at).or_insert_with(|| file.location(at.0, at.1))).collect();
-            let cost = (cost * ITERATIONS).round() as i64;
+            let cost = (cost * iterations).round() as i64;
             let values = if side == Side::Off { vec![cost, 0, -cost] } else { vec![0, cost, cost] };
             file.samples.push(Sample { locations, values });
         }

@@ -117,10 +117,9 @@ pub fn observe(
 pub fn sentence(sampled: &[Share], time: &Row) -> Option<String> {
     let leading = sampled.iter().find(|share| share.difference() * time.difference > 0.0)?;
     Some(format!(
-        "By sampling, the time {} most in {}, by {:.0}% of the benchmark.",
+        "By sampling, the time {} most in {}.",
         if time.difference > 0.0 { "rose" } else { "fell" },
-        attribution::brief(&leading.name),
-        leading.difference().abs() / time.off * 100.0
+        attribution::brief(&leading.name)
     ))
 }
 
@@ -154,7 +153,7 @@ mod tests {
         let share = |name: &str, on| Share { name: name.into(), off: Some(50.0), on: Some(on) };
         let (sampled, time) =
             ([share("a", 20.0), share("b", 60.0)], Row { off: 200.0, difference: 4.0, ..Row::default() });
-        assert_eq!(sentence(&sampled, &time).unwrap(), "By sampling, the time rose most in b, by 5% of the benchmark.");
+        assert_eq!(sentence(&sampled, &time).unwrap(), "By sampling, the time rose most in b.");
         assert_eq!(sentence(&sampled[..1], &time), None);
     }
 }

@@ -56,7 +56,15 @@ fn sampler(thread: i32) -> Result<Sampler> {
 
 impl Family {
     pub fn attach(root: i32) -> Result<Family> {
-        let member = Member { threads: [(root, sampler(root)?)].into(), ..Member::default() };
+        // A short program may have ended already, and then has no samples.
+        let has_ended = |error: &anyhow::Error| {
+            error.downcast_ref::<std::io::Error>().is_some_and(|it| it.raw_os_error() == Some(libc::ESRCH))
+        };
+        let threads = match sampler(root) {
+            Err(error) if has_ended(&error) => HashMap::new(),
+            sampler => [(root, sampler?)].into(),
+        };
+        let member = Member { threads, ..Member::default() };
         Ok(Family { root, members: [(root, member)].into() })
     }
 
