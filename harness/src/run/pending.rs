@@ -68,7 +68,9 @@ impl Pending {
             if let Some((urgency, measure)) = next {
                 pending.open_rows += 1;
                 wants.entry(name).or_default().push((urgency, measure, label.metric.clone()));
-                owed.insert(name, owed_to(target, name, &assessed));
+                // A benchmark's rows share their launches.
+                let longest = owed.entry(name).or_default();
+                *longest = owed_to(target, name, &assessed).max(*longest);
             } else if assessed.change.direction() != Direction::None && !is_futile {
                 pending.settled.push(rows::measured(&target.name, label, series, &assessed, asked));
             }

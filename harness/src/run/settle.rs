@@ -63,11 +63,11 @@ pub fn settle(
         let Some((urgency, is_for_all, _, step)) = due.min() else { return Ok(()) };
         let limit = Some(deadline).filter(|_| is_limited(urgency));
         let first_deadline = limit.filter(|_| !owes_a_block(step.target));
-        let owed = pending.iter().filter(|_| criteria.time_limit.is_none()).map(|pending| pending.owed).sum();
+        let owed: Duration = pending.iter().filter(|_| criteria.time_limit.is_none()).map(|pending| pending.owed).sum();
         let standing = Standing {
             open_rows: pending.iter().map(|pending| pending.open_rows).sum(),
             settled: pending.iter().flat_map(|pending| pending.settled.clone()).collect(),
-            left: left.max(owed),
+            left: left + owed,
         };
         before_step(targets, standing)?;
 

@@ -50,8 +50,8 @@ pub unsafe fn pass_on(
             Kind::ResizedArray(block) => (result, array(block + 1)),
             // SAFETY: it has succeeded, and so has stored a pointer there.
             Kind::Stored if result as i32 == 0 => (unsafe { (a as *const usize).read() }, c),
-            // SAFETY: it has succeeded, and so has returned a C string.
             Kind::Text if result != 0 => {
+                // SAFETY: it has succeeded, and so has returned a C string.
                 (result, unsafe { core::ffi::CStr::from_ptr(result as *const _) }.count_bytes() + 1)
             }
             _ => (0, 0),

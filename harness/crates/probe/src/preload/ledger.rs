@@ -20,6 +20,7 @@ unsafe extern "C" {
 const MAP_PRIVATE: c_int = 2;
 
 #[derive(Clone, Copy)]
+#[repr(C)]
 struct Block {
     address: usize,
     size: u64,
