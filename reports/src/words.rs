@@ -155,7 +155,13 @@ fn names(comparisons: &[&Comparison]) -> String {
 
 /// A failure on one line. For a build, the compiler's first words say more than the command does.
 pub(crate) fn cause(comparison: &Comparison, failure: &Failure) -> String {
-    let first_error = failure.output.lines().next().filter(|_| failure.reason.starts_with("the build failed"));
+    let is_error = |line: &&str| line.split([' ', ':', '[']).any(|word| word.eq_ignore_ascii_case("error"));
+    let first_error = failure
+        .output
+        .lines()
+        .find(is_error)
+        .or(failure.output.lines().next())
+        .filter(|_| failure.reason.starts_with("the build failed"));
     let reason = first_error.map_or(failure.reason.clone(), |error| format!("the build failed: {error}"));
     first_line(&self::failure(comparison, &Failure { reason, output: String::new(), ..failure.clone() }))
 }

@@ -57,8 +57,6 @@ pub fn build(
         native::install(links)?;
         native::record_in(links, &mut environment);
     }
-    // With the time of its build in it, code would always differ. This date is the first that a zip file can hold.
-    environment.entry("SOURCE_DATE_EPOCH".into()).or_insert("315532800".into());
     let began = SystemTime::now();
     let output = process::run(process::shell(&line).current_dir(directory).env_clear().envs(environment), None)?;
     if !output.exit.success() {

@@ -269,7 +269,7 @@ impl<'a> Builder<'a> {
                         format!("{kind}-{}", digest::stable(&(command, &variant.value, directory.to_string_lossy())));
                     if variant.revision.is_some() { self.home.scratch_like(&name) } else { self.home.cache(&name) }
                 };
-                commands::build(command, variant, &directory, folder("side")?, Some(folder("linked")?))?
+                commands::build(command, variant, &directory, folder("built")?, Some(folder("linked")?))?
             } else if uses_cargo(plan) {
                 let folder = self.home.scratch()?;
                 let lenient = plan.sides.off.revision != plan.sides.on.revision;

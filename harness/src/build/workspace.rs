@@ -139,7 +139,11 @@ impl Workspace {
         let key = |dependency: &cargo_metadata::Dependency| {
             dependency.rename.clone().unwrap_or_else(|| dependency.name.clone())
         };
-        let own = wanted.strip_prefix(&format!("{}/", package.name)).or(wanted.strip_prefix("dep:")).unwrap_or(wanted);
+        // Bindings often have the name of the crate that they wrap.
+        let has_namesake = package.dependencies.iter().any(|dependency| key(dependency) == *package.name);
+        let own = wanted.strip_prefix(&format!("{}/", package.name));
+        let own = own.filter(|own| !has_namesake || package.features.contains_key(*own));
+        let own = own.or(wanted.strip_prefix("dep:")).unwrap_or(wanted);
         if package.features.contains_key(own) {
             let (owner, versions) = (package.name.to_string(), exactly(package));
             return Ok(Feature { spelling: own.into(), owner, versions, name: own.into() });

@@ -59,8 +59,7 @@ impl Tally {
 
     /// Notes the functions that a profile ran, and tells whether one of them is `changed`.
     fn add_run(&mut self, profile: &Profile, code: &Code, changed: &BTreeSet<String>) -> bool {
-        let symbols: HashSet<&String> =
-            profile.instructions.keys().filter_map(|at| Some(&code.function(*at)?.1.symbol)).collect();
+        let symbols: HashSet<&String> = profile.instructions.keys().flat_map(|at| code.symbols(*at)).collect();
         self.ran.extend(symbols.iter().map(|symbol| source_name(&plain_name(symbol))));
         for mut frames in profile.instructions.keys().map(|at| code.frames(*at)) {
             frames.pop();

@@ -60,6 +60,7 @@ fn in_c_and_cpp_the_line_in_a_header_is_named() {
         }";
     let main = "#include \"step.h\"
         long rarely(long n) { return n + CHECKED; }
+        int alias() __attribute__((alias(\"main\")));
         int main() { volatile long item = 0; long sum = 0; for (int n = 0; n < 9999; n++) sum = step(sum, &item); return sum; }";
     let project = Project::empty("native-lines").file("step.h", header).file("p.c", main).file("p.cpp", main);
     for (compiler, source) in
@@ -68,7 +69,8 @@ fn in_c_and_cpp_the_line_in_a_header_is_named() {
         let build = format!("--build '{compiler} -O2 -DCHECKED={{flag}} {source} -o {{dir}}/p' --run {{dir}}/p");
         let ran = project.compare(&format!("--values 0,1 {build} {COUNTED}")).exits(1);
         assert_eq!(leading_line(&ran), "step.h:3", "{compiler}");
-        assert!(ran.comparison().coverage.unwrap().unreached_functions[0].starts_with("rarely"), "{compiler}");
+        let unreached = ran.comparison().coverage.unwrap().unreached_functions;
+        assert!(matches!(&unreached[..], [only] if only.starts_with("rarely")), "{compiler}: {unreached:?}");
     }
 }
 

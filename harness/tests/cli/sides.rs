@@ -128,3 +128,29 @@ fn identical_sides_are_not_timed_unless_they_may_read_something_that_changed() {
     project.write("cost", "300");
     assert_eq!(project.compare("--base HEAD --metrics time").exits(1).times("a"), [100.0, 300.0]);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_compilers_date_is_fixed_and_the_build_system_is_not_told() {
+    let source = "#include <stdio.h>\nint main(void) { puts(__DATE__ \" \" __TIME__); }";
+    let project = Project::empty("dated").file("p.c", source).file("empty.s", "");
+    for compiler in ["gcc", "clang"].into_iter().filter(|it| has(it)) {
+        let build = format!("{compiler} -Wall -Werror -c empty.s && {compiler} -Wall -Werror p.c -o {{dir}}/p");
+        let build = format!("{build} && {{dir}}/p >said && echo [$SOURCE_DATE_EPOCH] {{flag}} >>said");
+        project
+            .compare(&format!("--values 0,1 --build '{build}' --run {{dir}}/p {GLANCE}"))
+            .exits(2)
+            .says("is not switched");
+        assert_eq!(project.read("said"), "Jan  1 1970 00:00:00\n[] 1\n", "{compiler}");
+    }
+}
+
+#[test]
+fn a_feature_of_a_dependency_with_the_packages_own_name_is_switched() {
+    let project = Project::with_program("namesake", "println!(\"flagcost: n={}\", fixture::N);")
+        .manifest("[dependencies]\nfixture = { path = \"inner\" }\n[workspace]\nexclude = [\"inner\"]")
+        .file("inner/Cargo.toml", "[package]\nname = \"fixture\"\nversion = \"2.0.0\"\n[features]\nx = []")
+        .file("inner/src/lib.rs", "pub const N: u32 = if cfg!(feature = \"x\") { 3 } else { 1 };");
+    let ran = project.compare("--feature fixture/x --bin fixture --metrics figure:n --time-limit 1ms --timeout 60s");
+    assert_eq!(ran.values("fixture", "figure:n").map(f64::round), [1.0, 3.0]);
+}

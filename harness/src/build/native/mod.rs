@@ -27,6 +27,12 @@ const SEARCH_PATH: &str = "COMPILER_PATH";
 const SECTIONS: [&str; 2] = ["-ffunction-sections", "-fdata-sections"];
 /// Tables of lines, which change no machine code. Any assembler and any Valgrind reads this version.
 const LINES: [&str; 2] = ["-gdwarf-4", "-g1"];
+/// With the time of its build in it, code would always differ. Only gcc's compiler is given this variable, since build
+/// systems read it too, and may then leave out all that is particular to this processor.
+const EPOCH: &str = "SOURCE_DATE_EPOCH";
+/// The same date for clang, whose options cannot hold a space here.
+const DATE: [&str; 3] =
+    ["-Wno-builtin-macro-redefined", r#"-D__DATE__="Jan\40\0401\0401970""#, r#"-D__TIME__="00:00:00""#];
 
 #[derive(Clone, Copy)]
 enum Tool {
@@ -74,8 +80,9 @@ pub fn record_in(folder: &Path, environment: &mut Environment) {
     };
     add(SEARCH_PATH, search, ":");
     // clang has no compiler proper to stand in for, and takes options this way.
-    // Each goes to the front, so that the project's own options win.
-    let options: Vec<&str> = SECTIONS.into_iter().chain(LINES).rev().collect();
+    // Each goes to the front, so that the project's own options win. Assembly uses none, which -Werror would refuse.
+    let options: Vec<&str> =
+        SECTIONS.into_iter().chain(LINES).chain(DATE).chain(["-Qunused-arguments"]).rev().collect();
     add("CCC_OVERRIDE_OPTIONS", format!("# ^{}", options.join(" ^")).into(), " ");
     environment.insert(VARIABLE.into(), folder.into());
 }
@@ -124,6 +131,7 @@ fn run(name: &str, tool: Tool, folder: &Path) -> Result<ExitCode> {
             // Under LTO, gcc would keep the tables in objects of their own, which only its own link joins.
             let decides = |word: &str| word == "-E" || word.starts_with("-g") || word.starts_with("-flto");
             let takes_lines = !real.get_args().any(|word| word.to_str().is_some_and(decides));
+            real.env(EPOCH, std::env::var_os(EPOCH).unwrap_or("0".into()));
             real.args(SECTIONS).args(LINES.iter().filter(|_| takes_lines)).status()?
         }
         Tool::Linker => link(real, folder)?,

@@ -92,6 +92,13 @@ impl Code {
         Some((&self.files[file].path, self.files[file].functions.holding(address)?))
     }
 
+    /// Every name of that function. It has several if it has aliases, or if the compiler merged equal ones.
+    pub fn symbols(&self, Instruction { file, address }: Instruction) -> impl Iterator<Item = &String> {
+        let all = self.files[file].functions.all();
+        let before = all[..all.partition_point(|function| function.start <= address)].iter().rev();
+        before.take_while(move |function| address < function.end).map(|function| &function.symbol)
+    }
+
     /// The first instruction of each function.
     pub fn entries(&self) -> impl Iterator<Item = (Instruction, &Function)> {
         self.files.iter().enumerate().flat_map(|(file, built)| {
