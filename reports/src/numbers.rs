@@ -42,8 +42,10 @@ pub(crate) fn amount(unit: &Unit, value: f64) -> String {
 
 /// A difference, with its sign.
 pub(crate) fn difference(unit: &Unit, value: f64) -> String {
+    // What is left of subtracting equal means has no digit to show.
+    let value = if value.abs() < 1e-9 { 0.0 } else { value };
     let sign = if value > 0.0 { "+" } else { "" };
-    format!("{sign}{}", Scale::of(unit, value).write(value + 0.0, 2))
+    format!("{sign}{}", Scale::of(unit, value).write(value, 2))
 }
 
 /// A row's off and on, in one scale.

@@ -90,7 +90,8 @@ impl<'a> Footnotes<'a> {
 }
 
 /// The metrics that a sweep's ranking shows, the first deciding the order.
-pub(crate) const RANKED: [Metric; 3] = [Metric::Time, Metric::PageFaults, Metric::MaxRss];
+pub(crate) const RANKED: [Metric; 5] =
+    [Metric::Time, Metric::PageFaults, Metric::MaxRss, Metric::Allocations, Metric::PeakHeap];
 
 /// A sweep's variants on one benchmark, quickest first.
 pub(crate) struct Ranking<'a> {
@@ -103,7 +104,7 @@ pub(crate) struct Place<'a> {
     pub name: String,
     pub baseline: bool,
     /// Its row under each of [`RANKED`]. The baseline borrows the first variant's.
-    pub rows: [Option<&'a Row>; 3],
+    pub rows: [Option<&'a Row>; RANKED.len()],
 }
 
 impl Place<'_> {
@@ -116,6 +117,7 @@ impl Place<'_> {
         match self.rows[column] {
             None => String::new(),
             Some(row) if self.baseline => numbers::amount(&row.unit, row.off),
+            Some(row) if row.exact => numbers::amount(&row.unit, row.on),
             Some(row) => format!("{} {}", numbers::change(row), numbers::interval(row)),
         }
     }
