@@ -130,7 +130,7 @@ fn a_panic_an_abort_or_a_hang_costs_only_its_own_benchmark() {
         c.bench_function("aborts", |b| b.iter(|| if !ON { std::process::abort() }));
         c.bench_function("hangs", |b| b.iter(|| while ON { std::thread::park() }));
         scripted(c, "fine", 10);"#;
-    let project = Project::with_bench("crashes", body);
+    let project = Project::with_bench("crashes", body).variable("RUST_BACKTRACE", "1");
     let ran = project
         .compare("--feature x --metrics time --time-limit 1ms --timeout 4s")
         .exits(2)

@@ -162,7 +162,7 @@ fn a_thread_that_sleeps_while_another_works_gets_no_turns() {
 
 #[test]
 fn a_long_job_is_prepared_in_two_runs_a_side_and_says_what_it_will_take() {
-    let project = Project::empty("long-job").script("job", "echo >> runs$A; sleep 0.6");
+    let project = Project::empty("long-job").script("job", "echo >> runs$A; sleep 2");
     let ran = project
         .compare("--env A=1 --run ./job --time-limit 1ms --timeout 60s")
         .exits(3)

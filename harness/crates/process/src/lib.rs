@@ -28,7 +28,8 @@ use flagcost_reports::model::{Side, Sides};
 /// How long a wait may go without checking for Ctrl-C.
 pub const HEARTBEAT: Duration = Duration::from_millis(100);
 const NO_TEMPORARY_FILE: &str = "cannot make a temporary file; check TMPDIR and the free space";
-const TAIL_BYTES: u64 = 4000;
+/// Room for a panic's message and the backtrace after it.
+const TAIL_BYTES: u64 = 16_000;
 /// The most output of one command that is read into memory.
 const LARGEST_OUTPUT_MIB: u64 = 512;
 

@@ -82,7 +82,7 @@ impl Setup {
     /// Whether `metric` counts anything while it runs. A program's start has misses of every kind.
     fn counts(&self, metric: &Metric) -> bool {
         let tallies = Counters::open_with(std::slice::from_ref(metric), self, true).and_then(|counters| {
-            process::shell("exit").status()?;
+            Command::new(std::env::current_exe()?).arg("--version").output()?;
             counters.read()
         });
         tallies.is_ok_and(|tallies| tallies.iter().all(|tally| tally.value() != Some(0.0)))
